@@ -97,10 +97,12 @@ fn check(seed: u64) {
     let sets = budget + 2 * sent.by_status.len();
     assert!(scrape.sum("http_metrics_label_sets", "") <= budget as f64);
     assert!(scrape.count(REQUESTS, "") <= sets);
-    assert!(
-        scrape.samples.len()
-            <= sets * (4 + 3 * (DEFAULT_BUCKETS.len() + 3)) + 2 * budget + 2 + 7 * 4 + 2
-    );
+    // This traffic neither streams nor breaks off, so a label set is a count and one histogram.
+    let of_requests = scrape.samples.keys().filter(|(name, _)| name.starts_with("http_request_"));
+    assert!(of_requests.count() <= sets * (DEFAULT_BUCKETS.len() + 3));
+    assert!(scrape.count(IN_FLIGHT, "") <= ROUTES + 2);
+    let of_the_rest = scrape.samples.keys().filter(|(name, _)| !name.starts_with("http_request"));
+    assert!(of_the_rest.count() <= 7 * 4 + 2);
     for route in scrape.values(REQUESTS, "route") {
         let filter = format!("route={route}");
         let mut admitted: Vec<_> =
