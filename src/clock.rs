@@ -1,35 +1,35 @@
 //! A clock that is cheaper to read than `std::time::Instant`.
 
-use std::sync::LazyLock;
+use std::{sync::LazyLock, time::SystemTime};
 
-use quanta::Clock;
+/// A span of time, or a reading of the clock. After a year, a reading is still exact to 4 ns.
+pub(crate) type Seconds = f64;
 
-/// The clock, and the seconds in one of its ticks.
-static CLOCK: LazyLock<(Clock, f64)> = LazyLock::new(|| {
-    const TICKS: u64 = 1 << 40;
-    let clock: Clock = Clock::new();
-    let seconds: f64 = clock.delta(0, TICKS).as_secs_f64() / TICKS as f64;
-    (clock, seconds)
-});
-
-/// An unscaled reading.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Tick(u64);
-
-impl Tick {
-    #[inline]
-    pub(crate) fn now() -> Self {
-        Self(CLOCK.0.raw())
-    }
-
-    /// Zero if `start` is the later of the two.
-    #[inline]
-    pub(crate) fn seconds_since(self, start: Self) -> f64 {
-        (self.0.wrapping_sub(start.0) as i64).max(0) as f64 * CLOCK.1
-    }
+struct Clock {
+    counter: quanta::Clock,
+    origin: u64,
+    tick: Seconds,
 }
 
-/// Calibration takes up to 200 ms, which the first request should not pay.
-pub(crate) fn calibrate() {
-    LazyLock::force(&CLOCK);
+static CLOCK: LazyLock<Clock> = LazyLock::new(|| {
+    const TICKS: u64 = 1 << 40;
+    let counter = quanta::Clock::new();
+    let tick = counter.delta(0, TICKS).as_secs_f64() / TICKS as f64;
+    Clock { origin: counter.raw(), counter, tick }
+});
+
+/// The time since the first call, which takes up to 200 ms to calibrate the clock.
+pub(crate) fn now() -> Seconds {
+    let clock = &*CLOCK;
+    clock.counter.raw().wrapping_sub(clock.origin) as i64 as f64 * clock.tick
+}
+
+/// Zero if `start` is the later of the two, as readings on different cores can be.
+pub(crate) fn between(start: Seconds, end: Seconds) -> Seconds {
+    (end - start).max(0.0)
+}
+
+/// What to add to a recent reading to get Unix time.
+pub(crate) fn unix_offset() -> Seconds {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() - now()
 }

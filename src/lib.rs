@@ -38,29 +38,35 @@
 
 #![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
 
-#[cfg(feature = "metrics-024")]
-mod bridge;
+mod admission;
 mod builder;
 mod clock;
+mod encode;
+mod endpoint;
 mod error;
-mod foreign;
-mod handles;
+mod histogram;
 mod labels;
+mod lease;
+mod lock;
+mod meter;
 pub mod middleware;
 pub mod names;
-mod prometheus;
+mod recorder;
 mod request;
-mod series;
+mod schema;
+mod store;
+mod worker;
 
 pub use metrics;
 pub use metrics_exporter_prometheus;
 
 pub use crate::{
     builder::{DEFAULT_BUCKETS, MetricsBuilder},
+    endpoint::{Metrics, ScrapeBody},
     error::BuildError,
-    handles::{Meter, Metrics},
     labels::source::Source,
-    middleware::layers::{MetricsLayer, RequestBodyLayer},
+    meter::Meter,
+    middleware::{request_body::RequestBodyLayer, service::MetricsLayer},
     request::RequestMetrics,
 };
 

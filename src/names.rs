@@ -1,6 +1,6 @@
 //! The layer's metric names, before any prefix or renaming.
 //!
-//! Pass them to [`rename_metric`](crate::MetricsBuilder::rename_metric) and
+//! Pass them to setters such as [`labels_for`](crate::MetricsBuilder::labels_for) and
 //! [`buckets_for`](crate::MetricsBuilder::buckets_for). The *request labels* are `method`,
 //! `route`, `status`, `signature` and any that the builder adds.
 
@@ -17,11 +17,28 @@ pub const FIRST_BYTE: &str = "http_time_to_first_byte_seconds";
 /// request labels.
 pub const FIRST_TOKEN: &str = "http_time_to_first_token_seconds";
 
+/// Histogram of the time between calls of [`mark_tokens`](crate::RequestMetrics::mark_tokens), by
+/// the request labels.
+pub const BETWEEN_TOKENS: &str = "http_time_between_tokens_seconds";
+
+/// Counter of the tokens given to [`mark_tokens`](crate::RequestMetrics::mark_tokens), by the
+/// request labels.
+pub const OUTPUT_TOKENS: &str = "http_output_tokens_total";
+
 /// Counter of requests that did not run to their end, by the request labels and `reason`.
 pub const INCOMPLETE: &str = "http_requests_incomplete_total";
 
 /// Gauge of requests whose response has not ended, by `route`.
 pub const IN_FLIGHT: &str = "http_requests_in_flight";
+
+/// Counter of the bodies of unknown length that have sent a first byte and gone on, by `route`.
+/// Less [`STREAMS_ENDED`], it is the requests in flight that no longer wait.
+///
+/// Both are off if [`FIRST_BYTE`] or [`IN_FLIGHT`] is.
+pub const STREAMS_STARTED: &str = "http_streams_started_total";
+
+/// Counter of those of [`STREAMS_STARTED`] that have ended, by `route`.
+pub const STREAMS_ENDED: &str = "http_streams_ended_total";
 
 /// Opt-in histogram of the request body bytes that the app read, by the request labels.
 pub const REQUEST_SIZE: &str = "http_request_size_bytes";
@@ -30,20 +47,17 @@ pub const REQUEST_SIZE: &str = "http_request_size_bytes";
 pub const RESPONSE_SIZE: &str = "http_response_size_bytes";
 
 /// Counter of requests that had a label folded to `_OTHER`, by `label` and `reason`.
-///
-/// | `reason` | The value |
-/// |---|---|
-/// | `unproven` | is undeclared, and no request to this route has succeeded with it |
-/// | `undeclared` | is undeclared, and the label is strict |
-/// | `value_limit` | came after the route had its undeclared values |
-/// | `budget` | needed a label set, and its share of the budget was full |
-/// | `too_long` | is over the length limit |
-/// | `invalid` | is not a standard method, or not text that a label can hold |
-/// | `unreadable` | was due from a body that was malformed, unread, too large or too deep |
 pub const OVERFLOW: &str = "http_metrics_overflow_total";
 
-/// Gauge of the label sets charged to the budget.
+/// Counter of the labels that a 2xx, or an error like one that has had a 2xx, lost to a limit. It
+/// is by `label`, and `reason` names the limit.
+pub const OVERFLOW_SERVED: &str = "http_metrics_overflow_served_total";
+
+/// Counter of the uses of the app's own metrics that were dropped or folded, by `reason`.
+pub const REFUSED: &str = "http_metrics_refused_total";
+
+/// Gauge of the label sets charged to the budget of [`DURATION`].
 pub const LABEL_SETS: &str = "http_metrics_label_sets";
 
-/// Gauge of the budget's size.
+/// Gauge of that budget's size.
 pub const LABEL_SETS_LIMIT: &str = "http_metrics_label_sets_limit";

@@ -91,7 +91,8 @@ fn a_full_budget_folds_labels_but_keeps_the_status() {
     call("GET /r10").status(500).to(&app);
     call("GET /r0").to(&app);
     Scrape::of(&metrics)
-        .has(REQUESTS, "status=500 route=_OTHER method=_OTHER signature=", 1)
+        .has(REQUESTS, "status=500 route=/r10 method=GET signature=", 1)
+        .has(DURATION_COUNT, "status=500 route=_OTHER method=_OTHER signature=", 1)
         .has(REQUESTS, "route=/r0", 2)
         .has(OVERFLOW, "label=route reason=budget", 1)
         .has(OVERFLOW, "label=method reason=budget", 1)

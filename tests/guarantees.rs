@@ -96,13 +96,14 @@ fn check(seed: u64) {
     // 1. Bounded, by the formula in docs/cardinality.md.
     let sets = budget + 2 * sent.by_status.len();
     assert!(scrape.sum("http_metrics_label_sets", "") <= budget as f64);
-    assert!(scrape.count(REQUESTS, "") <= sets);
+    assert!(scrape.count(DURATION_COUNT, "") <= sets);
+    assert!(scrape.count(REQUESTS, "") <= sets + 16 * budget);
     // This traffic neither streams nor breaks off, so a label set is a count and one histogram.
     let of_requests = scrape.samples.keys().filter(|(name, _)| name.starts_with("http_request_"));
     assert!(of_requests.count() <= sets * (DEFAULT_BUCKETS.len() + 3));
     assert!(scrape.count(IN_FLIGHT, "") <= ROUTES + 2);
     let of_the_rest = scrape.samples.keys().filter(|(name, _)| !name.starts_with("http_request"));
-    assert!(of_the_rest.count() <= 7 * 4 + 2);
+    assert!(of_the_rest.count() <= (8 + 4) * 4 + 2);
     for route in scrape.values(REQUESTS, "route") {
         let filter = format!("route={route}");
         let mut admitted: Vec<_> =
@@ -136,16 +137,18 @@ fn check(seed: u64) {
         scrape.has(REQUESTS, "method=PATCH route=/r0 signature=newcomer", 1);
     }
 
-    // 4. Visible. The last resort shows every dynamic label as `_OTHER` if it shows one so.
+    // 4. Visible: a request counts once for each label that any family folded. A set that has lost
+    // its method shows every dynamic label as `_OTHER` if it shows one so.
     scrape.has(OVERFLOW, "label=method reason=invalid", sent.unusual_methods);
     for label in ["method", "route", "signature", "tenant"] {
-        let shown = scrape.sum(REQUESTS, &format!("{label}=_OTHER"));
-        let last_resort = scrape.sum(REQUESTS, "route=_OTHER signature=_OTHER");
-        let slack = if ["method", "route"].contains(&label) { 0.0 } else { last_resort };
+        let filter = format!("{label}=_OTHER");
+        let shown = [REQUESTS, DURATION_COUNT].map(|name| scrape.sum(name, &filter));
+        let bare = scrape.sum(DURATION_COUNT, "method=_OTHER signature=_OTHER tenant=_OTHER");
+        let slack = if ["method", "route"].contains(&label) { 0.0 } else { bare };
         let counted = scrape.sum(OVERFLOW, &format!("label={label}"));
         assert!(
-            (shown - slack..=shown).contains(&counted),
-            "{label}: {shown} shown, {counted} counted"
+            (shown[1] - slack..=shown[0] + shown[1]).contains(&counted),
+            "{label}: {shown:?} shown, {counted} counted"
         );
     }
 }

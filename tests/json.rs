@@ -181,3 +181,27 @@ fn a_json_source_needs_its_routes() {
     let error = Metrics::builder().label("model", Source::json_field("model")).build().unwrap_err();
     assert!(error.to_string().contains("on_routes"), "{error}");
 }
+
+#[test]
+fn what_backends_read_before_the_field_does_not_hide_it() {
+    let huge = format!(r#""seed":{}"#, "9".repeat(5_000));
+    for before in [
+        &br#""messages":[{"content":"cut \ud83d"}]"#[..],
+        br#""prompt":"\ude00\ud83d\n""#,
+        br#""\ud83d":{"\udead":1}"#,
+        b"\"caf\xe9\":\"caf\xe9\"",
+        br#""instances":[Inf,-Inf,-NaN],"limit":Inf"#,
+        huge.as_bytes(),
+    ] {
+        check(gateway(), [b"{", before, br#","signature_name":"s"}"#].concat(), "s");
+        check(gateway(), [b"{", before, b"}"].concat(), DEFAULT);
+    }
+}
+
+#[test]
+fn a_field_that_is_not_unicode_does_not_hide_another() {
+    let builder = gateway().label("model", Source::json_field("model").on_routes(["/r0"]));
+    let (metrics, app) = build(builder, routes(1));
+    call("POST /r0").body(r#"{"model":"\ud83d","signature_name":"s"}"#).to(&app);
+    Scrape::of(&metrics).has(REQUESTS, "model=_OTHER signature=s", 1);
+}

@@ -1,13 +1,12 @@
-//! Checks buckets and quantiles, and works out each histogram's.
+//! The settings of buckets and quantiles, and their checks.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
-use super::MetricsBuilder;
 use crate::{
+    encode,
     error::BuildError,
     labels::syntax::check_identifier,
-    prometheus::Distributions,
-    series::{FAMILIES, Kind, Names},
+    schema::{Family, Kind, family::Holds},
 };
 
 /// The default upper bounds, in seconds: Prometheus's usual 5 ms to 10 s, widened to run from
@@ -17,87 +16,96 @@ pub const DEFAULT_BUCKETS: &[f64] = &[
     120.0, 300.0, 600.0,
 ];
 
-#[derive(Clone)]
+/// Finest from 10 to 50 ms, where most models' tokens fall.
+const TOKEN_GAP_BUCKETS: &[f64] = &[
+    0.001, 0.0025, 0.005, 0.0075, 0.01, 0.015, 0.02, 0.025, 0.03, 0.04, 0.05, 0.075, 0.1, 0.15,
+    0.25, 0.5, 1.0, 2.5, 10.0,
+];
+
+#[derive(Clone, Debug)]
 pub(super) enum Distribution {
     Buckets(Vec<f64>),
     Quantiles(Vec<f64>),
 }
 
-impl MetricsBuilder {
-    pub(super) fn distributions(&self, names: &Names) -> Result<Distributions, BuildError> {
-        let default_buckets: Vec<f64> = check_buckets(&self.buckets)?;
-        let mut buckets: BTreeMap<String, Vec<f64>> = BTreeMap::new();
-        let mut quantiles: BTreeMap<String, Vec<f64>> = BTreeMap::new();
-        for (name, kind, _) in FAMILIES {
-            let bounds: Vec<f64> = match kind {
-                Kind::Seconds => default_buckets.clone(),
-                Kind::Bytes => (3..=13).map(|power| f64::from(4_u32.pow(power))).collect(),
-                Kind::Counter | Kind::Gauge => continue,
-            };
-            buckets.insert(names[name].to_string(), bounds);
+#[derive(Clone, Debug, Default)]
+pub(super) struct BucketSettings {
+    pub(super) default: Option<Vec<f64>>,
+    pub(super) by_metric: Vec<(String, Distribution)>,
+}
+
+impl BucketSettings {
+    pub(super) fn default_bounds(&self, holds: Holds) -> Result<Arc<[f64]>, BuildError> {
+        match holds {
+            Holds::Bytes => Ok((3..=13).map(|power| f64::from(4_u32.pow(power))).collect()),
+            Holds::TokenGaps => Ok(TOKEN_GAP_BUCKETS.into()),
+            _ => check_buckets(self.default.as_deref().unwrap_or(DEFAULT_BUCKETS)),
         }
-        for (metric, distribution) in &self.distributions {
-            let own: Option<(&str, Kind, &str)> =
-                FAMILIES.into_iter().find(|(name, ..)| name == metric || *names[*name] == **metric);
-            let exposed: String = match own {
-                Some((name, ..)) => names[name].to_string(),
-                None => app_metric_name(metric)?,
-            };
-            match (distribution, own) {
-                (_, Some((_, Kind::Counter | Kind::Gauge, _))) => {
-                    return Err(BuildError::invalid(
-                        "metric name",
-                        metric,
-                        "it is not a histogram",
-                    ));
-                }
+    }
+
+    /// Gives `families` the bounds that were chosen for them. Returns how each histogram that has
+    /// a family or a setting is exposed, by its exposed name.
+    pub(super) fn apply(
+        &self,
+        families: &mut [Family],
+    ) -> Result<BTreeMap<String, encode::Kind>, BuildError> {
+        let mut kinds = BTreeMap::new();
+        for (metric, distribution) in &self.by_metric {
+            let refuse = |cause| Err(BuildError::invalid("metric name", metric, cause));
+            let ours = families.iter_mut().find(|family| family.is_called(metric));
+            match (distribution, ours.map(|family| &mut family.kind)) {
+                (_, Some(Kind::Counter | Kind::Gauge)) => return refuse("it is not a histogram"),
                 (Distribution::Quantiles(_), Some(_)) => {
-                    let cause: &str = "the layer's histograms have buckets, never quantiles";
-                    return Err(BuildError::invalid("metric name", metric, cause));
+                    return refuse("the layer's histograms have buckets, never quantiles");
+                }
+                (Distribution::Buckets(bounds), Some(Kind::Histogram(layout))) => {
+                    layout.bounds = check_buckets(bounds)?;
+                }
+                (Distribution::Buckets(bounds), None) => {
+                    kinds
+                        .insert(app_name(metric)?, encode::Kind::Histogram(check_buckets(bounds)?));
                 }
                 (Distribution::Quantiles(chosen), None) => {
-                    buckets.remove(&exposed);
-                    quantiles.insert(exposed, check_quantiles(chosen)?);
-                }
-                (Distribution::Buckets(bounds), _) => {
-                    quantiles.remove(&exposed);
-                    buckets.insert(exposed, check_buckets(bounds)?);
+                    kinds
+                        .insert(app_name(metric)?, encode::Kind::Summary(check_quantiles(chosen)?));
                 }
             }
         }
-        Ok(Distributions { default_buckets, buckets, quantiles })
+        let histograms = families.iter().filter(|family| matches!(family.kind, Kind::Histogram(_)));
+        kinds.extend(histograms.map(|family| (family.exposed.to_string(), (&family.kind).into())));
+        Ok(kinds)
     }
 }
 
 /// Apps often write `model.runtime`, which is exposed as `model_runtime`.
-fn app_metric_name(metric: &str) -> Result<String, BuildError> {
-    let exposed: String = metric.replace(['.', '-'], "_");
+pub(super) fn app_name(metric: &str) -> Result<String, BuildError> {
+    let exposed = metric.replace(['.', '-'], "_");
     check_identifier("metric name", &exposed, true)?;
     Ok(exposed)
 }
 
-fn check_buckets(given: &[f64]) -> Result<Vec<f64>, BuildError> {
+pub(super) fn check_buckets(given: &[f64]) -> Result<Arc<[f64]>, BuildError> {
     // Every histogram ends in `+Inf`, and naming it would expose it twice.
-    let bounds: &[f64] = given.strip_suffix(&[f64::INFINITY]).unwrap_or(given);
-    let cause: String = if bounds.is_empty() {
+    let bounds = given.strip_suffix(&[f64::INFINITY]).unwrap_or(given);
+    let cause = if bounds.is_empty() {
         "there must be at least one finite bound".into()
     } else if let Some(bound) = bounds.iter().find(|bound| !bound.is_finite()) {
         format!("{bound} is not a finite number")
     } else if let Some(pair) = bounds.windows(2).find(|pair| pair[0] >= pair[1]) {
         format!("bounds must increase, but {} follows {}", pair[1], pair[0])
     } else {
-        return Ok(bounds.to_vec());
+        return Ok(bounds.into());
     };
     Err(BuildError::invalid("buckets", format!("{given:?}"), cause))
 }
 
-fn check_quantiles(given: &[f64]) -> Result<Vec<f64>, BuildError> {
+fn check_quantiles(given: &[f64]) -> Result<Arc<[f64]>, BuildError> {
     if given.is_empty() || !given.iter().all(|quantile| (0.0..=1.0).contains(quantile)) {
-        let cause: &str = "give at least one, each from 0 to 1";
+        let cause = "give at least one, each from 0 to 1";
         return Err(BuildError::invalid("quantiles", format!("{given:?}"), cause));
     }
-    let mut quantiles: Vec<f64> = given.to_vec();
+    let mut quantiles = given.to_vec();
     quantiles.sort_by(f64::total_cmp);
     quantiles.dedup();
-    Ok(quantiles)
+    Ok(quantiles.into())
 }

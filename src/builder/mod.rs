@@ -1,39 +1,45 @@
 //! The settings. They are only collected here, and checked when the builder is finished.
 
 mod buckets;
-mod finish;
-mod naming;
-mod routing;
+mod families;
+mod labels;
+mod routes;
 
-use std::{borrow::Cow, collections::BTreeMap, fmt, sync::Arc};
-
-use http::request::Parts;
-
-pub use self::buckets::DEFAULT_BUCKETS;
-use crate::{
-    labels::{
-        environment,
-        source::{Callback, Source},
-    },
-    middleware::Predicate,
-    series::Limits,
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, Mutex},
+    time::Duration,
 };
 
-/// A default label, or what was wrong with the variable that should have held some.
-#[derive(Clone)]
-enum DefaultLabel {
-    Label { name: String, value: String, variable: Option<String> },
-    Unreadable { variable: String, cause: String },
-}
+use http::request::Parts;
+use metrics::Recorder;
+
+pub use self::buckets::DEFAULT_BUCKETS;
+use self::{
+    buckets::Distribution,
+    families::{Declared, FamilySettings},
+    labels::LabelSettings,
+    routes::RouteSettings,
+};
+use crate::{
+    clock::Seconds,
+    encode::Kind,
+    endpoint::{Hook, Metrics},
+    error::BuildError,
+    labels::{Methods, source::Source},
+    meter::{Destination, Meter},
+    recorder::{self, AppRecorder, AppSettings, Foreign},
+    schema::{Limits, Schema, family::Holds},
+};
+
+/// Ids are 32 bits wide, and a scrape of this many label sets would be gigabytes.
+const MOST_LABEL_SETS: usize = 10_000_000;
 
 /// Configures the layer. Start with [`Metrics::builder`](crate::Metrics::builder).
 ///
-/// | Finish with | Records into |
-/// |---|---|
-/// | [`install`](Self::install) | A Prometheus recorder that is also the global one |
-/// | [`build`](Self::build) | A private Prometheus recorder |
-/// | [`build_with_recorder`](Self::build_with_recorder) | A recorder that you pass |
-/// | [`build_with_global_recorder`](Self::build_with_global_recorder) | The global recorder that you install |
+/// Finish with [`install`](Self::install), or in [another way](#finishing).
 ///
 /// No setter fails or panics: a bad setting is a [`BuildError`](crate::BuildError) at the finish.
 /// Setters refer to the layer's labels and metrics by their names before any renaming.
@@ -52,51 +58,33 @@ enum DefaultLabel {
 #[derive(Clone)]
 #[must_use]
 pub struct MetricsBuilder {
-    default_labels: Vec<DefaultLabel>,
-    labels: Vec<(String, Source)>,
-    allowed: Vec<(String, Vec<String>)>,
-    strict: Vec<String>,
+    labels: LabelSettings,
+    routes: RouteSettings,
+    families: FamilySettings,
     limits: Limits,
-    #[cfg(feature = "json")]
-    max_json_bytes: usize,
-    #[cfg(feature = "templates")]
-    templates: Vec<String>,
-    route_callback: Option<Callback>,
-    excluded_routes: Vec<String>,
-    exclusions: Vec<Predicate>,
-    prefix: String,
-    metric_renames: BTreeMap<String, String>,
-    label_renames: BTreeMap<String, String>,
-    buckets: Vec<f64>,
-    distributions: Vec<(String, buckets::Distribution)>,
-    body_sizes: bool,
-    grpc_status: bool,
-    in_flight_by_method: bool,
+    max_app_series: Option<usize>,
+    app_idle: Option<Seconds>,
+    hooks: Vec<Hook>,
 }
 
 impl Default for MetricsBuilder {
     fn default() -> Self {
         Self {
-            default_labels: Vec::new(),
-            labels: Vec::new(),
-            allowed: Vec::new(),
-            strict: Vec::new(),
-            limits: Limits { label_sets: 5_000, values: 100, value_bytes: 128 },
-            #[cfg(feature = "json")]
-            max_json_bytes: 4 << 20,
-            #[cfg(feature = "templates")]
-            templates: Vec::new(),
-            route_callback: None,
-            excluded_routes: Vec::new(),
-            exclusions: Vec::new(),
-            prefix: String::new(),
-            metric_renames: BTreeMap::new(),
-            label_renames: BTreeMap::new(),
-            buckets: DEFAULT_BUCKETS.to_vec(),
-            distributions: Vec::new(),
-            body_sizes: false,
-            grpc_status: false,
-            in_flight_by_method: false,
+            labels: LabelSettings::default(),
+            routes: RouteSettings::default(),
+            families: FamilySettings::default(),
+            limits: Limits {
+                label_sets: 5_000,
+                values: 100,
+                value_bytes: 128,
+                #[cfg(feature = "json")]
+                json_bytes: 4 << 20,
+                keep_retired: 120.0,
+                idle: None,
+            },
+            max_app_series: None,
+            app_idle: None,
+            hooks: Vec::new(),
         }
     }
 }
@@ -106,11 +94,7 @@ impl MetricsBuilder {
     /// Adds a label to every series of the endpoint, the app's own included. A later call with the
     /// same name overrides this one, and so does a label of that name on one of the app's metrics.
     pub fn default_label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.default_labels.push(DefaultLabel::Label {
-            name: name.into(),
-            value: value.into(),
-            variable: None,
-        });
+        self.labels.add_default(name.into(), value.into());
         self
     }
 
@@ -120,13 +104,7 @@ impl MetricsBuilder {
     /// Unset, blank or `{}` adds nothing. Numbers and booleans become text, as they are written.
     /// Anything else is an error that names the variable.
     pub fn default_labels_from_env(mut self, variable: impl Into<String>) -> Self {
-        let variable: String = variable.into();
-        match environment::read(&variable) {
-            Ok(pairs) => self.default_labels.extend(pairs.into_iter().map(|(name, value)| {
-                DefaultLabel::Label { name, value, variable: Some(variable.clone()) }
-            })),
-            Err(cause) => self.default_labels.push(DefaultLabel::Unreadable { variable, cause }),
-        }
+        self.labels.add_defaults_from(variable.into());
         self
     }
 
@@ -135,30 +113,39 @@ impl MetricsBuilder {
     /// Call it again with the same name to add sources: the first that has a value gives it. A
     /// request with no value has `name=""`, which Prometheus treats as absent.
     pub fn label(mut self, name: impl Into<String>, source: Source) -> Self {
-        self.labels.push((name.into(), source));
+        self.labels.sources.push((name.into(), source));
         self
     }
 
-    /// Declares values of a dynamic label, or of `route` for a
-    /// [`route_callback`](Self::route_callback). [`Meter::allow`](crate::Meter::allow) does the
-    /// same at run time.
+    /// Declares values of a dynamic label, of `route` for a
+    /// [`route_callback`](Self::route_callback), or of `method`, such as `PROPFIND`.
+    /// [`Meter::allow`] does the same at run time.
     ///
     /// A declared value is recorded from its first request on, whatever the status, and no flood
-    /// can take its place. An undeclared one is `_OTHER` until a request that carries it succeeds.
+    /// can take its successes' place. An undeclared one is `_OTHER` until a request that carries it succeeds.
     pub fn allow(
         mut self,
         label: impl Into<String>,
         values: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Self {
-        let values: Vec<String> = values.into_iter().map(|value| value.as_ref().into()).collect();
-        self.allowed.push((label.into(), values));
+        self.labels.allowed.push((label.into(), strings(values)));
         self
     }
 
     /// Records only the declared values of a dynamic label, or of `route` for a
     /// [`route_callback`](Self::route_callback). Every other value is `_OTHER`.
     pub fn strict(mut self, label: impl Into<String>) -> Self {
-        self.strict.push(label.into());
+        self.labels.strict.push(label.into());
+        self
+    }
+
+    /// Says that a dynamic label's values come from the app's code, such as an error type, so that
+    /// they need no success to have a series. They fold as declared values do, and
+    /// [`max_undeclared_values`](Self::max_undeclared_values) and the budgets still hold.
+    ///
+    /// Do not trust a label that a client can choose: its junk would take the places.
+    pub fn trusted(mut self, label: impl Into<String>) -> Self {
+        self.labels.trusted.push(label.into());
         self
     }
 }
@@ -175,7 +162,18 @@ impl MetricsBuilder {
         mut self,
         templates: impl IntoIterator<Item = impl Into<String>>,
     ) -> Self {
-        self.templates.extend(templates.into_iter().map(Into::into));
+        self.routes.templates.extend(templates.into_iter().map(Into::into));
+        self
+    }
+
+    /// Like [`route_templates`](Self::route_templates), but they name only requests that have no
+    /// route otherwise, such as `/{*path}` for a fallback. Needs the `templates` feature.
+    #[cfg(feature = "templates")]
+    pub fn fallback_templates(
+        mut self,
+        templates: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.routes.fallback_templates.extend(templates.into_iter().map(Into::into));
         self
     }
 
@@ -198,14 +196,14 @@ impl MetricsBuilder {
         mut self,
         callback: impl Fn(&Parts) -> Option<Cow<'_, str>> + Send + Sync + 'static,
     ) -> Self {
-        self.route_callback = Some(Arc::new(callback));
+        self.routes.callback = Some(Arc::new(callback));
         self
     }
 
     /// Leaves out requests with this `route` label, such as `/health`, `/users/{id}` or
     /// `_UNMATCHED`, and unmatched requests for exactly this path.
     pub fn exclude_route(mut self, route: impl Into<String>) -> Self {
-        self.excluded_routes.push(route.into());
+        self.routes.excluded.push(route.into());
         self
     }
 
@@ -214,16 +212,15 @@ impl MetricsBuilder {
         mut self,
         predicate: impl Fn(&Parts) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.exclusions.push(Arc::new(predicate));
+        self.routes.exclusions.push(Arc::new(predicate));
         self
     }
 }
 
 /// # Limits
 impl MetricsBuilder {
-    /// The budget that all label sets share; 5,000 by default. Past it, labels are folded and
-    /// requests are still counted. Half is guaranteed to successes with declared values or none,
-    /// and label sets with undeclared values get a fifth at most.
+    /// The budget of each histogram, in label sets; 5,000 by default. Counters and gauges have a
+    /// multiple of it. Past a budget, labels are folded and requests are still counted.
     pub fn max_label_sets(mut self, limit: usize) -> Self {
         self.limits.label_sets = limit;
         self
@@ -243,11 +240,43 @@ impl MetricsBuilder {
     }
 
     /// How far into a request body to look for a [JSON field](Source::json_field); 4 MiB by
-    /// default. A request may hold a copy of this size while its body is read. Needs the `json`
-    /// feature.
+    /// default. Needs the `json` feature.
     #[cfg(feature = "json")]
     pub fn max_json_bytes(mut self, limit: usize) -> Self {
-        self.max_json_bytes = limit;
+        self.limits.json_bytes = limit;
+        self
+    }
+
+    /// How long the series of a [retired](Meter::retire) value stay after their last count; two
+    /// minutes by default. Keep it above the scrape interval, or their last counts go unseen.
+    pub fn keep_retired_for(mut self, time: Duration) -> Self {
+        self.limits.keep_retired = time.as_secs_f64();
+        self
+    }
+
+    /// Retires the undeclared values that nothing has carried for this long; off by default. One
+    /// that is carried again before it is freed stays.
+    ///
+    /// A client can then win each place for undeclared values anew, at most once in this time plus
+    /// [`keep_retired_for`](Self::keep_retired_for).
+    pub fn expire_idle_values(mut self, idle: Duration) -> Self {
+        self.limits.idle = Some(idle.as_secs_f64());
+        self
+    }
+
+    /// The series that each of the app's own metrics may have; no limit by default. All that come
+    /// later share one more series, whose labels are `_OTHER`, so a counter keeps its total.
+    pub fn max_app_series(mut self, limit: usize) -> Self {
+        self.max_app_series = Some(limit);
+        self
+    }
+
+    /// Drops a series of the app's own metrics that has not been used for this long; off by default.
+    ///
+    /// That includes a gauge which was set only once. A series stays while the app holds its
+    /// handle, such as the `Gauge` that `gauge!` returns.
+    pub fn expire_idle_app_series(mut self, idle: Duration) -> Self {
+        self.app_idle = Some(idle.as_secs_f64());
         self
     }
 }
@@ -257,33 +286,90 @@ impl MetricsBuilder {
     /// Puts `prefix` and an underscore before the names of the layer's metrics, except those that
     /// are renamed. There is none by default.
     pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
-        self.prefix = prefix.into();
+        self.families.prefix = prefix.into();
         self
     }
 
     /// Exposes one of the layer's metrics, from [`names`](crate::names), as exactly `exposed`.
     pub fn rename_metric(mut self, metric: impl Into<String>, exposed: impl Into<String>) -> Self {
-        self.metric_renames.insert(metric.into(), exposed.into());
+        self.families.renames.insert(metric.into(), exposed.into());
         self
     }
 
     /// Exposes one of the layer's labels, such as `route`, as `exposed`.
     pub fn rename_label(mut self, label: impl Into<String>, exposed: impl Into<String>) -> Self {
-        self.label_renames.insert(label.into(), exposed.into());
+        self.labels.renames.insert(label.into(), exposed.into());
         self
     }
 
-    /// The upper bounds, in increasing order, of the layer's histograms of seconds and of all the
-    /// app's histograms; [`DEFAULT_BUCKETS`] by default.
+    /// Chooses the labels of one metric, out of the request labels and `status_class` (`5xx`).
+    /// By default a metric has [all the request labels](crate::names).
+    ///
+    /// The in-flight gauge can have `method`, `route` and dynamic labels. The counter of incomplete
+    /// requests always has `reason` too.
+    ///
+    /// ```
+    /// use tower_meter::{Metrics, Source, names};
+    ///
+    /// // `tenant` is on the counters alone.
+    /// let metrics = Metrics::builder()
+    ///     .label("tenant", Source::header("x-tenant"))
+    ///     .labels_for(names::DURATION, ["route", "status_class"])
+    ///     .disable(names::FIRST_BYTE)
+    ///     .build()?;
+    /// # Ok::<(), tower_meter::BuildError>(())
+    /// ```
+    pub fn labels_for(
+        mut self,
+        metric: impl Into<String>,
+        labels: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Self {
+        self.families.labels.push((metric.into(), strings(labels)));
+        self
+    }
+
+    /// Turns off one of the layer's metrics, from [`names`](crate::names).
+    pub fn disable(mut self, metric: impl Into<String>) -> Self {
+        self.families.disabled.push(metric.into());
+        self
+    }
+
+    /// Declares a histogram for [`RequestMetrics::observe`](crate::RequestMetrics::observe).
+    ///
+    /// It is one of the layer's: it has the request labels and a budget, and its series retire with
+    /// their values. Its name gets no prefix. There can be 32 of these and of request counters.
+    pub fn request_histogram(
+        mut self,
+        name: impl Into<String>,
+        help: impl Into<String>,
+        bounds: impl AsRef<[f64]>,
+    ) -> Self {
+        let bounds = Some(bounds.as_ref().to_vec());
+        self.families.declared.push(Declared { name: name.into(), help: help.into(), bounds });
+        self
+    }
+
+    /// Declares a counter, as [`request_histogram`](Self::request_histogram) does a histogram.
+    pub fn request_counter(mut self, name: impl Into<String>, help: impl Into<String>) -> Self {
+        self.families.declared.push(Declared {
+            name: name.into(),
+            help: help.into(),
+            bounds: None,
+        });
+        self
+    }
+
+    /// The upper bounds, in increasing order, of the duration, the first byte, the first token and
+    /// all of the app's own histograms; [`DEFAULT_BUCKETS`] by default.
     pub fn buckets(mut self, bounds: impl AsRef<[f64]>) -> Self {
-        self.buckets = bounds.as_ref().to_vec();
+        self.families.buckets.default = Some(bounds.as_ref().to_vec());
         self
     }
 
     /// The upper bounds of one histogram: the app's, or the layer's by either of its names.
     pub fn buckets_for(mut self, metric: impl Into<String>, bounds: impl AsRef<[f64]>) -> Self {
-        let bounds: Vec<f64> = bounds.as_ref().to_vec();
-        self.distributions.push((metric.into(), buckets::Distribution::Buckets(bounds)));
+        let bounds = Distribution::Buckets(bounds.as_ref().to_vec());
+        self.families.buckets.by_metric.push((metric.into(), bounds));
         self
     }
 
@@ -294,8 +380,8 @@ impl MetricsBuilder {
         metric: impl Into<String>,
         quantiles: impl AsRef<[f64]>,
     ) -> Self {
-        let quantiles: Vec<f64> = quantiles.as_ref().to_vec();
-        self.distributions.push((metric.into(), buckets::Distribution::Quantiles(quantiles)));
+        let quantiles = Distribution::Quantiles(quantiles.as_ref().to_vec());
+        self.families.buckets.by_metric.push((metric.into(), quantiles));
         self
     }
 
@@ -304,29 +390,259 @@ impl MetricsBuilder {
     ///
     /// A request body other than axum's needs a [`RequestBodyLayer`](crate::RequestBodyLayer).
     pub fn body_sizes(mut self, enabled: bool) -> Self {
-        self.body_sizes = enabled;
+        self.families.body_sizes = enabled;
         self
     }
 
     /// Adds the label `grpc_status`, with the code from the trailers or headers of a 200 response;
     /// off by default. A gRPC call then counts as a success only with the code 0.
     pub fn grpc_status(mut self, enabled: bool) -> Self {
-        self.grpc_status = enabled;
+        self.labels.grpc_status = enabled;
         self
     }
 
     /// Splits the in-flight gauge by `method` as well as `route`; off by default.
+    /// [`labels_for`](Self::labels_for) overrides it.
     pub fn in_flight_by_method(mut self, enabled: bool) -> Self {
-        self.in_flight_by_method = enabled;
+        self.families.in_flight_by_method = enabled;
         self
+    }
+}
+
+/// # Scrapes
+impl MetricsBuilder {
+    /// Keeps a recent exemplar in each bucket of the layer's histograms of seconds; off by default.
+    /// It turns on [negotiation](Metrics::respond_to), since plain text cannot carry one.
+    ///
+    /// Its `trace_id` is that of a valid, sampled W3C `traceparent` header, or the one given to
+    /// [`set_trace_id`](crate::RequestMetrics::set_trace_id).
+    pub fn exemplars(mut self, enabled: bool) -> Self {
+        self.families.exemplars = enabled;
+        self
+    }
+
+    /// Gives the layer's histograms exponential buckets, 9% wide, beside their classic ones; off by
+    /// default. It turns on [negotiation](Metrics::respond_to), since only protobuf carries them.
+    /// Needs the `protobuf` feature.
+    #[cfg(feature = "protobuf")]
+    pub fn native_histograms(mut self, enabled: bool) -> Self {
+        self.families.native_histograms = enabled;
+        self
+    }
+
+    /// Runs `hook` before each scrape, to bring the app's own metrics up to date. Each call adds one.
+    ///
+    /// It runs outside any async runtime, and the `metrics` macros in it record into this endpoint.
+    /// The scrape waits for it, so it must not scrape. If it panics, the scrape still answers.
+    pub fn before_scrape(mut self, hook: impl FnMut() + Send + 'static) -> Self {
+        self.hooks.push(Arc::new(Mutex::new(hook)));
+        self
+    }
+}
+
+/// # Finishing
+impl MetricsBuilder {
+    /// Like [`build`](Self::build), and makes its recorder the global one of `metrics`: the app's
+    /// own `counter!`, `gauge!` and `histogram!` share the endpoint and the default labels.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is invalid, or the process has a global recorder already.
+    pub fn install(self) -> Result<Metrics, BuildError> {
+        let built = self.build()?;
+        metrics::set_global_recorder(built.recorder())
+            .map_err(|_| BuildError::AlreadyInstalled { version: "0.25" })?;
+        Ok(built)
+    }
+
+    /// Makes a meter with its own endpoint and touches no global state, which suits tests and
+    /// several apps in one process.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is invalid.
+    pub fn build(self) -> Result<Metrics, BuildError> {
+        let (schema, app) = self.check()?;
+        let recorder = Arc::new(AppRecorder::new(Arc::clone(&schema), app));
+        let meter = self.meter(schema, Destination::Endpoint(&recorder))?;
+        let negotiates = self.families.exemplars || self.families.native_histograms;
+        Ok(Metrics::new(meter, recorder, self.hooks, negotiates))
+    }
+
+    /// Records into the app's own recorder, which the app also exposes and keeps up.
+    ///
+    /// Default labels are on the layer's series only. The recorder decides the buckets: give it
+    /// [`histograms`](Self::histograms). Every write looks its series up again, so that one which
+    /// the recorder has expired comes back. Meters that share a recorder need different default
+    /// labels or prefixes, or they overwrite each other's gauges.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is invalid, or is one for the endpoint, such as [`exemplars`](Self::exemplars).
+    pub fn build_with_recorder(
+        self,
+        recorder: impl Recorder + Send + Sync + 'static,
+    ) -> Result<Meter, BuildError> {
+        self.build_foreign(recorder::v025::given(recorder))
+    }
+
+    /// Like [`build_with_recorder`](Self::build_with_recorder), for the global recorder that the
+    /// app installs, before or after this call. Requests that end before it is there are lost.
+    ///
+    /// # Errors
+    ///
+    /// As for [`build_with_recorder`](Self::build_with_recorder).
+    pub fn build_with_global_recorder(self) -> Result<Meter, BuildError> {
+        self.build_foreign(recorder::v025::global())
+    }
+
+    /// [`build_with_recorder`](Self::build_with_recorder) for a recorder of `metrics` 0.24. Needs
+    /// the `metrics-024` feature.
+    ///
+    /// # Errors
+    ///
+    /// As for [`build_with_recorder`](Self::build_with_recorder).
+    #[cfg(feature = "metrics-024")]
+    pub fn build_with_recorder_024(
+        self,
+        recorder: impl metrics_024::Recorder + Send + Sync + 'static,
+    ) -> Result<Meter, BuildError> {
+        self.build_foreign(recorder::v024::given(recorder))
+    }
+
+    /// [`build_with_global_recorder`](Self::build_with_global_recorder) for the global recorder of
+    /// `metrics` 0.24. Needs the `metrics-024` feature.
+    ///
+    /// # Errors
+    ///
+    /// As for [`build_with_recorder`](Self::build_with_recorder).
+    #[cfg(feature = "metrics-024")]
+    pub fn build_with_global_recorder_024(self) -> Result<Meter, BuildError> {
+        self.build_foreign(recorder::v024::global())
+    }
+
+    /// The exposed name and upper bounds of each of the layer's histograms, and of those given to
+    /// [`buckets_for`](Self::buckets_for), to configure a recorder of your own.
+    ///
+    /// ```
+    /// use tower_meter::{Metrics, metrics_exporter_prometheus::{Matcher, PrometheusBuilder}};
+    ///
+    /// let builder = Metrics::builder().prefix("shop");
+    /// let mut exporter = PrometheusBuilder::new();
+    /// for (name, bounds) in builder.histograms()? {
+    ///     exporter = exporter.set_buckets_for_metric(Matcher::Full(name), &bounds)?;
+    /// }
+    /// let meter = builder.build_with_recorder(exporter.build_recorder())?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If a name, a limit or a list of buckets is invalid.
+    pub fn histograms(&self) -> Result<Vec<(String, Vec<f64>)>, BuildError> {
+        let bounds = |(name, kind)| match kind {
+            Kind::Histogram(bounds) => Some((name, bounds.to_vec())),
+            _ => None,
+        };
+        Ok(self.check()?.1.histograms.into_iter().filter_map(bounds).collect())
+    }
+
+    fn build_foreign(self, foreign: Foreign) -> Result<Meter, BuildError> {
+        let (schema, app) = self.check()?;
+        let cause = |setter| format!("`{setter}` cannot configure the app's own recorder");
+        if let Some((metric, _)) =
+            app.histograms.iter().find(|(_, kind)| matches!(kind, Kind::Summary(_)))
+        {
+            return Err(BuildError::invalid("metric name", metric, cause("quantiles_for")));
+        }
+        let of_endpoint = [
+            ("exemplars", self.families.exemplars),
+            ("native_histograms", self.families.native_histograms),
+            ("before_scrape", !self.hooks.is_empty()),
+            ("max_app_series", self.max_app_series.is_some()),
+            ("expire_idle_app_series", self.app_idle.is_some()),
+        ];
+        if let Some((setter, _)) = of_endpoint.into_iter().find(|(_, is_set)| *is_set) {
+            return Err(BuildError::invalid("setting", setter, cause(setter)));
+        }
+        self.meter(schema, Destination::Foreign(foreign))
+    }
+
+    fn check(&self) -> Result<(Arc<Schema>, AppSettings), BuildError> {
+        let limits = self.limits;
+        check_limit("max_label_sets", limits.label_sets, MOST_LABEL_SETS)?;
+        check_limit("max_value_bytes", limits.value_bytes, usize::MAX)?;
+        check_limit("max_app_series", self.max_app_series.unwrap_or(1), usize::MAX)?;
+        #[cfg(feature = "json")]
+        check_limit("max_json_bytes", limits.json_bytes, usize::MAX)?;
+        for (setting, idle) in
+            [("expire_idle_values", limits.idle), ("expire_idle_app_series", self.app_idle)]
+        {
+            if idle == Some(0.0) {
+                return Err(BuildError::invalid(setting, "0s", "it must be longer than that"));
+            }
+        }
+        let labels = self.labels.check(self.families.wants_status_class())?;
+        let mut families = self.families.check(&labels, limits)?;
+        let app = AppSettings {
+            default_buckets: self.families.buckets.default_bounds(Holds::Seconds)?,
+            histograms: self.families.buckets.apply(&mut families)?,
+            max_series: self.max_app_series,
+            idle: self.app_idle,
+        };
+        let (methods, exemplars) = (Methods::default(), self.families.exemplars);
+        Ok((Arc::new(Schema { labels, families, methods, limits, exemplars }), app))
+    }
+
+    fn meter(
+        &self,
+        schema: Arc<Schema>,
+        destination: Destination<'_>,
+    ) -> Result<Meter, BuildError> {
+        let intake = self.routes.check(&self.labels, &schema)?;
+        let meter = Meter::start(schema, intake, destination)?;
+        for (label, values) in &self.labels.allowed {
+            meter.allow(label, values)?;
+        }
+        for (label, source) in &self.labels.sources {
+            meter.allow(label, &source.default)?;
+        }
+        Ok(meter)
     }
 }
 
 impl fmt::Debug for MetricsBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("MetricsBuilder")
-            .field("labels", &self.labels)
+            .field("labels", &self.labels.sources)
             .field("limits", &self.limits)
             .finish_non_exhaustive()
+    }
+}
+
+fn strings(texts: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
+    texts.into_iter().map(|text| text.as_ref().to_owned()).collect()
+}
+
+fn check_renames(
+    setting: &'static str,
+    renames: &BTreeMap<String, String>,
+    known: &[&str],
+) -> Result<(), BuildError> {
+    match renames.keys().find(|name| !known.contains(&name.as_str())) {
+        Some(name) => {
+            Err(BuildError::invalid(setting, name, format!("only these can be renamed: {known:?}")))
+        }
+        None => Ok(()),
+    }
+}
+
+fn check_limit(setting: &'static str, limit: usize, most: usize) -> Result<(), BuildError> {
+    match limit {
+        0 => Err(BuildError::invalid(setting, limit, "it must be at least 1")),
+        _ if limit > most => {
+            Err(BuildError::invalid(setting, limit, format!("it can be at most {most}")))
+        }
+        _ => Ok(()),
     }
 }

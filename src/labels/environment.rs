@@ -7,12 +7,12 @@ use serde_json::value::RawValue;
 
 /// The variable's names and values, or what is wrong with it.
 pub(crate) fn read(variable: &str) -> Result<Vec<(String, String)>, String> {
-    let text: String = match env::var(variable) {
+    let text = match env::var(variable) {
         Ok(text) => text,
         Err(env::VarError::NotPresent) => return Ok(Vec::new()),
         Err(env::VarError::NotUnicode(_)) => return Err("it is not valid UTF-8".into()),
     };
-    let json: &str = text.trim_start_matches('\u{feff}').trim();
+    let json = text.trim_start_matches('\u{feff}').trim();
     if json.is_empty() {
         return Ok(Vec::new());
     }
@@ -38,9 +38,9 @@ impl<'de> Visitor<'de> for Pairs {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some((name, raw)) = map.next_entry::<String, &RawValue>()? {
-            let raw: &str = raw.get();
+            let raw = raw.get();
             // A number keeps its spelling: version 1.10 is not version 1.1.
-            let value: String = match raw.as_bytes().first() {
+            let value = match raw.as_bytes().first() {
                 Some(b'"') => serde_json::from_str(raw).map_err(Error::custom)?,
                 Some(b'{' | b'[' | b'n') => {
                     return Err(Error::custom(format!(

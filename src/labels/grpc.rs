@@ -8,8 +8,14 @@ const NAMES: [&str; 19] = [
 ];
 
 /// One of gRPC's 17 codes, `_OTHER`, or none.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct GrpcStatus(u8);
+
+impl Default for GrpcStatus {
+    fn default() -> Self {
+        Self::NONE
+    }
+}
 
 impl GrpcStatus {
     pub(crate) const OK: Self = Self(0);
@@ -17,7 +23,7 @@ impl GrpcStatus {
     pub(crate) const NONE: Self = Self(18);
 
     pub(crate) fn parse(text: &[u8]) -> Self {
-        let code: Option<u8> = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
+        let code = str::from_utf8(text).ok().and_then(|text| text.parse().ok());
         code.filter(|code| *code < Self::OTHER.0).map_or(Self::OTHER, Self)
     }
 
@@ -39,12 +45,7 @@ impl GrpcStatus {
         matches!(self.0, 2 | 4 | 13 | 14 | 15)
     }
 
-    #[inline]
-    pub(crate) fn index(self) -> usize {
-        self.0.into()
-    }
-
     pub(crate) fn as_str(self) -> &'static str {
-        NAMES[self.index()]
+        NAMES[usize::from(self.0)]
     }
 }

@@ -1,45 +1,73 @@
+use std::sync::Mutex;
+
 use http::Method;
 
 use super::OTHER;
+use crate::{error::BuildError, lock::lock};
 
-const NAMES: [&str; 11] = [
-    "GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS", "CONNECT", "TRACE", "QUERY", OTHER,
-];
+const STANDARD: [&str; 10] =
+    ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS", "CONNECT", "TRACE", "QUERY"];
+const MAX_DECLARED: usize = 100;
 
-/// A standard method, or `_OTHER`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A standard or declared method, or `_OTHER`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct MethodLabel(u8);
 
 impl MethodLabel {
-    pub(crate) const COUNT: usize = NAMES.len();
+    /// The values that the label has unless the app declares more.
+    pub(crate) const COUNT: usize = STANDARD.len() + 1;
     pub(crate) const HEAD: Self = Self(5);
     pub(crate) const CONNECT: Self = Self(7);
-    pub(crate) const OTHER: Self = Self(10);
+    pub(crate) const OTHER: Self = Self(u8::MAX);
+}
 
-    #[inline]
-    pub(crate) fn new(method: &Method) -> Self {
-        match *method {
-            Method::GET => Self(0),
-            Method::POST => Self(1),
-            _ => Self::by_name(method.as_str()),
+/// The methods that have series. A scanner's made-up one is refused without a lock.
+#[derive(Debug, Default)]
+pub(crate) struct Methods {
+    declared: boxcar::Vec<Box<str>>,
+    declaring: Mutex<()>,
+}
+
+impl Methods {
+    pub(crate) fn label(&self, method: &Method) -> MethodLabel {
+        self.find(method.as_str()).unwrap_or(MethodLabel::OTHER)
+    }
+
+    fn find(&self, name: &str) -> Option<MethodLabel> {
+        let index = STANDARD.iter().position(|known| *known == name).or_else(|| {
+            let (index, _) = self.declared.iter().find(|(_, known)| ***known == *name)?;
+            Some(STANDARD.len() + index)
+        });
+        index.map(|index| MethodLabel(index as u8))
+    }
+
+    pub(crate) fn name(&self, MethodLabel(index): MethodLabel) -> &str {
+        match usize::from(index).checked_sub(STANDARD.len()) {
+            None => STANDARD[usize::from(index)],
+            Some(index) => self.declared.get(index).map_or(OTHER, |name| name),
         }
     }
 
-    fn by_name(name: &str) -> Self {
-        let index: Option<usize> = NAMES.iter().position(|known| *known == name);
-        index.map_or(Self::OTHER, Self::from_index)
-    }
-
-    pub(crate) fn from_index(index: usize) -> Self {
-        Self(index as u8)
-    }
-
-    #[inline]
-    pub(crate) fn index(self) -> usize {
-        self.0.into()
-    }
-
-    pub(crate) fn as_str(self) -> &'static str {
-        NAMES[self.index()]
+    /// Declares all of `names`, or none if one is invalid.
+    pub(crate) fn declare(&self, names: &[&str]) -> Result<(), BuildError> {
+        let _declaring = lock(&self.declaring);
+        let mut new = Vec::new();
+        for &name in names {
+            let cause = if Method::from_bytes(name.as_bytes()).is_err() || name == OTHER {
+                "it is not an HTTP method".to_owned()
+            } else if name.contains(|letter: char| letter.is_ascii_lowercase()) {
+                format!("methods are case-sensitive; write {:?}", name.to_ascii_uppercase())
+            } else if self.find(name).is_some() || new.contains(&name) {
+                continue;
+            } else if self.declared.count() + new.len() == MAX_DECLARED {
+                format!("at most {MAX_DECLARED} methods can be declared")
+            } else {
+                new.push(name);
+                continue;
+            };
+            return Err(BuildError::invalid("method", name, cause));
+        }
+        new.into_iter().for_each(|name| _ = self.declared.push(name.into()));
+        Ok(())
     }
 }

@@ -2,17 +2,25 @@
 
 pub(crate) mod environment;
 mod grpc;
+mod intake;
 #[cfg(feature = "json")]
 pub(crate) mod json;
 mod method;
+#[cfg(all(feature = "axum", feature = "templates"))]
+mod params;
+mod proposal;
 pub(crate) mod route;
 pub(crate) mod source;
 pub(crate) mod syntax;
 mod value;
 
-pub(crate) use grpc::GrpcStatus;
-pub(crate) use method::MethodLabel;
-pub(crate) use value::{Candidate, Fold, check_declared, check_value};
+pub(crate) use self::{
+    grpc::GrpcStatus,
+    intake::{Intake, Predicate, Rule},
+    method::{MethodLabel, Methods},
+    proposal::{Proposal, Rank},
+    value::{Candidate, Fold, check_declared, check_value},
+};
 
 /// The value that a label is folded to.
 pub(crate) const OTHER: &str = "_OTHER";
@@ -20,13 +28,5 @@ pub(crate) const OTHER: &str = "_OTHER";
 /// The route of a request that matched no template.
 pub(crate) const UNMATCHED: &str = "_UNMATCHED";
 
-pub(crate) const METHOD: &str = "method";
-pub(crate) const ROUTE: &str = "route";
-pub(crate) const STATUS: &str = "status";
-pub(crate) const SIGNATURE: &str = "signature";
-pub(crate) const GRPC_STATUS: &str = "grpc_status";
-pub(crate) const REASON: &str = "reason";
-pub(crate) const LABEL: &str = "label";
-
-/// Dynamic labels, the signature included. A fixed number keeps label sets off the heap.
-pub(crate) const MAX_DYNAMIC: usize = 8;
+/// Stands for a value that a decoder found not to be UTF-8, and did not keep.
+const NOT_UTF_8: &[u8] = &[0xfe];

@@ -1,46 +1,12 @@
 //! Route templates, and what axum knows of a request's route.
 
-use std::sync::Arc;
-#[cfg(feature = "templates")]
-use std::{borrow::Cow, sync::OnceLock};
-
-use http::{Extensions, request::Parts};
+use http::request::Parts;
 
 use crate::error::BuildError;
 
-/// The text of a `route` label.
-#[derive(Debug)]
-pub(crate) struct Template {
-    pub(crate) text: Arc<str>,
-    /// Built when a path parameter is first asked for.
-    #[cfg(feature = "templates")]
-    matcher: OnceLock<Option<Box<matchit::Router<()>>>>,
-}
-
-impl Template {
-    pub(crate) fn new(text: &str) -> Self {
-        Self {
-            text: text.into(),
-            #[cfg(feature = "templates")]
-            matcher: OnceLock::new(),
-        }
-    }
-
-    /// The percent-decoded value of the parameter `name` in `path`.
-    #[cfg(feature = "templates")]
-    pub(crate) fn param<'p>(&self, name: &str, path: &'p str) -> Option<Cow<'p, [u8]>> {
-        let matcher: &Option<Box<matchit::Router<()>>> = self.matcher.get_or_init(|| {
-            let mut matcher: Box<matchit::Router<()>> = Box::default();
-            matcher.insert(&*self.text, ()).ok().map(|()| matcher)
-        });
-        let raw: &str = matcher.as_ref()?.at(path).ok()?.params.get(name)?;
-        Some(percent_encoding::percent_decode_str(raw).into())
-    }
-}
-
 /// Refuses the mistakes that would make a template match nothing, without a word.
 pub(crate) fn check_template(template: &str) -> Result<(), BuildError> {
-    let cause: &str = if !template.starts_with('/') {
+    let cause = if !template.starts_with('/') {
         "a route starts with `/`"
     } else if template.contains("/:") || template.contains("/*") {
         "write parameters as `{name}` and wildcards as `{*name}`"
@@ -56,33 +22,81 @@ pub(crate) fn check_template(template: &str) -> Result<(), BuildError> {
     Err(BuildError::invalid("route", template, cause))
 }
 
-#[cfg(feature = "axum")]
-pub(crate) type Matched = axum::extract::MatchedPath;
+/// Templates that the app declared.
+#[cfg(feature = "templates")]
+#[derive(Debug)]
+pub(crate) struct Templates(matchit::Router<String>);
 
-/// Without axum no request has a matched template.
-#[cfg(not(feature = "axum"))]
-#[derive(Clone)]
-#[allow(dead_code)]
-pub(crate) struct Matched(Arc<str>);
+#[cfg(feature = "templates")]
+impl Templates {
+    /// matchit panics past this.
+    const MAX_PARAMS: usize = 25;
 
-#[cfg(not(feature = "axum"))]
-impl Matched {
-    pub(crate) fn as_str(&self) -> &str {
-        &self.0
+    /// `None` if there is no template.
+    pub(crate) fn new(templates: &[impl AsRef<str>]) -> Result<Option<Self>, BuildError> {
+        let distinct = std::collections::BTreeSet::from_iter(templates.iter().map(AsRef::as_ref));
+        let mut router = matchit::Router::new();
+        for &template in &distinct {
+            check_template(template)?;
+            let unescaped = template.replace("{{", "");
+            if unescaped.matches('{').count() - unescaped.matches("{*").count() > Self::MAX_PARAMS {
+                let cause = format!("a route can have at most {} parameters", Self::MAX_PARAMS);
+                return Err(BuildError::invalid("route", template, cause));
+            }
+            router
+                .insert(template, template.to_owned())
+                .map_err(|error| BuildError::invalid("route", template, error))?;
+        }
+        Ok((!distinct.is_empty()).then_some(Self(router)))
+    }
+
+    pub(crate) fn find(&self, path: &str) -> Option<&str> {
+        self.0.at(path).ok().map(|matched| matched.value.as_str())
+    }
+
+    /// The percent-decoded value of the parameter `name` in `path`.
+    pub(crate) fn param<'p>(
+        &self,
+        name: &str,
+        path: &'p str,
+    ) -> Option<std::borrow::Cow<'p, [u8]>> {
+        let raw = self.0.at(path).ok()?.params.get(name)?;
+        Some(percent_encoding::percent_decode_str(raw).into())
     }
 }
 
-/// The template that axum matched, if any.
-#[inline]
-pub(crate) fn matched(extensions: &Extensions) -> Option<&Matched> {
-    extensions.get()
+/// Without the feature, no template can be declared.
+#[cfg(not(feature = "templates"))]
+#[derive(Debug)]
+pub(crate) enum Templates {}
+
+#[cfg(not(feature = "templates"))]
+impl Templates {
+    pub(crate) fn new(_: &[String]) -> Result<Option<Self>, BuildError> {
+        Ok(None)
+    }
+
+    pub(crate) fn find(&self, _: &str) -> Option<&str> {
+        match *self {}
+    }
 }
 
-/// The path as the client sent it, before a nested router took its prefix off.
-pub(crate) fn original_path(parts: &Parts) -> &str {
+/// The template that axum matched, or the empty string.
+#[cfg_attr(not(feature = "axum"), allow(unused_variables))]
+pub(crate) fn matched(parts: &Parts) -> &str {
+    #[cfg(feature = "axum")]
+    if let Some(matched) = parts.extensions.get::<axum::extract::MatchedPath>() {
+        return matched.as_str();
+    }
+    ""
+}
+
+/// The URI as the client sent it, before a nested router took its prefix off.
+#[cfg_attr(not(feature = "axum"), allow(unused_variables))]
+pub(crate) fn original_uri(parts: &Parts) -> Option<&http::Uri> {
     #[cfg(feature = "axum")]
     if let Some(original) = parts.extensions.get::<axum::extract::OriginalUri>() {
-        return original.path();
+        return Some(original);
     }
-    parts.uri.path()
+    None
 }

@@ -1,11 +1,15 @@
 use std::{borrow::Cow, fmt, sync::Arc};
 
-use http::{HeaderName, request::Parts};
+use http::{HeaderName, request::Parts, response};
 
-use super::route::Template;
+use super::NOT_UTF_8;
 use crate::error::BuildError;
 
 pub(crate) type Callback = Arc<dyn Fn(&Parts) -> Option<Cow<'_, str>> + Send + Sync>;
+type ResponseCallback = Arc<dyn Fn(&response::Parts) -> Option<Cow<'_, str>> + Send + Sync>;
+
+/// An invalid name is kept for the builder's error.
+type Header = Result<HeaderName, String>;
 
 /// Where a dynamic label's value comes from. Pass it to
 /// [`MetricsBuilder::label`](crate::MetricsBuilder::label).
@@ -36,13 +40,18 @@ pub struct Source {
 #[derive(Clone)]
 pub(crate) enum Kind {
     Handler,
-    /// An invalid name is kept for the builder's error.
-    Header(Result<HeaderName, String>),
+    Header(Header),
+    QueryParam(String),
     Callback(Callback),
+    ResponseHeader(Header),
+    ResponseCallback(ResponseCallback),
     #[cfg(feature = "templates")]
     PathParam(String),
     #[cfg(feature = "json")]
-    JsonField(Arc<str>),
+    Json {
+        field: Arc<str>,
+        scalars: bool,
+    },
 }
 
 impl Source {
@@ -57,8 +66,13 @@ impl Source {
 
     /// The first request header of this name, in any letter case.
     pub fn header(name: impl AsRef<str>) -> Self {
-        let name: &str = name.as_ref();
-        Self::new(Kind::Header(name.parse().map_err(|_| name.to_owned())))
+        Self::new(Kind::Header(header(name.as_ref())))
+    }
+
+    /// The first parameter of this name in the query string, decoded as a form is: `a+b` and
+    /// `a%20b` are both `a b`.
+    pub fn query_param(name: impl Into<String>) -> Self {
+        Self::new(Kind::QueryParam(name.into()))
     }
 
     /// A function of the request's head, called once before the request goes on.
@@ -68,8 +82,37 @@ impl Source {
         Self::new(Kind::Callback(Arc::new(callback)))
     }
 
-    /// A parameter of the route template, declared or axum's, percent-decoded: `model` for
-    /// `/v1/models/{model}`. Needs the `templates` feature.
+    /// The first response header of this name, in any letter case. The header is still sent.
+    ///
+    /// If it is set only on failures, make the label
+    /// [`trusted`](crate::MetricsBuilder::trusted).
+    pub fn response_header(name: impl AsRef<str>) -> Self {
+        Self::new(Kind::ResponseHeader(header(name.as_ref())))
+    }
+
+    /// A function of the response's head. It can read an extension, which the client never sees.
+    ///
+    /// ```
+    /// use tower_meter::{Metrics, Source};
+    ///
+    /// /// The app's error type adds this to its response's extensions.
+    /// #[derive(Clone)]
+    /// struct ErrorType(&'static str);
+    ///
+    /// let error_type = Source::response_callback(|response| {
+    ///     response.extensions.get().map(|ErrorType(name)| (*name).into())
+    /// });
+    /// let metrics = Metrics::builder().label("error_type", error_type).trusted("error_type").build()?;
+    /// # Ok::<(), tower_meter::BuildError>(())
+    /// ```
+    pub fn response_callback(
+        callback: impl Fn(&response::Parts) -> Option<Cow<'_, str>> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(Kind::ResponseCallback(Arc::new(callback)))
+    }
+
+    /// A parameter of the declared template, or else as axum's `Path` has it, percent-decoded:
+    /// `model` for `/v1/models/{model}`. Needs the `templates` feature.
     #[cfg(feature = "templates")]
     pub fn path_param(name: impl Into<String>) -> Self {
         Self::new(Kind::PathParam(name.into()))
@@ -95,7 +138,14 @@ impl Source {
     /// ```
     #[cfg(feature = "json")]
     pub fn json_field(name: impl AsRef<str>) -> Self {
-        Self::new(Kind::JsonField(name.as_ref().into()))
+        Self::new(Kind::Json { field: name.as_ref().into(), scalars: false })
+    }
+
+    /// Like [`json_field`](Self::json_field), but a boolean or a number is a value too, as it is
+    /// written: `true` for `"stream": true`. Needs the `json` feature.
+    #[cfg(feature = "json")]
+    pub fn json_scalar(name: impl AsRef<str>) -> Self {
+        Self::new(Kind::Json { field: name.as_ref().into(), scalars: true })
     }
 
     /// The value when the source has none, or an empty one. It counts as declared.
@@ -112,12 +162,19 @@ impl Source {
     }
 
     pub(crate) fn check(&self, label: &str) -> Result<(), BuildError> {
-        let cause: String = match (&self.kind, &self.routes) {
+        let cause = match (&self.kind, &self.routes) {
             (_, Some(routes)) if routes.is_empty() => "`on_routes` was given no route".into(),
-            (Kind::Header(Err(name)), _) => format!("{name:?} is not a valid header name"),
+            (Kind::Header(Err(name)) | Kind::ResponseHeader(Err(name)), _) => {
+                format!("{name:?} is not a valid header name")
+            }
+            (Kind::QueryParam(name), _)
+                if name.is_empty() || name.starts_with('?') || name.ends_with('=') =>
+            {
+                format!("{name:?} is not a query parameter's name; write it without `?` or `=`")
+            }
             #[cfg(feature = "json")]
-            (Kind::JsonField(name), None) => {
-                format!("choose the routes whose bodies hold {name:?} with `on_routes`")
+            (Kind::Json { field, .. }, None) => {
+                format!("choose the routes whose bodies hold {field:?} with `on_routes`")
             }
             #[cfg(feature = "templates")]
             (Kind::PathParam(name), _) if name.is_empty() || name.contains(['{', '}', '*']) => {
@@ -125,7 +182,7 @@ impl Source {
             }
             #[cfg(feature = "templates")]
             (Kind::PathParam(name), Some(routes)) => {
-                let forms: [String; 2] = [format!("{{{name}}}"), format!("{{*{name}}}")];
+                let forms = [format!("{{{name}}}"), format!("{{*{name}}}")];
                 match routes.iter().find(|route| !forms.iter().any(|form| route.contains(form))) {
                     Some(route) => format!("the route {route:?} has no parameter {name:?}"),
                     None => return Ok(()),
@@ -140,20 +197,44 @@ impl Source {
         self.routes.as_ref().is_none_or(|routes| routes.iter().any(|chosen| chosen == route))
     }
 
-    /// The value, if the request's head holds one.
-    #[cfg_attr(not(feature = "templates"), allow(unused_variables))]
-    pub(crate) fn read<'a>(&self, parts: &'a Parts, route: &Template) -> Option<Cow<'a, [u8]>> {
-        let value: Cow<'a, [u8]> = match &self.kind {
-            Kind::Header(Ok(name)) => parts.headers.get(name)?.as_bytes().into(),
-            Kind::Callback(callback) => match callback(parts)? {
-                Cow::Borrowed(text) => text.as_bytes().into(),
-                Cow::Owned(text) => text.into_bytes().into(),
-            },
-            #[cfg(feature = "templates")]
-            Kind::PathParam(name) => route.param(name, super::route::original_path(parts))?,
-            _ => return None,
-        };
-        (!value.is_empty()).then_some(value)
+    /// The value, if the request's head holds one that does not depend on its route.
+    pub(crate) fn read_request<'a>(&self, parts: &'a Parts) -> Option<Cow<'a, [u8]>> {
+        match &self.kind {
+            Kind::Header(Ok(name)) => Some(parts.headers.get(name)?.as_bytes().into()),
+            Kind::QueryParam(name) => form_urlencoded::parse(parts.uri.query()?.as_bytes())
+                .find_map(|(key, value)| (key == **name).then_some(value))
+                // The decoder puts U+FFFD in the place of what is not UTF-8.
+                .map(
+                    |value| {
+                        if value.contains('\u{fffd}') { NOT_UTF_8.into() } else { bytes(value) }
+                    },
+                ),
+            Kind::Callback(callback) => callback(parts).map(bytes),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn reads_responses(&self) -> bool {
+        matches!(self.kind, Kind::ResponseHeader(_) | Kind::ResponseCallback(_))
+    }
+
+    pub(crate) fn read_response<'a>(&self, parts: &'a response::Parts) -> Option<Cow<'a, [u8]>> {
+        match &self.kind {
+            Kind::ResponseHeader(Ok(name)) => Some(parts.headers.get(name)?.as_bytes().into()),
+            Kind::ResponseCallback(callback) => callback(parts).map(bytes),
+            _ => None,
+        }
+    }
+}
+
+fn header(name: &str) -> Header {
+    name.parse().map_err(|_| name.to_owned())
+}
+
+fn bytes(text: Cow<'_, str>) -> Cow<'_, [u8]> {
+    match text {
+        Cow::Borrowed(text) => text.as_bytes().into(),
+        Cow::Owned(text) => text.into_bytes().into(),
     }
 }
 

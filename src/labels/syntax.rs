@@ -16,7 +16,7 @@ pub(crate) fn check_identifier(
     if is_identifier(name, colons) {
         return Ok(());
     }
-    let cause: &str = "use ASCII letters, digits and underscores, and do not start with a digit";
+    let cause = "use ASCII letters, digits and underscores, and do not start with a digit";
     Err(BuildError::invalid(setting, name, cause))
 }
 

@@ -10,28 +10,20 @@ pub(crate) enum Fold {
     TooLong,
     Unreadable,
     Undeclared,
+    Retired,
     Unproven,
     ValueLimit,
     Budget,
 }
 
 impl Fold {
-    pub(crate) const ALL: [Self; 7] = [
-        Self::Invalid,
-        Self::TooLong,
-        Self::Unreadable,
-        Self::Undeclared,
-        Self::Unproven,
-        Self::ValueLimit,
-        Self::Budget,
-    ];
-
     pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Invalid => "invalid",
             Self::TooLong => "too_long",
             Self::Unreadable => "unreadable",
             Self::Undeclared => "undeclared",
+            Self::Retired => "retired",
             Self::Unproven => "unproven",
             Self::ValueLimit => "value_limit",
             Self::Budget => "budget",
@@ -40,7 +32,7 @@ impl Fold {
 }
 
 /// The value that a request proposes for a label. Its buffer is reused between requests.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Candidate {
     text: String,
     refused: Option<Fold>,
@@ -48,7 +40,6 @@ pub(crate) struct Candidate {
 
 impl Candidate {
     /// An overlong value is refused without being read or copied.
-    #[inline]
     pub(crate) fn set(&mut self, text: &str, max_bytes: usize) {
         self.clear();
         if text.len() > max_bytes {
@@ -72,14 +63,12 @@ impl Candidate {
         self.refused = Some(reason);
     }
 
-    #[inline]
     pub(crate) fn clear(&mut self) {
         self.text.clear();
         self.refused = None;
     }
 
     /// The empty string stands for no value.
-    #[inline]
     pub(crate) fn get(&self) -> Result<&str, Fold> {
         self.refused.map_or(Ok(&self.text), Err)
     }
@@ -87,7 +76,6 @@ impl Candidate {
 
 /// Whether `text` may ever have a series. Exporters disagree on how to escape a backslash, so
 /// two values that hold one could be exposed as the same line.
-#[inline]
 pub(crate) fn check_value(text: &str, max_bytes: usize) -> Result<(), Fold> {
     if text.len() > max_bytes {
         Err(Fold::TooLong)
@@ -105,7 +93,7 @@ fn is_forbidden(character: char) -> bool {
 /// [`check_value`] for a value that the app declares.
 pub(crate) fn check_declared(label: &str, text: &str, max_bytes: usize) -> Result<(), BuildError> {
     check_value(text, max_bytes).map_err(|reason| {
-        let rule: String = match reason {
+        let rule = match reason {
             Fold::TooLong => format!("be longer than max_value_bytes ({max_bytes})"),
             _ if text.contains(is_forbidden) => "hold a backslash or a control character".into(),
             _ => "be one of the layer's placeholders".into(),

@@ -15,23 +15,23 @@ pin_project! {
     /// A response body that records its request when it ends or is dropped. Its frames, size hint
     /// and end are those of the inner body.
     pub struct ResponseBody<B> {
+        // Dropped first, so that a label which the body sets as it is dropped still counts.
         #[pin]
         inner: B,
-        guard: Option<Guard>,
+        guard: Guard,
     }
 }
 
 impl<B> ResponseBody<B> {
-    #[inline]
     pub(super) fn new(inner: B, guard: Guard) -> Self {
-        Self { inner, guard: Some(guard) }
+        Self { inner, guard }
     }
 }
 
 /// An unmeasured body, for outer layers that make responses of their own, such as a timeout's.
 impl<B: Default> Default for ResponseBody<B> {
     fn default() -> Self {
-        Self { inner: B::default(), guard: None }
+        Self { inner: B::default(), guard: Guard::default() }
     }
 }
 
@@ -39,21 +39,15 @@ impl<B: Body> Body for ResponseBody<B> {
     type Data = B::Data;
     type Error = B::Error;
 
-    #[inline]
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Polled<B>> {
         let this = self.project();
-        match this.guard {
-            Some(guard) => guard.send(this.inner, cx),
-            None => this.inner.poll_frame(cx),
-        }
+        this.guard.send(this.inner, cx)
     }
 
-    #[inline]
     fn is_end_stream(&self) -> bool {
         self.inner.is_end_stream()
     }
 
-    #[inline]
     fn size_hint(&self) -> SizeHint {
         self.inner.size_hint()
     }

@@ -17,15 +17,14 @@ pin_project! {
         // Dropped first, so that a label which the handler sets as it is dropped still counts.
         #[pin]
         inner: F,
-        guard: Option<Guard>,
+        guard: Guard,
     }
 }
 
 impl<F> ResponseFuture<F> {
-    #[inline]
     pub(super) fn new(inner: F, mut guard: Guard) -> Self {
         guard.called();
-        Self { inner, guard: Some(guard) }
+        Self { inner, guard }
     }
 }
 
@@ -36,18 +35,12 @@ where
 {
     type Output = Result<Response<ResponseBody<B>>, E>;
 
-    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        const FINISHED: &str = "ResponseFuture polled after it was ready";
         let this = self.project();
-        let result: F::Output =
-            ready!(this.guard.as_mut().expect(FINISHED).watch(|| this.inner.poll(cx)));
-        let mut guard: Guard = this.guard.take().expect(FINISHED);
+        let result = ready!(this.guard.watch(|| this.inner.poll(cx)));
+        let mut guard = std::mem::take(this.guard);
         Poll::Ready(match result {
-            Ok(response) => {
-                guard.respond(&response);
-                Ok(response.map(|body| ResponseBody::new(body, guard)))
-            }
+            Ok(response) => Ok(guard.respond(response).map(|body| ResponseBody::new(body, guard))),
             Err(error) => {
                 guard.fail();
                 Err(error)

@@ -3,22 +3,15 @@
 mod body;
 mod future;
 mod guard;
-mod intake;
-mod lease;
+#[cfg(feature = "axum")]
+mod hang_up;
 mod progress;
-mod record;
-mod request_body;
-mod service;
+pub(crate) mod request_body;
+pub(crate) mod service;
 
-pub(crate) use self::intake::{Intake, Predicate};
-pub(crate) use self::lease::Shared;
 pub use self::{
     body::ResponseBody,
     future::ResponseFuture,
     request_body::{RequestBody, RequestBodyService},
     service::MetricsService,
 };
-
-pub(crate) mod layers {
-    pub use super::{request_body::RequestBodyLayer, service::MetricsLayer};
-}

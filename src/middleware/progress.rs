@@ -5,9 +5,10 @@ use http::{HeaderMap, Response, StatusCode, header::CONTENT_LENGTH};
 use http_body::{Body, Frame};
 
 use crate::{
-    clock::Tick,
+    admission::{Incomplete, Outcome},
+    clock::{self, Seconds},
     labels::{GrpcStatus, MethodLabel},
-    series::{Incomplete, Outcome},
+    request::{Ending, Marks, Upload},
 };
 
 /// nginx's code for a client that left before the response.
@@ -16,58 +17,48 @@ const CLIENT_CLOSED_REQUEST: StatusCode = match StatusCode::from_u16(499) {
     Err(_) => StatusCode::BAD_REQUEST,
 };
 
-/// Whether the request is over.
+/// What has just happened to the response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Step {
     Continues,
+    /// A body of unknown length has sent its first byte, and goes on.
+    Streams,
     Ended,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Progress {
     /// Set when the inner service or body fails. It is `Panic` for as long as their code runs,
     /// so that it stays if they unwind, whoever catches the panic and whenever we are dropped.
     pub(super) failure: Option<Incomplete>,
+    method: MethodLabel,
     status: Option<StatusCode>,
     /// All that is due has been sent.
     complete: bool,
     /// The response is a gRPC call's, and its status is wanted.
     grpc_due: bool,
     reads_grpc: bool,
-    pub(super) grpc: GrpcStatus,
+    grpc: GrpcStatus,
     length: Option<u64>,
     sent: u64,
-    pub(super) first_byte: Option<Tick>,
+    first_byte: Option<Seconds>,
 }
 
 impl Progress {
-    #[inline]
-    pub(super) fn new(reads_grpc: bool) -> Self {
-        Self {
-            failure: Some(Incomplete::Panic),
-            status: None,
-            complete: false,
-            grpc_due: false,
-            reads_grpc,
-            grpc: GrpcStatus::NONE,
-            length: None,
-            sent: 0,
-            first_byte: None,
-        }
+    pub(super) fn new(method: MethodLabel, reads_grpc: bool) -> Self {
+        Self { failure: Some(Incomplete::Panic), method, reads_grpc, ..Self::default() }
     }
 
     /// Runs code of the inner service or body, so that its panic is not taken for a hang-up.
-    #[inline]
     pub(super) fn watch<T>(&mut self, inner: impl FnOnce() -> T) -> T {
         self.failure = Some(Incomplete::Panic);
-        let result: T = inner();
+        let result = inner();
         self.failure = None;
         result
     }
 
-    #[inline]
-    pub(super) fn respond<B: Body>(&mut self, method: MethodLabel, response: &Response<B>) -> Step {
-        let status: StatusCode = response.status();
+    pub(super) fn respond<B: Body>(&mut self, response: &Response<B>) -> Step {
+        let status = response.status();
         self.status = Some(status);
         // gRPC always answers 200. Reading no other status keeps the label sets few.
         self.reads_grpc &= status == StatusCode::OK;
@@ -76,8 +67,8 @@ impl Progress {
             self.read_grpc(response.headers());
         }
         // Servers drop these bodies without polling them.
-        let nothing_due: bool = method == MethodLabel::HEAD
-            || method == MethodLabel::CONNECT && status.is_success()
+        let nothing_due = self.method == MethodLabel::HEAD
+            || self.method == MethodLabel::CONNECT && status.is_success()
             || matches!(status.as_u16(), 100..200 | 204 | 304)
             || self.watch(|| response.body().is_end_stream());
         if nothing_due {
@@ -92,13 +83,13 @@ impl Progress {
     }
 
     /// Takes the result of a poll, after which the body may say that it `is_end_stream`.
-    #[inline]
     pub(super) fn advance<D: Buf, E>(
         &mut self,
         polled: &Option<Result<Frame<D>, E>>,
         is_end_stream: bool,
     ) -> Step {
-        let ended: bool = match polled {
+        let had_begun = self.first_byte.is_some();
+        let ended = match polled {
             None => true,
             Some(Err(_)) => {
                 self.failure = Some(Incomplete::Error);
@@ -114,7 +105,8 @@ impl Progress {
             }
         };
         if !ended {
-            return Step::Continues;
+            let has_begun = self.first_byte.is_some();
+            return if has_begun && !had_begun { Step::Streams } else { Step::Continues };
         }
         // A body that ends short of its announced length breaks the connection.
         if self.length.is_some_and(|length| self.sent < length) {
@@ -124,13 +116,12 @@ impl Progress {
         Step::Ended
     }
 
-    #[inline]
     fn send(&mut self, bytes: u64) {
         self.sent = self.sent.saturating_add(bytes);
         match self.length {
             // hyper stops polling here over HTTP/1, but over HTTP/2 trailers may still follow.
             Some(length) => self.complete = self.sent >= length,
-            None if bytes > 0 => _ = self.first_byte.get_or_insert_with(Tick::now),
+            None if bytes > 0 => _ = self.first_byte.get_or_insert_with(clock::now),
             None => {}
         }
     }
@@ -139,45 +130,39 @@ impl Progress {
         self.grpc = GrpcStatus::find(fields).unwrap_or(self.grpc);
     }
 
-    /// The response is complete, and has no first byte or gRPC status to record.
-    #[inline]
-    pub(super) fn is_usual(&self) -> bool {
-        self.complete
-            && self.failure.is_none()
-            && self.first_byte.is_none()
-            && self.grpc == GrpcStatus::NONE
-    }
-
-    #[inline]
-    pub(super) fn status(&self) -> StatusCode {
-        self.status.unwrap_or(match self.failure {
+    /// How the request ends if it ends now, given what its handler and its upload have said.
+    pub(super) fn ending(&self, marks: Marks) -> Ending {
+        let was_abandoned = match marks.upload {
+            Upload::Sound => false,
+            Upload::CutShort => self.status != Some(StatusCode::PAYLOAD_TOO_LARGE),
+            Upload::Abandoned => true,
+        };
+        if was_abandoned && self.failure != Some(Incomplete::Panic) {
+            return Self::default().ending(Marks::default());
+        }
+        let status = self.status.unwrap_or(match self.failure {
             Some(_) => StatusCode::INTERNAL_SERVER_ERROR,
             None => CLIENT_CLOSED_REQUEST,
-        })
-    }
-
-    #[inline]
-    pub(super) fn incomplete(&self, marked_failed: bool) -> Option<Incomplete> {
-        self.failure
-            .or(marked_failed.then_some(Incomplete::Error))
-            .or((!self.complete).then_some(Incomplete::Cancelled))
-    }
-
-    #[inline]
-    pub(super) fn outcome(&self, marked_failed: bool) -> Outcome {
-        match self.status().as_u16() {
-            400..500 => Outcome::Rejected,
-            500.. => Outcome::Failed,
-            _ if marked_failed || self.grpc.blames_server() => Outcome::Failed,
-            _ if self.grpc == GrpcStatus::OK => Outcome::Success,
-            _ if self.grpc_due || self.grpc != GrpcStatus::NONE => Outcome::Rejected,
-            _ => Outcome::Success,
+        });
+        let is_whole = self.complete || marks.complete && self.status.is_some();
+        let grpc_failed =
+            self.grpc != GrpcStatus::OK && (self.grpc_due || self.grpc != GrpcStatus::NONE);
+        Ending {
+            status,
+            grpc: self.grpc,
+            incomplete: (self.failure.or(marks.failed.then_some(Incomplete::Error)))
+                .or((!is_whole).then_some(Incomplete::Cancelled)),
+            outcome: match status.as_u16() {
+                400..500 => Outcome::Rejected,
+                500.. => Outcome::Failed,
+                _ if marks.failed || self.grpc.blames_server() => Outcome::Failed,
+                _ if grpc_failed => Outcome::Rejected,
+                200..300 => Outcome::Served,
+                _ => Outcome::Redirected,
+            },
+            first_byte: self.first_byte,
+            bytes_sent: self.status.map(|_| self.sent),
         }
-    }
-
-    /// `None` if there was no response.
-    pub(super) fn bytes_sent(&self) -> Option<u64> {
-        self.status.map(|_| self.sent)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Watching the request body as the app reads it.
 //!
-//! The main layer leaves the body's type alone, or every request would pay for axum to box it
-//! again. It swaps an axum body in place; any other type needs a layer that changes the type.
+//! The main layer leaves the body's type alone, or requests without one would pay for axum to box
+//! it again. It swaps an axum body in place; any other type needs a layer that changes the type.
 
 use std::{
     fmt,
@@ -17,11 +17,12 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::body::Polled;
-use crate::request::{Notes, RequestMetrics, State};
+use crate::request::{Notes, RequestMetrics, State, Upload};
 
 /// Lets the layer see request bodies other than axum's, such as hyper's `Incoming`.
 ///
-/// Only JSON sources and the request size histogram need it. Put it inside the
+/// JSON sources and the request size histogram need it, and it shows an upload that stops short of
+/// its `Content-Length` as a hang-up. Put it inside the
 /// [`MetricsLayer`](crate::MetricsLayer); the service then receives a
 /// [`RequestBody`](crate::middleware::RequestBody).
 ///
@@ -74,9 +75,9 @@ impl<S: Service<Request<RequestBody<B>>>, B> Service<Request<B>> for RequestBody
     }
 
     fn call(&mut self, request: Request<B>) -> S::Future {
-        let state: Option<Arc<State>> = RequestMetrics::from_extensions(request.extensions())
+        let state = RequestMetrics::from_extensions(request.extensions())
             .state
-            .filter(|state| claim(state));
+            .filter(|state| state.notes().claim_body());
         self.inner.call(request.map(|inner| RequestBody { inner, state }))
     }
 }
@@ -97,17 +98,18 @@ impl<B: Body> Body for RequestBody<B> {
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Polled<B>> {
         let mut this = self.project();
-        let polled: Polled<B> = ready!(this.inner.as_mut().poll_frame(cx));
-        if let Some(state) = this.state {
-            match polled.as_ref().and_then(|result| result.as_ref().ok()?.data_ref()) {
-                Some(piece) => {
-                    let ended: bool = this.inner.is_end_stream();
-                    let remaining: Option<u64> =
-                        ended.then_some(0).or(this.inner.size_hint().exact());
-                    state.notes().read_body(piece, remaining);
+        let polled = ready!(this.inner.as_mut().poll_frame(cx));
+        match (&polled, this.state) {
+            (Some(Ok(frame)), Some(state)) => {
+                if let Some(piece) = frame.data_ref() {
+                    state.update(|notes, lease| notes.read_body(lease, piece));
                 }
-                None => state.notes().end_body(),
             }
+            // An error of this type cannot be looked into, so the announced length has to tell.
+            (Some(Err(_)), Some(state)) if this.inner.size_hint().lower() > 0 => {
+                state.notes().end_upload(Upload::CutShort);
+            }
+            _ => {}
         }
         Poll::Ready(polled)
     }
@@ -127,30 +129,21 @@ impl<B: fmt::Debug> fmt::Debug for RequestBody<B> {
     }
 }
 
-/// Whether the caller should watch the body. Only the first to ask is told to.
-fn claim(state: &State) -> bool {
-    let notes: &mut Notes = &mut state.notes();
-    let wanted: bool = std::mem::take(&mut notes.wants_body);
-    if wanted {
-        notes.bytes_read = Some(0);
-    }
-    wanted
-}
-
 /// Watches `body` if it is axum's, which can hold any other body.
 #[cfg_attr(not(feature = "axum"), allow(unused_variables))]
-pub(super) fn watch_in_place(body: &mut dyn std::any::Any, state: &Arc<State>) {
+pub(super) fn watch_in_place(body: &mut dyn std::any::Any, state: &Arc<State>, notes: &mut Notes) {
     #[cfg(feature = "axum")]
     if let Some(body) = body.downcast_mut::<axum::body::Body>()
-        && claim(state)
+        && notes.claim_body()
         && !body.is_end_stream()
     {
-        let watched: RequestBody<axum::body::Body> =
-            RequestBody { inner: std::mem::take(body), state: Some(Arc::clone(state)) };
-        // `Body::new` wraps errors once more, and axum unwraps only so often to find a 413.
-        *body = axum::body::Body::new(http_body_util::BodyExt::map_err(
-            watched,
-            axum::Error::into_inner,
-        ));
+        let watched = RequestBody { inner: std::mem::take(body), state: Some(Arc::clone(state)) };
+        let state = Arc::clone(state);
+        *body = axum::body::Body::new(http_body_util::BodyExt::map_err(watched, move |error| {
+            let has_left = super::hang_up::is_hang_up(&error);
+            state.notes().end_upload(if has_left { Upload::Abandoned } else { Upload::Sound });
+            // `Body::new` wraps errors once more, and axum unwraps only so often to find a 413.
+            error.into_inner()
+        }));
     }
 }

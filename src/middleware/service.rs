@@ -1,6 +1,5 @@
 use std::{
     fmt,
-    sync::Arc,
     task::{Context, Poll},
 };
 
@@ -9,7 +8,8 @@ use http_body::Body;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::{ResponseBody, ResponseFuture, Shared, guard::Guard, lease::Lease};
+use super::{ResponseBody, ResponseFuture, guard::Guard};
+use crate::lease::{Lease, Leases};
 
 /// The tower layer that measures requests, from [`Meter::layer`](crate::Meter::layer).
 ///
@@ -21,14 +21,18 @@ use super::{ResponseBody, ResponseFuture, Shared, guard::Guard, lease::Lease};
 /// records. Where two meters measure one request, the handler's labels reach the inner one.
 #[derive(Clone)]
 pub struct MetricsLayer {
-    pub(crate) shared: Arc<Shared>,
+    pub(crate) leases: Leases,
 }
 
 impl<S> Layer<S> for MetricsLayer {
     type Service = MetricsService<S>;
 
     fn layer(&self, inner: S) -> MetricsService<S> {
-        MetricsService { inner, lease: self.shared.lease(), _lanes: Some(Arc::clone(&self.shared)) }
+        MetricsService {
+            inner,
+            lease: self.leases.current().clone(),
+            _leases: Some(self.leases.clone()),
+        }
     }
 }
 
@@ -43,13 +47,12 @@ pub struct MetricsService<S> {
     inner: S,
     lease: Lease,
     /// Only the original holds this, since the clones are made per request.
-    _lanes: Option<Arc<Shared>>,
+    _leases: Option<Leases>,
 }
 
 impl<S: Clone> Clone for MetricsService<S> {
-    #[inline]
     fn clone(&self) -> Self {
-        Self { inner: self.inner.clone(), lease: self.lease.clone(), _lanes: None }
+        Self { inner: self.inner.clone(), lease: self.lease.clone(), _leases: None }
     }
 }
 
@@ -63,21 +66,14 @@ where
     type Error = S::Error;
     type Future = ResponseFuture<S::Future>;
 
-    #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         self.inner.poll_ready(cx)
     }
 
-    #[inline]
-    fn call(&mut self, mut request: Request<In>) -> Self::Future {
-        let lease: Lease = self.lease.clone();
-        // Two calls and no closure, because every move of a request copies 240 bytes.
-        if lease.intake.has_rules {
-            let (guard, request): (Guard, Request<In>) = Guard::admit_by_rules(lease, request);
-            return ResponseFuture::new(self.inner.call(request), guard);
-        }
-        let guard: Guard = Guard::admit(lease, &mut request);
-        ResponseFuture::new(self.inner.call(request), guard)
+    fn call(&mut self, request: Request<In>) -> Self::Future {
+        let (mut parts, mut body) = request.into_parts();
+        let guard = Guard::start(&self.lease, &mut parts, &mut body);
+        ResponseFuture::new(self.inner.call(Request::from_parts(parts, body)), guard)
     }
 }
 

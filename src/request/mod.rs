@@ -1,6 +1,9 @@
 //! The handler's handle on its request.
 
+mod ending;
+mod lineage;
 mod notes;
+mod samples;
 mod state;
 
 use std::{fmt, sync::Arc};
@@ -8,8 +11,13 @@ use std::{fmt, sync::Arc};
 use http::Extensions;
 use metrics::LabelSet;
 
-pub(crate) use self::{notes::Notes, state::State};
-use crate::{clock::Tick, series::Schema};
+pub(crate) use self::{
+    ending::{Ending, Marks, Upload},
+    lineage::Arrival,
+    notes::Notes,
+    state::State,
+};
+use crate::{histogram::TraceId, labels::Rank, lease::Lease, recorder, schema::LabelId};
 
 /// Lets a handler add to what the layer records of its request.
 ///
@@ -19,32 +27,40 @@ use crate::{clock::Tick, series::Schema};
 /// request ends. On a request that the layer does not measure, nothing is recorded.
 ///
 /// ```
-/// use tower_meter::{RequestMetrics, metrics::histogram};
+/// use tower_meter::RequestMetrics;
 ///
 /// async fn predict(request: RequestMetrics, signature: String) {
 ///     request.set_signature(&signature);
 ///     let start = std::time::Instant::now();
 ///     // Run the model.
-///     histogram!("model_runtime_seconds", request.labels()).record(start.elapsed());
+///     request.observe("model_runtime_seconds", start.elapsed().as_secs_f64());
 /// }
 /// ```
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct RequestMetrics {
     pub(crate) state: Option<Arc<State>>,
+    /// A request whose extension is a copy may be a sub-request.
+    is_copy: bool,
 }
 
 impl RequestMetrics {
+    pub(crate) fn original(state: Arc<State>) -> Self {
+        Self { state: Some(state), is_copy: false }
+    }
+
+    fn update<T: Default>(&self, update: impl FnOnce(&mut Notes, &Lease) -> T) -> T {
+        self.state.as_ref().map(|state| state.update(update)).unwrap_or_default()
+    }
+
     /// The handle of the request with these extensions, for hyper, tonic and middleware.
-    #[inline]
     pub fn from_extensions(extensions: &Extensions) -> Self {
         extensions.get::<Self>().cloned().unwrap_or_default()
     }
 
     /// Sets the `signature` label. It is [`set_label`](Self::set_label) for that name.
     pub fn set_signature(&self, signature: impl AsRef<str>) {
-        if let Some(state) = &self.state {
-            state.set(Schema::SIGNATURE, signature.as_ref());
-        }
+        let value = signature.as_ref().as_bytes();
+        self.update(|notes, lease| notes.offer(lease, LabelId::SIGNATURE, Rank::HANDLER, value));
     }
 
     /// Sets a label that was added with [`MetricsBuilder::label`](crate::MetricsBuilder::label).
@@ -54,19 +70,56 @@ impl RequestMetrics {
     /// clears the label. It is safe to pass what a client sent: a value that has not earned a
     /// series is recorded as `_OTHER`.
     pub fn set_label(&self, name: &str, value: impl AsRef<str>) {
-        if let Some(state) = &self.state
-            && let Some(label) = state.schema.position(name)
-        {
-            state.set(label, value.as_ref());
+        let value = value.as_ref().as_bytes();
+        self.update(|notes, lease| {
+            if let Some(label) = lease.schema.labels.find_dynamic(name) {
+                notes.offer(lease, label, Rank::HANDLER, value);
+            }
+        });
+    }
+
+    /// Sets the `trace_id` of the request's [exemplars](crate::MetricsBuilder::exemplars), in place
+    /// of the one in its `traceparent` header.
+    ///
+    /// An id is ignored unless it is 1 to 64 visible ASCII characters, without `"` or `\`.
+    pub fn set_trace_id(&self, id: impl AsRef<str>) {
+        if let Some(id) = TraceId::new(id.as_ref()) {
+            self.update(|notes, _| notes.trace_id = Some(id));
         }
     }
 
-    /// Stops the clock of `http_time_to_first_token_seconds`. Only the first call counts, so a
-    /// stream may call it for every token.
+    /// Stops the clock of `http_time_to_first_token_seconds`, which is recorded when the request
+    /// ends. Only the first call counts. [`mark_tokens`](Self::mark_tokens) does this and more.
     pub fn mark_first_token(&self) {
-        if let Some(state) = &self.state {
-            state.notes().first_token.get_or_insert_with(Tick::now);
-        }
+        self.update(|notes, _| notes.mark_first_token());
+    }
+
+    /// Reports `count` output tokens, generated just now. Call it for every token or chunk.
+    ///
+    /// It adds to `http_output_tokens_total`. The first call records the time to the first token,
+    /// and each later one a sample of `http_time_between_tokens_seconds`. A count of 0 does nothing.
+    ///
+    /// These show at once if the response has begun with a 2xx, under the labels that the request
+    /// has then. They wait for its end while one of its values has yet to earn a series.
+    pub fn mark_tokens(&self, count: u64) {
+        self.update(|notes, lease| notes.mark_tokens(lease, count));
+    }
+
+    /// Records into a [`request_histogram`](crate::MetricsBuilder::request_histogram), or adds to a
+    /// [`request_counter`](crate::MetricsBuilder::request_counter). The value shows when the
+    /// request ends, under the labels that it ends with.
+    ///
+    /// An unknown name, a value that is not finite, and a negative one for a counter are ignored.
+    pub fn observe(&self, name: &str, value: f64) {
+        self.update(|notes, lease| notes.observe(lease, name, value));
+    }
+
+    /// Says that the answer is whole, so that a client which leaves now has not cancelled. Call it
+    /// just before a stream yields its last event, such as `data: [DONE]`.
+    ///
+    /// A client that leaves before the response's head is still a 499.
+    pub fn mark_complete(&self) {
+        self.update(|notes, _| notes.marks.complete = true);
     }
 
     /// Reports a failure that the status cannot show, such as an error event in a 200 stream.
@@ -74,18 +127,29 @@ impl RequestMetrics {
     /// The request keeps its status, counts as incomplete with `reason="error"`, and earns its
     /// undeclared values no series.
     pub fn mark_failed(&self) {
-        if let Some(state) = &self.state {
-            state.notes().failed = true;
-        }
+        self.update(|notes, _| notes.marks.failed = true);
     }
 
     /// This request's dynamic labels and the default labels, for the app's own metrics.
     ///
     /// The names are always those of [`Meter::labels`](crate::Meter::labels), also on an excluded
     /// request; only a request that never passed the layer has none. An undeclared value is
-    /// `_OTHER` unless an earlier request that carried it has succeeded.
+    /// `_OTHER` unless an earlier request that carried it has succeeded, which
+    /// [`observe`](Self::observe) avoids. The answer changes only when the request gets a new value.
     pub fn labels(&self) -> LabelSet {
-        self.state.as_ref().and_then(|state| state.labels()).unwrap_or_default()
+        self.update(|notes, lease| recorder::v025::labels(notes.labels(lease))).into()
+    }
+
+    /// [`labels`](Self::labels) for the macros of `metrics` 0.24. Needs the `metrics-024` feature.
+    #[cfg(feature = "metrics-024")]
+    pub fn labels_024(&self) -> Vec<metrics_024::Label> {
+        self.update(|notes, lease| recorder::v024::labels(notes.labels(lease)))
+    }
+}
+
+impl Clone for RequestMetrics {
+    fn clone(&self) -> Self {
+        Self { state: self.state.clone(), is_copy: true }
     }
 }
 

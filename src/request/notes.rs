@@ -1,118 +1,271 @@
-use bytes::Buf;
+//! What is known of one request, and what that adds to the store at each step of its life.
 
-#[cfg(feature = "json")]
-use crate::labels::json::Scanner;
+use bytes::Buf;
+use http::{StatusCode, request::Parts};
+
+use super::{Ending, Marks, Upload, lineage::Lineage, samples::Samples};
 use crate::{
-    clock::Tick,
-    labels::{Candidate, Fold},
-    series::Proposal,
+    admission::{Event, Head, Outcome},
+    clock::{self, Seconds},
+    histogram::TraceId,
+    labels::{Fold, MethodLabel, Proposal, Rank},
+    lease::Lease,
+    schema::{FamilyId, FamilyMask, Kind, LabelId, LabelMask, Pair, Schema},
+    store::{Place, Sample, Taken},
 };
 
-#[derive(Debug, Default)]
-pub(crate) struct Slot {
-    pub(crate) value: Candidate,
-    /// The handler set it, so the body has no say.
-    pub(super) settled: bool,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Phase {
+    /// It is excluded, or has been recorded.
+    #[default]
+    Closed,
+    Waiting,
+    Responding(StatusCode),
 }
 
-/// What the request's head, its body and its handler have said so far.
+/// The labels that the handler was last given, and the values that they were for.
 #[derive(Debug)]
+struct Given {
+    values: Vec<Result<String, Fold>>,
+    labels: Vec<Pair>,
+}
+
+#[derive(Debug, Default)]
 pub(crate) struct Notes {
-    /// Someone has had the chance to write. Most requests' notes are never opened.
-    pub(super) written: bool,
-    /// One for each dynamic label.
-    pub(crate) slots: Box<[Slot]>,
-    pub(crate) route: Candidate,
-    pub(crate) first_token: Option<Tick>,
-    pub(crate) failed: bool,
-    /// The request body is of interest, and nothing watches it yet.
-    pub(crate) wants_body: bool,
+    phase: Phase,
+    started: Seconds,
+    method: MethodLabel,
+    pub(crate) marks: Marks,
+    pub(super) lineage: Lineage,
+    proposal: Proposal,
+    in_flight: Option<Place>,
+    is_stream: bool,
+    /// These wait for the end.
+    samples: Samples,
+    /// These wait only until the response has begun and the values have series.
+    tokens: Samples,
+    first_token: Option<Seconds>,
+    last_token: Option<Seconds>,
     /// `None` unless the request body is watched.
-    pub(crate) bytes_read: Option<u64>,
-    #[cfg(feature = "json")]
-    pub(crate) json: Option<Box<Scanner>>,
+    bytes_read: Option<u64>,
+    pub(super) trace_id: Option<TraceId>,
+    given: Option<Given>,
 }
 
 impl Notes {
-    pub(super) fn new(labels: usize) -> Self {
-        Self {
-            written: false,
-            slots: (0..labels).map(|_| Slot::default()).collect(),
-            route: Candidate::default(),
-            first_token: None,
-            failed: false,
-            wants_body: false,
-            bytes_read: None,
-            #[cfg(feature = "json")]
-            json: None,
-        }
+    pub(super) fn start(&mut self, method: MethodLabel) {
+        (self.phase, self.started, self.method) = (Phase::Waiting, clock::now(), method);
     }
 
-    /// Makes the notes as new, but keeps the values' buffers.
-    #[inline]
+    /// Makes the notes as new, but keeps their buffers.
     pub(super) fn clear(&mut self) {
-        self.written = false;
-        for slot in &mut self.slots {
-            slot.value.clear();
-            slot.settled = false;
-        }
-        self.route.clear();
-        (self.first_token, self.bytes_read) = (None, None);
-        (self.failed, self.wants_body) = (false, false);
-        #[cfg(feature = "json")]
-        {
-            self.json = None;
-        }
+        self.proposal.clear();
+        self.samples.clear();
+        self.tokens.clear();
+        self.marks = Marks::default();
+        (self.in_flight, self.is_stream) = (None, false);
+        (self.first_token, self.last_token, self.bytes_read) = (None, None, None);
+        (self.trace_id, self.given) = (None, None);
     }
 
-    /// Notes a piece of the request body, and how many bytes follow it if that is known.
+    pub(super) fn route(&self) -> &str {
+        self.proposal.route_label()
+    }
+
+    pub(crate) fn read_head(&mut self, lease: &Lease, parts: &mut Parts, inherited: Option<usize>) {
+        self.lineage.begin(parts, inherited);
+        if !lease.intake.read(parts, self.lineage.route(), &mut self.proposal) {
+            self.phase = Phase::Closed;
+        }
+        if lease.schema.exemplars {
+            self.trace_id = TraceId::from_headers(&parts.headers);
+        }
+        self.enter(lease);
+    }
+
+    /// Whether the caller should watch the request body. Only the first to ask is told to.
+    pub(crate) fn claim_body(&mut self) -> bool {
+        let is_first = self.bytes_read.is_none();
+        self.bytes_read.get_or_insert(0);
+        is_first
+    }
+
     #[cfg_attr(not(feature = "json"), allow(unused_variables))]
-    pub(crate) fn read_body(&mut self, piece: &impl Buf, remaining: Option<u64>) {
+    pub(crate) fn read_body(&mut self, lease: &Lease, piece: &impl Buf) {
         *self.bytes_read.get_or_insert(0) += piece.remaining() as u64;
         #[cfg(feature = "json")]
-        if let Some(json) = &mut self.json {
-            json.feed_buf(piece, remaining);
+        if let Some(json) = &mut self.proposal.json {
+            json.feed(piece);
+            self.follow_labels(lease);
         }
     }
 
-    /// No more of the request body will count.
-    #[inline]
-    pub(crate) fn end_body(&mut self) {
-        #[cfg(feature = "json")]
-        if let Some(json) = &mut self.json {
-            json.end();
+    pub(crate) fn end_upload(&mut self, upload: Upload) {
+        if self.phase == Phase::Waiting {
+            self.marks.upload = upload;
         }
     }
 
-    /// Brings the values up to date with a body that is still arriving.
-    pub(super) fn catch_up(&mut self) {
-        #[cfg(feature = "json")]
-        if let Some(json) = &mut self.json {
-            json.catch_up();
+    pub(super) fn offer(&mut self, lease: &Lease, label: LabelId, rank: Rank, value: &[u8]) {
+        self.proposal.offer(label, rank, value, lease.schema.limits.value_bytes);
+        self.follow_labels(lease);
+    }
+
+    /// Moves the request to the in-flight series of the values that it has now.
+    fn follow_labels(&mut self, lease: &Lease) {
+        if !lease.schema[FamilyId::IN_FLIGHT].labels.within(LabelMask::DYNAMIC).is_empty() {
+            self.enter(lease);
         }
     }
-}
 
-impl Proposal for Notes {
-    #[inline]
-    fn value(&self, label: usize) -> Result<&str, Fold> {
-        let slot: &Slot = &self.slots[label];
-        #[cfg(feature = "json")]
-        if let Some(json) = &self.json
-            && !slot.settled
-            && let Some(value) = json.value(label)
+    /// The same answer for as long as the values stay the same, whatever other requests admit.
+    pub(super) fn labels(&mut self, lease: &Lease) -> &[Pair] {
+        let Self { proposal, started, given, .. } = self;
+        let values = || lease.schema.labels.dynamic.iter().map(|label| proposal.value(label));
+        given.take_if(|given| {
+            values()
+                .zip(&given.values)
+                .any(|(now, then)| now != then.as_deref().map_err(|fold| *fold))
+        });
+        let given = given.get_or_insert_with(|| Given {
+            values: values().map(|value| value.map(str::to_owned)).collect(),
+            labels: (lease.store).with_admission(|admission| {
+                admission.labels(proposal, Some(*started), clock::now())
+            }),
+        });
+        &given.labels
+    }
+
+    pub(super) fn observe(&mut self, lease: &Lease, name: &str, value: f64) {
+        if let Some(family) = lease.schema.declared(name)
+            && self.phase != Phase::Closed
+            && value.is_finite()
+            && (value >= 0.0 || matches!(family.kind, Kind::Histogram(_)))
         {
-            return value;
+            self.samples.add(family, value);
         }
-        slot.value.get()
     }
 
-    #[inline]
-    fn is_blank(&self) -> bool {
-        !self.written
+    pub(super) fn mark_first_token(&mut self) {
+        if self.last_token.is_none() {
+            self.first_token.get_or_insert_with(clock::now);
+        }
     }
 
-    fn route(&self) -> Result<&str, Fold> {
-        self.route.get()
+    pub(super) fn mark_tokens(&mut self, lease: &Lease, count: u64) {
+        if self.phase == Phase::Closed || count == 0 {
+            return;
+        }
+        let now = clock::now();
+        let (family, from, to) = match self.last_token.replace(now) {
+            Some(last) => (FamilyId::BETWEEN_TOKENS, last, now),
+            None => (FamilyId::FIRST_TOKEN, self.started, self.first_token.take().unwrap_or(now)),
+        };
+        self.tokens.add(&lease.schema[family], clock::between(from, to));
+        self.tokens.add(&lease.schema[FamilyId::OUTPUT_TOKENS], count as f64);
+        self.show_tokens(lease);
+    }
+
+    pub(super) fn respond(&mut self, lease: &Lease, status: StatusCode) {
+        if self.phase == Phase::Waiting {
+            self.phase = Phase::Responding(status);
+            self.show_tokens(lease);
+        }
+    }
+
+    fn show_tokens(&mut self, lease: &Lease) {
+        let (Phase::Responding(status), Some(at)) = (self.phase, self.last_token) else { return };
+        if !status.is_success() || self.marks.failed {
+            return;
+        }
+        let head = self.head(&lease.schema, self.tokens.families());
+        let head = Head { status: Some(status), outcome: Outcome::Streaming, ..head };
+        let event = Event { head, proposal: &self.proposal, started: self.started };
+        let trace = self.trace_id.as_ref().map(|id| (id, at));
+        if lease.store.record(lease.shard(), &event, self.tokens.list(), trace, None) == Taken::Yes
+        {
+            self.tokens.clear();
+        }
+    }
+
+    pub(crate) fn begin_stream(&mut self, lease: &Lease) {
+        self.is_stream = self.phase != Phase::Closed;
+        if self.is_stream {
+            self.count_stream(lease, FamilyId::STREAMS_STARTED);
+        }
+    }
+
+    /// Both counters get their series at the start, so that one can be taken from the other.
+    fn count_stream(&self, lease: &Lease, counter: FamilyId) {
+        let both = [FamilyId::STREAMS_STARTED, FamilyId::STREAMS_ENDED].into_iter();
+        let head = self.head(&lease.schema, both.filter(|id| lease.schema[*id].enabled).collect());
+        let event = Event { head, proposal: &self.proposal, started: self.started };
+        lease.store.record(lease.shard(), &event, &[Sample::new(counter, 1.0)], None, None);
+    }
+
+    fn enter(&mut self, lease: &Lease) {
+        if self.phase != Phase::Closed && lease.schema[FamilyId::IN_FLIGHT].enabled {
+            let head = self.head(&lease.schema, FamilyMask::from_iter([FamilyId::IN_FLIGHT]));
+            let event = Event { head, proposal: &self.proposal, started: self.started };
+            lease.store.enter(lease.shard(), &event, &mut self.in_flight);
+        }
+    }
+
+    /// Stops the clock and records the request.
+    pub(crate) fn finish(&mut self, lease: &Lease, ending: Ending) {
+        if std::mem::take(&mut self.phase) == Phase::Closed {
+            return;
+        }
+        let (schema, now) = (&*lease.schema, clock::now());
+        if self.is_stream {
+            self.count_stream(lease, FamilyId::STREAMS_ENDED);
+        }
+        let since_start = |at| clock::between(self.started, at);
+        let mut add = |family, value: Option<f64>| {
+            if let Some(value) = value {
+                self.samples.add(&schema[family], value);
+            }
+        };
+        add(FamilyId::REQUESTS, Some(1.0));
+        add(FamilyId::DURATION, Some(since_start(now)));
+        add(FamilyId::FIRST_BYTE, ending.first_byte.map(since_start));
+        add(FamilyId::FIRST_TOKEN, self.first_token.map(since_start));
+        add(FamilyId::INCOMPLETE, ending.incomplete.map(|_| 1.0));
+        add(FamilyId::REQUEST_SIZE, self.bytes_read.map(|bytes| bytes as f64));
+        add(FamilyId::RESPONSE_SIZE, ending.bytes_sent.map(|bytes| bytes as f64));
+        self.samples.take_from(&mut self.tokens);
+
+        // Every value is judged, since a success also admits it for the app's own metrics.
+        let head = Head {
+            families: self.samples.families(),
+            texts: LabelMask::of(&[LabelId::ROUTE]) | schema.labels.dynamic,
+            method: self.method,
+            route_is_dynamic: self.proposal.route_is_dynamic,
+            status: Some(ending.status),
+            grpc: ending.grpc,
+            incomplete: ending.incomplete,
+            outcome: ending.outcome,
+        };
+        let event = Event { head, proposal: &self.proposal, started: self.started };
+        let trace = self.trace_id.as_ref().map(|id| (id, now));
+        lease.store.record(
+            lease.shard(),
+            &event,
+            self.samples.list(),
+            trace,
+            self.in_flight.take(),
+        );
+        lease.store.refresh_budget();
+    }
+
+    /// The head of an event before the end, with only the values that its families show.
+    fn head(&self, schema: &Schema, families: FamilyMask) -> Head {
+        let shown = families.iter().map(|family| schema[family].labels.within(LabelMask::DYNAMIC));
+        Head {
+            families,
+            texts: shown.fold(LabelMask::of(&[LabelId::ROUTE]), |all, labels| all | labels),
+            route_is_dynamic: self.proposal.route_is_dynamic,
+            ..Head::running(self.method)
+        }
     }
 }

@@ -8,6 +8,7 @@ use std::{
 use tower_meter::Metrics;
 
 pub const REQUESTS: &str = "http_requests_total";
+pub const DURATION_COUNT: &str = "http_request_duration_seconds_count";
 pub const INCOMPLETE: &str = "http_requests_incomplete_total";
 pub const IN_FLIGHT: &str = "http_requests_in_flight";
 pub const OVERFLOW: &str = "http_metrics_overflow_total";

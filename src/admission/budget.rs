@@ -1,0 +1,237 @@
+//! How a family's label sets are shared out, so that one kind of traffic cannot crowd out another.
+//!
+//! `docs/cardinality.md` has the same rules as a table.
+
+use foldhash::HashMap;
+
+use super::values::ValueId;
+
+/// The undeclared label sets that a route can have although their share is full.
+const FIRST_ON_ROUTE: usize = 2;
+
+/// The kind of traffic that wants a label set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Traffic {
+    /// A 2xx with a known method, a real route, and declared values or none.
+    Own,
+    /// Any other 2xx.
+    Undeclared,
+    /// Any other status below 500.
+    Rejected,
+    Failed,
+}
+
+/// The kind of dynamic value that a label set spells out, an undeclared one counting first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Detail {
+    Undeclared,
+    Declared,
+    NoValue,
+}
+
+/// Whether a label set's method, route and values have had a 2xx.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Served {
+    Yes,
+    /// Those that it has not lost have.
+    InPart,
+    No,
+}
+
+/// A request for a new label set.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Claim {
+    pub(super) traffic: Traffic,
+    pub(super) detail: Detail,
+    pub(super) served: Served,
+    pub(super) route: ValueId,
+    /// The route is all that it has left to lose.
+    pub(super) is_bare: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Share {
+    Own,
+    Undeclared,
+    Errors,
+    SuccessSpare,
+    FailureSpare,
+    ServedReserve,
+    RouteReserve,
+}
+
+/// What a label set has cost, to be given back when it is freed.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Charge {
+    share: Share,
+    route: ValueId,
+    /// It is a 2xx's, and spells out an undeclared value.
+    is_undeclared: bool,
+}
+
+/// The room that all counters have in common, beyond their budgets.
+#[derive(Debug)]
+pub(super) struct Reserve {
+    served: usize,
+    routes: usize,
+    unit: usize,
+}
+
+impl Reserve {
+    pub(super) fn new(max_label_sets: usize) -> Self {
+        Self { served: 0, routes: 0, unit: max_label_sets }
+    }
+
+    fn has_room(&self, share: Share, claim: &Claim) -> bool {
+        match (share, claim.served) {
+            (Share::RouteReserve, _) => self.routes < 8 * self.unit,
+            (_, Served::Yes) => self.served < 5 * self.unit,
+            // A client can lose its values in many ways, and must not fill the reserve by that.
+            (_, Served::InPart) => self.served < self.unit,
+            (_, Served::No) => false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct OnRoute {
+    undeclared: usize,
+    spare: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Budget {
+    limit: usize,
+    is_counter: bool,
+    used: [usize; Share::ServedReserve as usize],
+    routes: HashMap<ValueId, OnRoute>,
+}
+
+impl Budget {
+    pub(super) fn new(limit: usize, is_counter: bool) -> Self {
+        Self { limit, is_counter, used: Default::default(), routes: HashMap::default() }
+    }
+
+    pub(super) fn used(&self) -> usize {
+        self.used.iter().sum()
+    }
+
+    /// Charges the first share that takes the claim and has room.
+    pub(super) fn charge(&mut self, claim: &Claim, reserve: &mut Reserve) -> Option<Charge> {
+        let shares: &[Share] = match claim.traffic {
+            Traffic::Own => &[Share::Own],
+            Traffic::Undeclared => &[Share::Undeclared, Share::SuccessSpare],
+            Traffic::Rejected => &[Share::ServedReserve, Share::Errors],
+            Traffic::Failed => &[Share::ServedReserve, Share::Errors, Share::FailureSpare],
+        };
+        let mut shares = shares.iter().copied().chain([Share::RouteReserve]);
+        let share = shares.find(|share| self.has_room(*share, claim, reserve))?;
+        let is_undeclared =
+            claim.traffic == Traffic::Undeclared && claim.detail == Detail::Undeclared;
+        let charge = Charge { share, route: claim.route, is_undeclared };
+        self.adjust(charge, reserve, |count| *count += 1);
+        Some(charge)
+    }
+
+    pub(super) fn refund(&mut self, charge: Charge, reserve: &mut Reserve) {
+        self.adjust(charge, reserve, |count| *count -= 1);
+    }
+
+    fn has_room(&self, share: Share, claim: &Claim, reserve: &Reserve) -> bool {
+        let on_route = self.routes.get(&claim.route).copied().unwrap_or_default();
+        let is_first_on_route = claim.traffic == Traffic::Undeclared
+            && claim.detail == Detail::Undeclared
+            && on_route.undeclared < FIRST_ON_ROUTE;
+        let (limit, spare) = (self.limit, self.limit / 20);
+        let fits = |size| self.used() < limit && self.used[share as usize] < size;
+        match share {
+            Share::Own if claim.detail == Detail::NoValue => fits(limit),
+            Share::Own => fits(limit.div_ceil(2)) || self.used() < limit - 2 * spare,
+            Share::Undeclared | Share::Errors => fits(limit / 5),
+            Share::SuccessSpare if claim.detail == Detail::Undeclared => {
+                fits(spare) && is_first_on_route
+            }
+            Share::SuccessSpare | Share::FailureSpare => {
+                fits(spare) && (claim.detail == Detail::NoValue || on_route.spare < spare / 10)
+            }
+            Share::ServedReserve => self.is_counter && reserve.has_room(share, claim),
+            Share::RouteReserve => {
+                self.is_counter
+                    && (claim.is_bare || is_first_on_route)
+                    && reserve.has_room(share, claim)
+            }
+        }
+    }
+
+    fn adjust(&mut self, charge: Charge, reserve: &mut Reserve, change: fn(&mut usize)) {
+        change(match charge.share {
+            Share::ServedReserve => &mut reserve.served,
+            Share::RouteReserve => &mut reserve.routes,
+            share => &mut self.used[share as usize],
+        });
+        let on_route = self.routes.entry(charge.route).or_default();
+        if charge.is_undeclared {
+            change(&mut on_route.undeclared);
+        }
+        if matches!(charge.share, Share::SuccessSpare | Share::FailureSpare) {
+            change(&mut on_route.spare);
+        }
+        if *on_route == OnRoute::default() {
+            self.routes.remove(&charge.route);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::iter;
+
+    use super::*;
+
+    fn claim(traffic: Traffic, detail: Detail) -> Claim {
+        Claim { traffic, detail, served: Served::No, route: ValueId::UNMATCHED, is_bare: false }
+    }
+
+    fn fill(budget: &mut Budget, reserve: &mut Reserve, claim: Claim) -> Vec<Charge> {
+        iter::from_fn(|| budget.charge(&claim, reserve)).collect()
+    }
+
+    #[test]
+    fn at_any_limit_own_traffic_has_half_and_the_total_holds() {
+        for limit in 1..500 {
+            let (mut budget, reserve) = (Budget::new(limit, false), &mut Reserve::new(limit));
+            for traffic in [Traffic::Rejected, Traffic::Failed, Traffic::Undeclared] {
+                for detail in [Detail::Undeclared, Detail::NoValue] {
+                    fill(&mut budget, reserve, claim(traffic, detail));
+                }
+            }
+            let own = fill(&mut budget, reserve, claim(Traffic::Own, Detail::Declared));
+            assert!(own.len() >= limit.div_ceil(2), "{limit}");
+            fill(&mut budget, reserve, claim(Traffic::Own, Detail::NoValue));
+            assert_eq!(budget.used(), limit);
+        }
+    }
+
+    #[test]
+    fn the_shares_have_their_documented_sizes_and_a_refund_restores_them() {
+        let (mut budget, reserve) = (Budget::new(5_000, true), &mut Reserve::new(1_000));
+        let rejected = claim(Traffic::Rejected, Detail::NoValue);
+        let claims = [
+            (rejected, 1_000),
+            (claim(Traffic::Failed, Detail::Declared), 25),
+            (claim(Traffic::Failed, Detail::NoValue), 225),
+            (claim(Traffic::Undeclared, Detail::Undeclared), 1_000),
+            (Claim { route: ValueId::OTHER, ..claim(Traffic::Undeclared, Detail::Undeclared) }, 2),
+            (claim(Traffic::Undeclared, Detail::NoValue), 248),
+            (Claim { served: Served::InPart, ..rejected }, 1_000),
+            (Claim { served: Served::Yes, ..rejected }, 4_000),
+            (Claim { is_bare: true, ..rejected }, 8_000),
+        ];
+        for _ in 0..2 {
+            let charges = claims.map(|(claim, _)| fill(&mut budget, reserve, claim));
+            assert_eq!(charges.each_ref().map(Vec::len), claims.map(|(_, size)| size));
+            charges.into_iter().flatten().for_each(|charge| budget.refund(charge, reserve));
+            assert!(budget.routes.is_empty());
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! What a request tells admission, at its start, its end, or a moment in between.
+
+use http::StatusCode;
+
+use crate::{
+    clock::Seconds,
+    labels::{GrpcStatus, MethodLabel, Proposal},
+    schema::{FamilyMask, LabelMask},
+};
+
+/// Why a request did not run to its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u8)]
+pub(crate) enum Incomplete {
+    Cancelled,
+    Error,
+    Panic,
+}
+
+impl Incomplete {
+    pub(super) const ALL: [Self; 3] = [Self::Cancelled, Self::Error, Self::Panic];
+
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Cancelled => "cancelled",
+            Self::Error => "error",
+            Self::Panic => "panic",
+        }
+    }
+}
+
+/// How a request is going, which decides what it vouches for and which share it draws on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u8)]
+pub(crate) enum Outcome {
+    /// Nothing is known yet.
+    Running,
+    /// It has answered 2xx, and may yet fail.
+    Streaming,
+    /// It ended with a 2xx, and nothing else says that it failed.
+    Served,
+    /// The same with a 1xx or 3xx.
+    Redirected,
+    /// A 4xx, or a gRPC code that blames the client.
+    Rejected,
+    Failed,
+}
+
+impl Outcome {
+    pub(super) fn has_ended(self) -> bool {
+        !matches!(self, Self::Running | Self::Streaming)
+    }
+
+    /// Whether it earns its values a series.
+    pub(super) fn admits(self) -> bool {
+        matches!(self, Self::Served | Self::Redirected)
+    }
+}
+
+/// All of an event but its texts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Head {
+    /// The families that it writes to.
+    pub(crate) families: FamilyMask,
+    /// The route and those of the dynamic labels that matter to it.
+    pub(crate) texts: LabelMask,
+    pub(crate) method: MethodLabel,
+    /// A callback made the route up, so it has to earn its series.
+    pub(crate) route_is_dynamic: bool,
+    pub(crate) status: Option<StatusCode>,
+    pub(crate) grpc: GrpcStatus,
+    pub(crate) incomplete: Option<Incomplete>,
+    pub(crate) outcome: Outcome,
+}
+
+impl Head {
+    /// Of a request that has no response yet, and writes to nothing.
+    pub(crate) fn running(method: MethodLabel) -> Self {
+        Self {
+            families: FamilyMask::default(),
+            texts: LabelMask::default(),
+            method,
+            route_is_dynamic: false,
+            status: None,
+            grpc: GrpcStatus::NONE,
+            incomplete: None,
+            outcome: Outcome::Running,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Event<'a> {
+    pub(crate) head: Head,
+    pub(crate) proposal: &'a Proposal,
+    /// When its request began.
+    pub(crate) started: Seconds,
+}

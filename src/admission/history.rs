@@ -1,0 +1,74 @@
+//! Which combinations of method, route and values have had a 2xx.
+
+use foldhash::HashSet;
+
+use super::{
+    budget::Served,
+    label_set::{LabelSet, Roster},
+    values::ValueId,
+};
+use crate::schema::{Family, Kind, LabelId, LabelMask, Schema};
+
+#[derive(Debug)]
+pub(super) struct History {
+    /// The labels by which a counter or gauge will ask.
+    views: Vec<LabelMask>,
+    /// A trusted label may be set on failures alone, so it is left out.
+    trusted: LabelMask,
+    /// Apart from the others, so that junk which succeeds cannot take their room.
+    own: Roster,
+    others: Roster,
+}
+
+impl History {
+    pub(super) fn new(schema: &Schema) -> Self {
+        let asks = |family: &&Family| !matches!(family.kind, Kind::Histogram(_));
+        let mut views = Vec::new();
+        for family in schema.enabled().filter(asks) {
+            let view = family.labels.within(LabelMask::FOLDABLE);
+            if !views.contains(&view) {
+                views.push(view);
+            }
+        }
+        let limit = views.len() * schema.limits.label_sets * 2;
+        Self {
+            views,
+            trusted: schema.labels.trusted,
+            own: Roster::new(limit),
+            others: Roster::new(limit),
+        }
+    }
+
+    /// `None` if the set has lost its method or route, which no 2xx vouches for.
+    fn key(&self, set: &LabelSet) -> Option<LabelSet> {
+        let lost = set.folded();
+        (!lost.has(LabelId::METHOD) && !lost.has(LabelId::ROUTE))
+            .then(|| set.only(LabelMask::FOLDABLE.without(self.trusted | lost)))
+    }
+
+    /// Whether any of it is news.
+    pub(super) fn add(&mut self, set: &LabelSet, is_own: impl Fn(&LabelSet) -> bool) -> bool {
+        let mut is_news = false;
+        for view in &self.views {
+            if let Some(key) = self.key(&set.only(*view)) {
+                is_news |= if is_own(&key) { self.own.add(key) } else { self.others.add(key) };
+            }
+        }
+        is_news
+    }
+
+    pub(super) fn served(&self, set: &LabelSet) -> Served {
+        if !self.key(set).is_some_and(|key| self.own.has(&key) || self.others.has(&key)) {
+            Served::No
+        } else if set.folded().is_empty() {
+            Served::Yes
+        } else {
+            Served::InPart
+        }
+    }
+
+    pub(super) fn forget(&mut self, values: &HashSet<ValueId>) {
+        self.own.forget(values);
+        self.others.forget(values);
+    }
+}

@@ -1,0 +1,130 @@
+use std::ops::{Index, IndexMut};
+
+use super::values::ValueId;
+use crate::schema::{LabelId, LabelMask};
+
+/// The steps by which labels give way when a budget is full. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Step {
+    Nothing,
+    UndeclaredValues,
+    DeclaredValues,
+    Method,
+    /// The last resort, which is outside every budget.
+    Route,
+}
+
+impl Step {
+    pub(super) const BUDGETED: [Self; 4] =
+        [Self::Nothing, Self::UndeclaredValues, Self::DeclaredValues, Self::Method];
+}
+
+/// A value for each label.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct LabelSet([ValueId; LabelId::COUNT]);
+
+impl LabelSet {
+    pub(super) const EMPTY: Self = Self([ValueId::NONE; LabelId::COUNT]);
+
+    pub(super) fn only(&self, labels: LabelMask) -> Self {
+        let mut kept = Self::EMPTY;
+        labels.iter().for_each(|label| kept[label] = self[label]);
+        kept
+    }
+
+    pub(super) fn with(mut self, labels: LabelMask, value: ValueId) -> Self {
+        labels.iter().for_each(|label| self[label] = value);
+        self
+    }
+
+    /// The foldable labels whose values pass the test.
+    pub(super) fn select(&self, test: impl Fn(ValueId) -> bool) -> LabelMask {
+        LabelMask::FOLDABLE.iter().filter(|label| test(self[*label])).collect()
+    }
+
+    /// The dynamic labels that spell out a value.
+    pub(super) fn spelled(&self) -> LabelMask {
+        self.select(ValueId::is_spelled).within(LabelMask::DYNAMIC)
+    }
+
+    pub(super) fn folded(&self) -> LabelMask {
+        self.select(|value| value == ValueId::OTHER)
+    }
+
+    /// The set in a family with these `labels`, after `step`.
+    pub(super) fn fold(&self, step: Step, labels: LabelMask, undeclared: LabelMask) -> Self {
+        let set = self.only(labels);
+        let dynamic = set.select(|value| value != ValueId::NONE).within(LabelMask::DYNAMIC);
+        // From the method on, all dynamic labels are `_OTHER` or none is, so few sets remain.
+        let all = if dynamic.is_empty() { dynamic } else { LabelMask::DYNAMIC };
+        let folded = match step {
+            Step::Nothing => return set,
+            Step::UndeclaredValues => dynamic.within(undeclared),
+            Step::DeclaredValues => dynamic,
+            Step::Method => all | LabelMask::of(&[LabelId::METHOD]),
+            Step::Route => all | LabelMask::of(&[LabelId::METHOD, LabelId::ROUTE]),
+        };
+        set.with(folded.within(labels), ValueId::OTHER)
+    }
+
+    pub(super) fn holds_any(&self, values: &foldhash::HashSet<ValueId>) -> bool {
+        !self.select(|value| value.is_spelled() && values.contains(&value)).is_empty()
+    }
+}
+
+impl Index<LabelId> for LabelSet {
+    type Output = ValueId;
+
+    fn index(&self, label: LabelId) -> &ValueId {
+        &self.0[label.index()]
+    }
+}
+
+impl IndexMut<LabelId> for LabelSet {
+    fn index_mut(&mut self, label: LabelId) -> &mut ValueId {
+        &mut self.0[label.index()]
+    }
+}
+
+/// Label sets that are remembered without being series, up to a limit.
+#[derive(Debug)]
+pub(super) struct Roster {
+    sets: foldhash::HashSet<LabelSet>,
+    limit: usize,
+}
+
+impl Roster {
+    pub(super) fn new(limit: usize) -> Self {
+        Self { sets: Default::default(), limit }
+    }
+
+    pub(super) fn has(&self, set: &LabelSet) -> bool {
+        self.sets.contains(set)
+    }
+
+    /// Whether the set is new, and had room.
+    pub(super) fn add(&mut self, set: LabelSet) -> bool {
+        self.sets.len() < self.limit && self.sets.insert(set)
+    }
+
+    pub(super) fn forget(&mut self, values: &foldhash::HashSet<ValueId>) {
+        self.sets.retain(|set| !set.holds_any(values));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn labels_give_way_in_order_and_the_status_never_does() {
+        let [model, tenant] = [1, 2].map(LabelId::dynamic);
+        let order = [tenant, model, LabelId::METHOD, LabelId::ROUTE, LabelId::STATUS];
+        let labels = LabelMask::of(&order);
+        let set = LabelSet::EMPTY.with(labels, ValueId::UNMATCHED);
+        for (count, step) in Step::BUDGETED.into_iter().chain([Step::Route]).enumerate() {
+            let folded = set.fold(step, labels, LabelMask::of(&[tenant]));
+            assert_eq!(folded, set.with(LabelMask::of(&order[..count]), ValueId::OTHER));
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! The series that exist, and the budgets that they are charged to.
+
+use std::hash::BuildHasher;
+
+use foldhash::{HashSet, fast::RandomState};
+use hashbrown::HashTable;
+use slab::Slab;
+
+use super::{
+    budget::{Budget, Charge, Claim, Reserve},
+    label_set::LabelSet,
+    values::ValueId,
+};
+use crate::schema::{FamilyId, Kind, Schema};
+
+/// One label set of one family. The number is used again once the series is freed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct SeriesId(u32);
+
+impl SeriesId {
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Debug)]
+struct Series {
+    key: (FamilyId, LabelSet),
+    charge: Option<Charge>,
+}
+
+#[derive(Debug)]
+pub(super) struct SeriesTable {
+    all: Slab<Series>,
+    index: HashTable<SeriesId>,
+    hasher: RandomState,
+    /// By family.
+    budgets: Vec<Budget>,
+    reserve: Reserve,
+}
+
+impl SeriesTable {
+    pub(super) fn new(schema: &Schema) -> Self {
+        let budgets = schema.families.iter();
+        Self {
+            all: Slab::new(),
+            index: HashTable::new(),
+            hasher: RandomState::default(),
+            budgets: budgets
+                .map(|family| Budget::new(family.limit, matches!(family.kind, Kind::Counter)))
+                .collect(),
+            reserve: Reserve::new(schema.limits.label_sets),
+        }
+    }
+
+    pub(super) fn get(&self, id: SeriesId) -> &(FamilyId, LabelSet) {
+        &self.all[id.index()].key
+    }
+
+    pub(super) fn used(&self, family: FamilyId) -> usize {
+        self.budgets[family.index()].used()
+    }
+
+    pub(super) fn find(&self, family: FamilyId, set: LabelSet) -> Option<SeriesId> {
+        let key = (family, set);
+        self.index.find(self.hasher.hash_one(key), |id| *self.get(*id) == key).copied()
+    }
+
+    /// Adds a series that [`find`](Self::find) does not know, if there is room for it.
+    pub(super) fn claim(
+        &mut self,
+        family: FamilyId,
+        set: LabelSet,
+        claim: &Claim,
+    ) -> Option<SeriesId> {
+        let charge = self.budgets[family.index()].charge(claim, &mut self.reserve)?;
+        Some(self.insert(Series { key: (family, set), charge: Some(charge) }))
+    }
+
+    /// Finds or adds a series that is outside the budgets.
+    pub(super) fn grant(&mut self, family: FamilyId, set: LabelSet) -> SeriesId {
+        let found = self.find(family, set);
+        found.unwrap_or_else(|| self.insert(Series { key: (family, set), charge: None }))
+    }
+
+    fn insert(&mut self, series: Series) -> SeriesId {
+        let id = SeriesId(self.all.insert(series) as u32);
+        let hash = |id: &SeriesId| self.hasher.hash_one(self.all[id.index()].key);
+        self.index.insert_unique(hash(&id), id, hash);
+        id
+    }
+
+    pub(super) fn holding(&self, values: &HashSet<ValueId>) -> Vec<SeriesId> {
+        if values.is_empty() {
+            return Vec::new();
+        }
+        let holders = self.all.iter().filter(|(_, series)| series.key.1.holds_any(values));
+        holders.map(|(id, _)| SeriesId(id as u32)).collect()
+    }
+
+    pub(super) fn remove(&mut self, id: SeriesId) {
+        let Series { key, charge } = self.all.remove(id.index());
+        if let Ok(entry) = self.index.find_entry(self.hasher.hash_one(key), |found| *found == id) {
+            entry.remove();
+        }
+        if let Some(charge) = charge {
+            self.budgets[key.0.index()].refund(charge, &mut self.reserve);
+        }
+    }
+}

@@ -1,0 +1,72 @@
+use std::sync::Arc;
+
+/// A series's labels as the text formats have them between the braces. They are escaped once,
+/// when the series is made.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct LabelText(Arc<str>);
+
+impl LabelText {
+    /// The names must be valid.
+    pub(crate) fn new(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Self {
+        let mut text = String::new();
+        for (name, value) in pairs {
+            text.extend([if text.is_empty() { "" } else { "," }, name.as_ref(), "=\""]);
+            escape(value.as_ref(), true, &mut text);
+            text.push('"');
+        }
+        Self(text.into())
+    }
+
+    pub(super) fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The names and values again. Only protobuf needs them, so they are not kept.
+    #[cfg(any(feature = "protobuf", test))]
+    pub(super) fn pairs(&self) -> impl Iterator<Item = (&str, String)> {
+        let mut rest = self.as_str();
+        std::iter::from_fn(move || {
+            let (name, quoted) = rest.trim_start_matches(',').split_once("=\"")?;
+            let (mut value, mut characters) = (String::new(), quoted.chars());
+            loop {
+                value.push(match characters.next()? {
+                    '"' => break,
+                    '\\' => characters.next().map(|next| if next == 'n' { '\n' } else { next })?,
+                    plain => plain,
+                });
+            }
+            rest = characters.as_str();
+            Some((name, value))
+        })
+    }
+}
+
+pub(super) fn escape(text: &str, quotes: bool, out: &mut String) {
+    for character in text.chars() {
+        match character {
+            '\\' => out.push_str(r"\\"),
+            '\n' => out.push_str(r"\n"),
+            '"' if quotes => out.push_str(r#"\""#),
+            plain => out.push(plain),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_values_come_back_as_they_went_in() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let pieces = ["\\", "\"", "\n", "n", ",", "=", "é", "}"];
+        for _ in 0..1_000 {
+            let pairs = ["a", "b"].map(|name| {
+                (name, (0..rng.usize(..6)).map(|_| rng.choice(pieces).unwrap()).collect::<String>())
+            });
+            let text = LabelText::new(pairs.clone());
+            assert!(!text.as_str().contains('\n'));
+            assert_eq!(Vec::from_iter(text.pairs()), pairs);
+        }
+    }
+}

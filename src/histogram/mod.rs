@@ -1,0 +1,151 @@
+//! The counts of one histogram series.
+
+mod exemplar;
+mod native;
+
+use std::sync::Arc;
+
+pub(crate) use self::{
+    exemplar::{Exemplar, Exemplars, TraceId},
+    native::Native,
+};
+use crate::clock::Seconds;
+
+/// How a family's histograms are kept.
+#[derive(Clone, Debug)]
+pub(crate) struct Layout {
+    pub(crate) bounds: Arc<[f64]>,
+    pub(crate) native: bool,
+    pub(crate) exemplars: bool,
+}
+
+impl Layout {
+    /// The first bucket whose bound is at least `value`.
+    fn bucket(&self, value: f64) -> usize {
+        self.bounds.partition_point(|bound| *bound < value)
+    }
+
+    /// Whether two values fall in the same buckets, classic and native.
+    pub(crate) fn are_alike(&self, a: f64, b: f64) -> bool {
+        Native::position(a) == Native::position(b) && self.bucket(a) == self.bucket(b)
+    }
+}
+
+/// Values that fall in the same buckets, `value` being one of them.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Amount {
+    pub(crate) value: f64,
+    pub(crate) count: u64,
+    pub(crate) sum: f64,
+}
+
+impl From<f64> for Amount {
+    fn from(value: f64) -> Self {
+        Self { value, count: 1, sum: value }
+    }
+}
+
+/// A request's trace, and the time of what it records.
+pub(crate) type Trace<'a> = Option<(&'a TraceId, Seconds)>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Histogram {
+    pub(crate) sum: f64,
+    /// One for each bound, then one for the rest. They are not cumulative.
+    pub(crate) buckets: Box<[u64]>,
+    pub(crate) extras: Option<Box<Extras>>,
+}
+
+/// What only the newer formats carry.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Extras {
+    pub(crate) native: Option<Native>,
+    pub(crate) exemplars: Exemplars,
+}
+
+impl Histogram {
+    pub(crate) fn new(layout: &Layout) -> Self {
+        let extras = || Extras { native: layout.native.then(Native::default), ..Extras::default() };
+        Self {
+            sum: 0.0,
+            buckets: vec![0; layout.bounds.len() + 1].into(),
+            extras: (layout.native || layout.exemplars).then(|| Box::new(extras())),
+        }
+    }
+
+    pub(crate) fn add(&mut self, layout: &Layout, amount: Amount, trace: Trace<'_>) {
+        let bucket = layout.bucket(amount.value);
+        self.buckets[bucket] += amount.count;
+        self.sum += amount.sum;
+        let Some(extras) = &mut self.extras else { return };
+        if let Some(native) = &mut extras.native {
+            native.add(Native::position(amount.value), amount.count);
+        }
+        if let Some((trace_id, time)) = trace.filter(|_| layout.exemplars) {
+            let trace_id = *trace_id;
+            extras.exemplars.offer(Exemplar { bucket, trace_id, value: amount.value, time });
+        }
+    }
+
+    /// Moves all of `other` here. Its exemplars' times are shifted by `offset`.
+    pub(crate) fn take_from(&mut self, other: &mut Self, offset: Seconds) {
+        self.sum += std::mem::take(&mut other.sum);
+        for (total, part) in self.buckets.iter_mut().zip(&mut other.buckets) {
+            *total += std::mem::take(part);
+        }
+        if let (Some(total), Some(part)) = (&mut self.extras, &mut other.extras) {
+            if let (Some(total), Some(part)) = (&mut total.native, &mut part.native) {
+                total.take_from(part);
+            }
+            total.exemplars.take_from(&mut part.exemplars, offset);
+        }
+    }
+
+    pub(crate) fn count(&self) -> u64 {
+        self.buckets.iter().sum()
+    }
+
+    pub(crate) fn exemplar(&self, bucket: usize) -> Option<&Exemplar> {
+        self.extras.as_ref()?.exemplars.get(bucket)
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        let extras = |extras: &Extras| {
+            let native = extras.native.as_ref().map_or(0, Native::heap_bytes);
+            size_of::<Extras>() + native + extras.exemplars.heap_bytes()
+        };
+        size_of_val(&*self.buckets) + self.extras.as_deref().map_or(0, extras)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_on_a_bound_is_in_that_bounds_bucket() {
+        let layout =
+            Layout { bounds: crate::DEFAULT_BUCKETS.into(), native: false, exemplars: false };
+        for (bucket, bound) in crate::DEFAULT_BUCKETS.iter().enumerate() {
+            let around = [bound.next_down(), *bound, bound.next_up()];
+            assert_eq!(around.map(|value| layout.bucket(value)), [bucket, bucket, bucket + 1]);
+        }
+    }
+
+    #[test]
+    fn a_merge_moves_everything_and_keeps_the_later_exemplar() {
+        let layout = Layout { bounds: [1.0].into(), native: true, exemplars: true };
+        let [mut total, mut early, mut late] = [(); 3].map(|()| Histogram::new(&layout));
+        early.add(&layout, 0.5.into(), Some((&TraceId::new("early").unwrap(), 1.0)));
+        late.add(&layout, 0.25.into(), Some((&TraceId::new("late").unwrap(), 2.0)));
+        late.add(&layout, 4.0.into(), None);
+        for _ in 0..2 {
+            total.take_from(&mut late, 100.0);
+            total.take_from(&mut early, 100.0);
+        }
+        assert_eq!((total.sum, &*total.buckets), (4.75, &[2, 1][..]));
+        let exemplar = total.exemplar(0).unwrap();
+        assert_eq!((exemplar.trace_id.as_str(), exemplar.time), ("late", 102.0));
+        assert!(total.exemplar(1).is_none());
+    }
+}

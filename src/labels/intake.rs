@@ -1,0 +1,166 @@
+//! What is read from a request's head: its route, its labels and whether it is measured.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use http::request::Parts;
+
+use super::{
+    Proposal, Rank,
+    route::{Templates, original_uri},
+    source::{Callback, Source},
+};
+use crate::schema::{LabelId, Limits};
+
+pub(crate) type Predicate = Arc<dyn Fn(&Parts) -> bool + Send + Sync>;
+
+/// A label's source.
+pub(crate) struct Rule {
+    pub(crate) label: LabelId,
+    pub(crate) rank: Rank,
+    pub(crate) source: Source,
+}
+
+/// Who named a request's route, in their order of precedence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Origin {
+    Template,
+    Callback,
+    Axum,
+    FallbackTemplate,
+    Nobody,
+}
+
+pub(crate) struct Intake {
+    pub(crate) templates: Option<Templates>,
+    pub(crate) route_callback: Option<Callback>,
+    pub(crate) fallback_templates: Option<Templates>,
+    pub(crate) excluded_routes: HashSet<String>,
+    pub(crate) exclusions: Vec<Predicate>,
+    /// In the order of their ranks.
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) limits: Limits,
+}
+
+impl Intake {
+    /// Proposes the route and the labels, and returns whether the request is measured. `matched` is
+    /// axum's template. An excluded request has its labels too, for the app's own metrics.
+    pub(crate) fn read(
+        &self,
+        parts: &mut Parts,
+        (matched, is_sub_request): (&str, bool),
+        proposal: &mut Proposal,
+    ) -> bool {
+        let origin = self.read_route(parts, (matched, is_sub_request), proposal);
+        let is_unrouted = matches!(origin, Origin::FallbackTemplate | Origin::Nobody);
+        let is_excluded = self.excluded_routes.contains(proposal.route_label())
+            || is_unrouted && self.excluded_routes.contains(path(parts, is_sub_request))
+            || self.exclusions.iter().any(|excludes| excludes(parts));
+        for rule in &self.rules {
+            if rule.source.applies_to(proposal.route_label())
+                && proposal.is_open(rule.label, rule.rank)
+            {
+                self.apply(rule, parts, (origin, is_sub_request), proposal);
+            }
+        }
+        !is_excluded
+    }
+
+    fn read_route(
+        &self,
+        parts: &Parts,
+        (matched, is_sub_request): (&str, bool),
+        proposal: &mut Proposal,
+    ) -> Origin {
+        let declared = |templates| {
+            Option::as_ref(templates)
+                .and_then(|templates| Templates::find(templates, path(parts, is_sub_request)))
+        };
+        let (origin, text) = if let Some(template) = declared(&self.templates) {
+            (Origin::Template, template)
+        } else if let Some(callback) = &self.route_callback
+            && let Some(text) = callback(parts).filter(|text| !text.is_empty() && text != matched)
+        {
+            proposal.route.set(&text, self.limits.value_bytes);
+            proposal.route_is_dynamic = true;
+            return Origin::Callback;
+        } else if !matched.is_empty() {
+            (Origin::Axum, matched)
+        } else if let Some(template) = declared(&self.fallback_templates) {
+            (Origin::FallbackTemplate, template)
+        } else {
+            return Origin::Nobody;
+        };
+        proposal.route.set(text, usize::MAX);
+        origin
+    }
+
+    #[cfg_attr(not(feature = "templates"), allow(unused_variables))]
+    fn apply(
+        &self,
+        rule: &Rule,
+        parts: &mut Parts,
+        routed: (Origin, bool),
+        proposal: &mut Proposal,
+    ) {
+        let Rule { label, rank, source } = rule;
+        let offer = |proposal: &mut Proposal, value: &[u8]| {
+            proposal.offer(*label, *rank, value, self.limits.value_bytes);
+        };
+        if let Some(default) = &source.default {
+            offer(proposal, default.as_bytes());
+        }
+        match &source.kind {
+            #[cfg(feature = "json")]
+            super::source::Kind::Json { field, scalars } => {
+                let scanner =
+                    || super::json::Scanner::new(self.limits.json_bytes, self.limits.value_bytes);
+                proposal.await_field(*label, *rank, (field, *scalars), scanner);
+            }
+            #[cfg(feature = "templates")]
+            super::source::Kind::PathParam(name) => {
+                self.read_param(name, parts, routed, proposal, offer)
+            }
+            _ => {
+                if let Some(value) = source.read_request(parts) {
+                    offer(proposal, &value);
+                }
+            }
+        }
+    }
+
+    #[cfg(feature = "templates")]
+    fn read_param(
+        &self,
+        name: &str,
+        parts: &mut Parts,
+        (origin, is_sub_request): (Origin, bool),
+        proposal: &mut Proposal,
+        offer: impl Fn(&mut Proposal, &[u8]),
+    ) {
+        let of_callback;
+        let templates = match origin {
+            Origin::Template => &self.templates,
+            Origin::FallbackTemplate => &self.fallback_templates,
+            Origin::Callback if proposal.route_label().contains('{') => {
+                of_callback = Templates::new(&[proposal.route_label()]).unwrap_or_default();
+                &of_callback
+            }
+            Origin::Callback | Origin::Axum | Origin::Nobody => &None,
+        };
+        if let Some(templates) = templates {
+            offer(
+                proposal,
+                &templates.param(name, path(parts, is_sub_request)).unwrap_or_default(),
+            );
+        } else {
+            #[cfg(feature = "axum")]
+            offer(proposal, super::params::Params::of(parts).get(name).unwrap_or_default());
+        }
+    }
+}
+
+/// The whole path. A sub-request has its parent's original URI, so its own has to do.
+fn path(parts: &Parts, is_sub_request: bool) -> &str {
+    original_uri(parts).filter(|_| !is_sub_request).unwrap_or(&parts.uri).path()
+}

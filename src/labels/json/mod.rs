@@ -1,0 +1,174 @@
+//! Top-level fields of a JSON body that passes by in pieces.
+//!
+//! Each byte is read once and the body is never copied: every reader here can stop at any byte and
+//! go on with the next piece. The syntax is checked up to the last wanted field, and is JSON's
+//! with what common backends also accept: a byte order mark, `NaN` and the infinities, and strings
+//! that are not Unicode.
+
+#[cfg(test)]
+mod differential;
+mod fields;
+mod input;
+mod nested;
+mod object;
+mod scalar;
+mod string;
+mod text;
+
+use std::{io::IoSlice, sync::Arc};
+
+use bytes::Buf;
+
+use self::{
+    fields::{Fields, Search},
+    object::Object,
+};
+use super::Fold;
+
+#[derive(Debug)]
+pub(crate) struct Scanner {
+    fields: Fields,
+    object: Object,
+    /// How many more bytes may be read.
+    room: usize,
+}
+
+impl Scanner {
+    pub(crate) fn new(max_bytes: usize, max_value_bytes: usize) -> Self {
+        Self { fields: Fields::default(), object: Object::new(max_value_bytes), room: max_bytes }
+    }
+
+    /// Asks for a field, before the first piece, and returns its index. The same name may be
+    /// wanted twice.
+    ///
+    /// With `scalars`, a boolean or number is a value too, as it is written (`true`, `1.10`);
+    /// without, it is [`Fold::Invalid`].
+    pub(crate) fn want(&mut self, name: Arc<str>, scalars: bool) -> usize {
+        self.fields.want(name, scalars)
+    }
+
+    /// Reads the next piece of the body.
+    pub(crate) fn feed(&mut self, piece: &impl Buf) {
+        if piece.chunk().len() == piece.remaining() {
+            return self.read(piece.chunk());
+        }
+        let mut unseen = piece.remaining();
+        for chunk in visible_chunks(piece) {
+            unseen = unseen.saturating_sub(chunk.len());
+            self.read(&chunk);
+        }
+        // The rest could be seen only by consuming it, and what follows a gap means nothing.
+        if unseen > 0 {
+            self.room = 0;
+        }
+    }
+
+    /// What the body has said so far: `None` if the field is null, empty or absent from a whole
+    /// object, and [`Fold::Unreadable`] while it is not found and the body is not a whole object.
+    pub(crate) fn value(&self, field: usize) -> Option<Result<&str, Fold>> {
+        let field = self.fields.get(field);
+        match &field.search {
+            Search::Found(candidate) => Some(candidate.get()).filter(|value| *value != Ok("")),
+            Search::Missing if self.object.is_whole() => None,
+            // More digits would not make it a string.
+            Search::Reading if !field.scalars && self.object.ends_in_number() => {
+                Some(Err(Fold::Invalid))
+            }
+            Search::Missing | Search::Reading => Some(Err(Fold::Unreadable)),
+        }
+    }
+
+    fn read(&mut self, bytes: &[u8]) {
+        let allowed = &bytes[..bytes.len().min(self.room)];
+        self.room -= allowed.len();
+        self.object.read(allowed, &mut self.fields);
+    }
+}
+
+/// The chunks that `piece` shows without being consumed.
+fn visible_chunks(piece: &impl Buf) -> Vec<IoSlice<'_>> {
+    let mut chunks = vec![IoSlice::new(&[]); 16];
+    loop {
+        let count = piece.chunks_vectored(&mut chunks);
+        if count < chunks.len() {
+            chunks.truncate(count);
+            return chunks;
+        }
+        chunks.resize(2 * count, IoSlice::new(&[]));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const UNREADABLE: Option<Result<&str, Fold>> = Some(Err(Fold::Unreadable));
+    const INVALID: Option<Result<&str, Fold>> = Some(Err(Fold::Invalid));
+
+    /// Wants `m` as a string at index 0, and as a scalar too at index 1.
+    fn scanner() -> Scanner {
+        let mut scanner = Scanner::new(usize::MAX, 8);
+        assert_eq!([false, true].map(|scalars| scanner.want("m".into(), scalars)), [0, 1]);
+        scanner
+    }
+
+    #[test]
+    fn a_scalar_is_a_value_only_where_it_is_asked_for() {
+        for (json, as_string, as_scalar) in [
+            (r#"{"m":true"#, INVALID, Some(Ok("true"))),
+            (r#"{"m": 1.10 }"#, INVALID, Some(Ok("1.10"))),
+            (r#"{"m":-Inf}"#, INVALID, Some(Ok("-Inf"))),
+            (r#"{"m":123456789}"#, INVALID, Some(Err(Fold::TooLong))),
+            (r#"{"m":12"#, INVALID, UNREADABLE),
+            (r#"{"m":0x1f}"#, INVALID, UNREADABLE),
+            (r#"{"m":12."#, UNREADABLE, UNREADABLE),
+            (r#"{"m":[1]}"#, INVALID, INVALID),
+            (r#"{"m":null"#, None, None),
+        ] {
+            let mut scanner = scanner();
+            scanner.feed(&json.as_bytes());
+            assert_eq!([scanner.value(0), scanner.value(1)], [as_string, as_scalar], "{json}");
+        }
+    }
+
+    /// Has a chunk for each byte, and shows at most `shown` of them.
+    struct Scattered<'a> {
+        bytes: &'a [u8],
+        shown: usize,
+    }
+
+    impl Buf for Scattered<'_> {
+        fn remaining(&self) -> usize {
+            self.bytes.len()
+        }
+
+        fn chunk(&self) -> &[u8] {
+            &self.bytes[..self.bytes.len().min(1)]
+        }
+
+        fn advance(&mut self, count: usize) {
+            self.bytes = &self.bytes[count..];
+        }
+
+        fn chunks_vectored<'a>(&'a self, slices: &mut [IoSlice<'a>]) -> usize {
+            let pairs = slices.iter_mut().zip(self.bytes.chunks(1)).take(self.shown);
+            pairs.map(|(slice, chunk)| *slice = IoSlice::new(chunk)).count()
+        }
+    }
+
+    #[test]
+    fn a_piece_may_have_any_number_of_chunks() {
+        let json = format!(r#"{{"a":"{}","m":"x"}}"#, "a".repeat(500));
+        let mut scanner = scanner();
+        scanner.feed(&Scattered { bytes: json.as_bytes(), shown: usize::MAX });
+        assert_eq!(scanner.value(0), Some(Ok("x")));
+    }
+
+    #[test]
+    fn nothing_is_read_after_bytes_that_a_piece_hides() {
+        let mut scanner = scanner();
+        scanner.feed(&Scattered { bytes: br#"{"m":"abc"#, shown: 7 });
+        scanner.feed(&&br#""}"#[..]);
+        assert_eq!(scanner.value(0), UNREADABLE);
+    }
+}

@@ -1,0 +1,163 @@
+//! Skipping an array or object, with all that it holds.
+
+use super::{
+    input::{Input, Stop},
+    scalar::Scalar,
+    string::{Discard, Quoted},
+};
+
+/// How many arrays and objects may enclose a value, not counting the body's own object.
+const MAX_DEPTH: usize = 200;
+
+#[derive(Clone, Copy, Debug)]
+enum State {
+    /// After an opening bracket.
+    Opened,
+    BeforeKey,
+    Key(Quoted),
+    BeforeColon,
+    BeforeValue,
+    String(Quoted),
+    Scalar(Scalar),
+    AfterValue,
+}
+
+#[derive(Debug)]
+pub(super) struct Nested {
+    state: State,
+    depth: usize,
+    /// The bracket that closes each open level. One more than `MAX_DEPTH` may open if it is empty.
+    closers: [u8; MAX_DEPTH + 1],
+}
+
+impl Nested {
+    pub(super) fn new() -> Self {
+        Self { state: State::BeforeValue, depth: 0, closers: [0; MAX_DEPTH + 1] }
+    }
+
+    /// Reads from an opening bracket, which must be next, to the one that closes it, and is then
+    /// ready for another.
+    pub(super) fn skip(&mut self, input: &mut Input<'_>) -> Result<(), Stop> {
+        self.finish_token(input)?;
+        // A copy stays in registers.
+        let mut copy = *input;
+        let result = self.run(&mut copy);
+        *input = copy;
+        result
+    }
+
+    /// Reads the rest of a token that the last piece cut, so that `run` only meets fresh ones.
+    fn finish_token(&mut self, input: &mut Input<'_>) -> Result<(), Stop> {
+        self.state = match &mut self.state {
+            State::Key(key) => key.read(input, &mut Discard).map(|()| State::BeforeColon)?,
+            State::String(text) => text.read(input, &mut Discard).map(|()| State::AfterValue)?,
+            State::Scalar(scalar) => scalar.skip(input).map(|()| State::AfterValue)?,
+            between => *between,
+        };
+        Ok(())
+    }
+
+    // The steps are in the order of the grammar, so most fall through to the one that follows.
+    fn run(&mut self, input: &mut Input<'_>) -> Result<(), Stop> {
+        loop {
+            if let State::BeforeKey = self.state {
+                input.expect(b'"')?;
+                self.string(input, State::Key)?;
+                self.state = State::BeforeColon;
+            }
+            if let State::BeforeColon = self.state {
+                input.expect(b':')?;
+                self.state = State::BeforeValue;
+            }
+            if let State::BeforeValue = self.state {
+                match input.peek_token()? {
+                    b'[' => self.open(input, b']'),
+                    b'{' => self.open(input, b'}'),
+                    b'"' => {
+                        input.take(1);
+                        self.string(input, State::String)?;
+                    }
+                    // Booleans come in masks as large as tensors, so they get a shortcut.
+                    b't' if input.rest().starts_with(b"true") => _ = input.take(4),
+                    b'f' if input.rest().starts_with(b"false") => _ = input.take(5),
+                    _ => self.scalars(input)?,
+                }
+            }
+            if let State::Opened = self.state
+                && input.peek_token()? != self.closer()
+            {
+                if self.depth > MAX_DEPTH {
+                    return Err(Stop::Malformed);
+                }
+                self.state = self.before_item();
+                continue;
+            }
+            self.state = State::AfterValue;
+            loop {
+                match input.next_token()? {
+                    b',' => break,
+                    bracket if bracket == self.closer() => self.depth -= 1,
+                    _ => return Err(Stop::Malformed),
+                }
+                if self.depth == 0 {
+                    self.state = State::BeforeValue;
+                    return Ok(());
+                }
+            }
+            self.state = self.before_item();
+        }
+    }
+
+    /// Skips a key or a string value. `cut` makes the state to resume from.
+    #[inline(always)]
+    fn string(&mut self, input: &mut Input<'_>, cut: fn(Quoted) -> State) -> Result<(), Stop> {
+        let mut string = Quoted::Plain;
+        string.read(input, &mut Discard).inspect_err(|_| self.state = cut(string))
+    }
+
+    /// Skips a scalar and, in an array, the numbers that follow it.
+    fn scalars(&mut self, input: &mut Input<'_>) -> Result<(), Stop> {
+        let in_array = self.closer() == b']';
+        loop {
+            let mut scalar = Scalar::Start;
+            scalar.skip(input).inspect_err(|_| self.state = State::Scalar(scalar))?;
+            match input.rest() {
+                [b',', b'-'..=b'9', ..] if in_array => input.take(1),
+                [b',', b' ', b'-'..=b'9', ..] if in_array => input.take(2),
+                _ => return Ok(()),
+            };
+        }
+    }
+
+    fn open(&mut self, input: &mut Input<'_>, closer: u8) {
+        input.take(1);
+        self.closers[self.depth] = closer;
+        self.depth += 1;
+        self.state = State::Opened;
+    }
+
+    fn closer(&self) -> u8 {
+        self.closers[self.depth - 1]
+    }
+
+    fn before_item(&self) -> State {
+        if self.closer() == b'}' { State::BeforeKey } else { State::BeforeValue }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_empty_level_may_be_deeper_than_the_limit() {
+        let skip = |levels, core| {
+            let json = format!("{}{core}{}", "[".repeat(levels), "]".repeat(levels));
+            Nested::new().skip(&mut Input::new(json.as_bytes()))
+        };
+        for core in ["1", "[]", "{ }"] {
+            assert_eq!(skip(200, core), Ok(()), "{core}");
+            assert_eq!(skip(201, core), Err(Stop::Malformed), "{core}");
+        }
+    }
+}

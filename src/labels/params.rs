@@ -1,0 +1,84 @@
+//! Path parameters as axum's router found them, which is what the handler's `Path` sees.
+
+use std::{
+    fmt,
+    pin::pin,
+    task::{Context, Poll, Waker},
+};
+
+use axum::extract::{
+    FromRequestParts, Path, path::ErrorKind::InvalidUtf8InPathParam,
+    rejection::PathRejection::FailedToDeserializePathParams,
+};
+use http::request::Parts;
+use serde_core::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
+use smallvec::SmallVec;
+
+use super::NOT_UTF_8;
+
+/// A byte that UTF-8 never holds.
+const END: u8 = 0xff;
+
+/// Each name and each value, followed by [`END`]. `RawPathParams` would cost an allocation.
+#[derive(Default)]
+pub(crate) struct Params(SmallVec<[u8; 128]>);
+
+impl Params {
+    pub(crate) fn of(parts: &mut Parts) -> Self {
+        let extraction = pin!(Path::from_request_parts(parts, &()));
+        match extraction.poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(Ok(Path(params))) => params,
+            Poll::Ready(Err(FailedToDeserializePathParams(error))) => match error.kind() {
+                InvalidUtf8InPathParam { key } => {
+                    Self([key.as_bytes(), NOT_UTF_8].join(&END).into())
+                }
+                _ => Self::default(),
+            },
+            _ => Self::default(),
+        }
+    }
+
+    /// Of two parameters with this name, the inner router's.
+    pub(crate) fn get(&self, name: &str) -> Option<&[u8]> {
+        let mut texts = self.0.split(|byte| *byte == END);
+        let pairs = std::iter::from_fn(|| texts.next().zip(texts.next()));
+        pairs.filter(|(key, _)| *key == name.as_bytes()).map(|(_, value)| value).last()
+    }
+}
+
+impl<'de> Deserialize<'de> for Params {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut params = Self::default();
+        deserializer.deserialize_map(&mut params)?;
+        Ok(params)
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Params {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_str(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Params {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("path parameters")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while map.next_key_seed(&mut *self)?.is_some() {
+            map.next_value_seed(&mut *self)?;
+        }
+        Ok(())
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
+        self.0.extend_from_slice(text.as_bytes());
+        self.0.push(END);
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! The values that a request proposes for its labels, from whichever source has spoken so far.
+
+#[cfg(feature = "json")]
+use std::sync::Arc;
+
+#[cfg(feature = "json")]
+use super::json::Scanner;
+use super::{Candidate, Fold, OTHER, UNMATCHED};
+use crate::schema::{LabelId, MAX_DYNAMIC};
+
+/// Who gave a value. The lowest rank wins: the handler, then the sources in the builder's order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Rank(usize);
+
+impl Rank {
+    pub(crate) const HANDLER: Self = Self(0);
+
+    pub(crate) fn of_source(position: usize) -> Self {
+        Self(position + 1)
+    }
+}
+
+#[derive(Debug, Default)]
+struct Slot {
+    value: Candidate,
+    rank: Option<Rank>,
+}
+
+impl Slot {
+    fn yields_to(&self, rank: Rank) -> bool {
+        self.rank.is_none_or(|given| rank <= given)
+    }
+}
+
+/// A label that waits for a field of the request body.
+#[cfg(feature = "json")]
+#[derive(Debug)]
+struct Wanted {
+    label: LabelId,
+    rank: Rank,
+    field: usize,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Proposal {
+    /// Empty if the request is unmatched.
+    pub(crate) route: Candidate,
+    /// A callback made the route up, so it has to earn its series.
+    pub(crate) route_is_dynamic: bool,
+    slots: [Slot; MAX_DYNAMIC],
+    /// How many slots may have been written.
+    used: usize,
+    #[cfg(feature = "json")]
+    wanted: Vec<Wanted>,
+    #[cfg(feature = "json")]
+    pub(crate) json: Option<Box<Scanner>>,
+}
+
+impl Proposal {
+    /// Makes it as new, but keeps the buffers.
+    pub(crate) fn clear(&mut self) {
+        self.route.clear();
+        self.route_is_dynamic = false;
+        for slot in &mut self.slots[..std::mem::take(&mut self.used)] {
+            slot.value.clear();
+            slot.rank = None;
+        }
+        #[cfg(feature = "json")]
+        {
+            self.wanted.clear();
+            self.json = None;
+        }
+    }
+
+    /// Whether no lower rank has given the label a value.
+    pub(crate) fn is_open(&self, label: LabelId, rank: Rank) -> bool {
+        label.dynamic_position().is_some_and(|position| self.slots[position].yields_to(rank))
+    }
+
+    /// An empty value says nothing, unless it is the handler's.
+    pub(crate) fn offer(&mut self, label: LabelId, rank: Rank, value: &[u8], max_bytes: usize) {
+        if let Some(position) = label.dynamic_position()
+            && (!value.is_empty() || rank == Rank::HANDLER)
+            && self.slots[position].yields_to(rank)
+        {
+            self.used = self.used.max(position + 1);
+            self.slots[position].rank = Some(rank);
+            self.slots[position].value.set_bytes(value, max_bytes);
+        }
+    }
+
+    /// The route, as `on_routes` and `exclude_route` name it.
+    pub(crate) fn route_label(&self) -> &str {
+        match self.route.get() {
+            Ok("") => UNMATCHED,
+            Ok(route) => route,
+            Err(_) => OTHER,
+        }
+    }
+
+    /// The value of the route or of a dynamic label. The empty string stands for none.
+    pub(crate) fn value(&self, label: LabelId) -> Result<&str, Fold> {
+        let Some(position) = label.dynamic_position() else {
+            return self.route.get();
+        };
+        let slot = &self.slots[position];
+        #[cfg(feature = "json")]
+        if let Some(json) = &self.json {
+            let counts = |wanted: &&Wanted| wanted.label == label && slot.yields_to(wanted.rank);
+            let mut fields = self.wanted.iter().filter(counts);
+            if let Some(value) = fields.find_map(|wanted| json.value(wanted.field)) {
+                return value;
+            }
+        }
+        slot.value.get()
+    }
+
+    /// Has `label` follow a field of the body, which `scanner` starts to read if nothing does yet.
+    #[cfg(feature = "json")]
+    pub(crate) fn await_field(
+        &mut self,
+        label: LabelId,
+        rank: Rank,
+        (name, scalars): (&Arc<str>, bool),
+        scanner: impl FnOnce() -> Scanner,
+    ) {
+        let json = self.json.get_or_insert_with(|| Box::new(scanner()));
+        self.wanted.push(Wanted { label, rank, field: json.want(Arc::clone(name), scalars) });
+    }
+}

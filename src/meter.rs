@@ -1,0 +1,251 @@
+use std::{fmt, sync::Arc};
+
+use http::{Method, StatusCode};
+use metrics::LabelSet;
+
+use crate::{
+    clock,
+    error::BuildError,
+    labels::{
+        GrpcStatus, Intake, MethodLabel, Proposal, Rank, UNMATCHED, check_declared,
+        route::check_template,
+    },
+    lease::{Leases, Shared},
+    middleware::service::MetricsLayer,
+    recorder::{self, AppRecorder, Foreign},
+    schema::{LabelId, Pair, Schema},
+    store::Store,
+    worker::Worker,
+};
+
+/// The layer and its label sets, whichever recorder they write to. Clones share them.
+///
+/// You get one from [`build_with_recorder`](crate::MetricsBuilder::build_with_recorder) or
+/// [`build_with_global_recorder`](crate::MetricsBuilder::build_with_global_recorder). A
+/// [`Metrics`](crate::Metrics) is a meter with an endpoint, and has all these methods too.
+///
+/// A meter has one background thread, which needs no async runtime. It ends when the last clone,
+/// layer, endpoint and request is dropped.
+///
+/// ```
+/// use tower_meter::{Metrics, Source, metrics::gauge};
+///
+/// let meter = Metrics::builder().label("model", Source::handler()).build_with_global_recorder()?;
+///
+/// // When a model has loaded:
+/// meter.allow("model", ["resnet"])?;
+/// gauge!("model_load_seconds", meter.labels(&[("model", "resnet")])?).set(1.5);
+///
+/// // When it is unloaded:
+/// meter.retire("model", ["resnet"])?;
+/// # Ok::<(), tower_meter::BuildError>(())
+/// ```
+#[derive(Clone)]
+pub struct Meter {
+    leases: Leases,
+}
+
+/// Where a meter's series go.
+pub(crate) enum Destination<'a> {
+    /// To a scrape, beside the metrics in this recorder.
+    Endpoint(&'a Arc<AppRecorder>),
+    Foreign(Foreign),
+}
+
+impl Meter {
+    pub(crate) fn start(
+        schema: Arc<Schema>,
+        intake: Intake,
+        to: Destination<'_>,
+    ) -> Result<Self, BuildError> {
+        // The first reading calibrates the clock, which no request should wait for.
+        clock::now();
+        let (app, foreign) = match to {
+            Destination::Endpoint(app) => (Some(Arc::clone(app)), None),
+            Destination::Foreign(foreign) => (None, Some(foreign)),
+        };
+        let idle = [schema.limits.idle, app.as_ref().and_then(|app| app.idle())];
+        let store = Store::new(Arc::clone(&schema), foreign);
+        let (worker, jobs) = Worker::new();
+        let shared = Arc::new(Shared::new(schema, intake, store, worker));
+        let weak = Arc::downgrade(&shared);
+        jobs.run(idle.into_iter().flatten().reduce(f64::min), move || {
+            weak.upgrade().inspect(|shared| shared.store.upkeep());
+            app.as_ref().inspect(|app| app.upkeep());
+        })?;
+        Ok(Self { leases: Leases::new(&shared) })
+    }
+
+    pub(crate) fn shared(&self) -> &Shared {
+        self.leases.current()
+    }
+
+    /// The layer that measures requests. All the layers of one meter share its series and limits.
+    pub fn layer(&self) -> MetricsLayer {
+        MetricsLayer { leases: self.leases.clone() }
+    }
+
+    /// Declares values at run time, as [`MetricsBuilder::allow`](crate::MetricsBuilder::allow)
+    /// does, or brings retired ones back. They are kept until you [`retire`](Self::retire) them, so
+    /// do not pass what a client sent.
+    ///
+    /// # Errors
+    ///
+    /// If the label is not a dynamic one, `route` or `method`, or a value is too long or holds a
+    /// backslash or a control character. None is declared then.
+    pub fn allow(
+        &self,
+        label: &str,
+        values: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<(), BuildError> {
+        let Shared { schema, store, .. } = self.shared();
+        let values = Vec::from_iter(values);
+        let texts =
+            Vec::from_iter(values.iter().map(AsRef::as_ref).filter(|text| !text.is_empty()));
+        if schema.labels.find(label) == Some(LabelId::METHOD) {
+            return schema.methods.declare(&texts);
+        }
+        let id = schema.labels.require_bounded(label)?;
+        texts.iter().try_for_each(|text| check_declared(label, text, schema.limits.value_bytes))?;
+        store.with_admission(|admission| texts.iter().for_each(|text| admission.allow(id, text)));
+        Ok(())
+    }
+
+    /// Takes back declared or admitted values of a dynamic label or of `route`, such as a model
+    /// that has been unloaded. A value that has no series is ignored.
+    ///
+    /// Requests that are running keep the value, and new ones have `_OTHER`. Its series, its places
+    /// in every limit and its memory are freed [a while](crate::MetricsBuilder::keep_retired_for)
+    /// after its last count. From then on it is like any value that was never seen.
+    ///
+    /// A foreign recorder keeps the series until it expires them itself.
+    ///
+    /// # Errors
+    ///
+    /// If the label is not a dynamic one or `route`.
+    pub fn retire(
+        &self,
+        label: &str,
+        values: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<(), BuildError> {
+        let Shared { schema, store, .. } = self.shared();
+        let values = Vec::from_iter(values);
+        let texts = values.iter().map(AsRef::as_ref).filter(|text| *text != UNMATCHED);
+        store.retire(schema.labels.require_bounded(label)?, &Vec::from_iter(texts));
+        Ok(())
+    }
+
+    /// Labels for a metric that the app records outside any request, with the same names as
+    /// [`RequestMetrics::labels`](crate::RequestMetrics::labels) gives inside one. A dynamic label
+    /// that is not in `values` is empty.
+    ///
+    /// Declared values are always kept. Unless their label is strict, so are undeclared ones, in
+    /// up to [`max_undeclared_values`](crate::MetricsBuilder::max_undeclared_values)
+    /// combinations. The rest are `_OTHER`.
+    ///
+    /// # Errors
+    ///
+    /// If a name is not that of a dynamic label.
+    pub fn labels(&self, values: &[(&str, &str)]) -> Result<LabelSet, BuildError> {
+        Ok(recorder::v025::labels(&self.pairs(values)?).into())
+    }
+
+    /// [`labels`](Self::labels) for the macros of `metrics` 0.24. Needs the `metrics-024` feature.
+    ///
+    /// # Errors
+    ///
+    /// If a name is not that of a dynamic label.
+    #[cfg(feature = "metrics-024")]
+    pub fn labels_024(
+        &self,
+        values: &[(&str, &str)],
+    ) -> Result<Vec<metrics_024::Label>, BuildError> {
+        Ok(recorder::v024::labels(&self.pairs(values)?))
+    }
+
+    fn pairs(&self, values: &[(&str, &str)]) -> Result<Vec<Pair>, BuildError> {
+        let Shared { schema, store, .. } = self.shared();
+        let mut proposal = Proposal::default();
+        for (name, text) in values {
+            let label = schema.labels.require_dynamic(name)?;
+            proposal.offer(label, Rank::HANDLER, text.as_bytes(), schema.limits.value_bytes);
+        }
+        Ok(store.with_admission(|admission| admission.labels(&proposal, None, clock::now())))
+    }
+
+    /// Exposes a route's request count, duration and incomplete counts at zero, for each status.
+    /// Prometheus's `increase()` misses the first event of a series that it never saw at zero.
+    ///
+    /// `values` holds dynamic labels, whose values this declares, and `grpc_status` if that is on.
+    /// Each status takes one label set from the budget.
+    ///
+    /// ```
+    /// # let metrics = tower_meter::Metrics::builder().build()?;
+    /// metrics.declare_series(http::Method::POST, "/predict", &[200, 500], &[("signature", "rank")])?;
+    /// # Ok::<(), tower_meter::BuildError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the method, the route, a status or a label is invalid, or the budget is used up. In
+    /// that last case the statuses that fitted stay declared.
+    pub fn declare_series(
+        &self,
+        method: Method,
+        route: &str,
+        statuses: &[u16],
+        values: &[(&str, &str)],
+    ) -> Result<(), BuildError> {
+        let Shared { schema, store, .. } = self.shared();
+        let label = schema.methods.label(&method);
+        if label == MethodLabel::OTHER {
+            return Err(BuildError::invalid(
+                "method",
+                method,
+                "it is not a standard or declared method",
+            ));
+        }
+        if !store.with_admission(|admission| admission.knows(LabelId::ROUTE, route)) {
+            check_template(route)?;
+        }
+        let statuses = statuses.iter().copied().map(check_status).collect::<Result<Vec<_>, _>>()?;
+        let (mut grpc, mut texts) = (GrpcStatus::NONE, vec![(LabelId::ROUTE, route)]);
+        for &(name, text) in values {
+            if schema.labels.find(name) == Some(LabelId::GRPC_STATUS) {
+                grpc = check_grpc_status(text)?;
+            } else {
+                texts.push((schema.labels.require_dynamic(name)?, text));
+                check_declared(name, text, schema.limits.value_bytes)?;
+            }
+        }
+        for status in statuses {
+            if !store.declare(|admission| admission.declare_series((label, status, grpc), &texts)) {
+                let series = format!("{method} {route} {}", status.as_u16());
+                let cause =
+                    format!("max_label_sets ({}) has no room for it", schema.limits.label_sets);
+                return Err(BuildError::invalid("series", series, cause));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Meter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Meter").finish_non_exhaustive()
+    }
+}
+
+fn check_status(status: u16) -> Result<StatusCode, BuildError> {
+    StatusCode::from_u16(status)
+        .map_err(|_| BuildError::invalid("status", status, "use a code from 100 to 999"))
+}
+
+fn check_grpc_status(text: &str) -> Result<GrpcStatus, BuildError> {
+    match GrpcStatus::parse(text.as_bytes()) {
+        GrpcStatus::OTHER => {
+            Err(BuildError::invalid("gRPC status", text, "use a code from 0 to 16"))
+        }
+        code => Ok(code),
+    }
+}

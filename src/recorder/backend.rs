@@ -1,0 +1,111 @@
+//! A recorder that the app owns, of either version of `metrics`.
+
+use std::sync::Arc;
+
+use crate::schema::{Family, Pair};
+
+pub(super) trait Backend: Send + Sync {
+    /// Changes when another recorder takes this one's place.
+    fn identity(&self) -> usize;
+    fn describe(&self, family: &Family);
+    fn writer(self: Arc<Self>, name: &Arc<str>, labels: &[Pair]) -> Box<dyn Writer>;
+}
+
+/// Writes to one series. A recorder may expire a series or be installed late, and either leaves a
+/// cached handle silently dead, so a writer holds a key and registers it on every use.
+pub(super) trait Writer: Send + Sync {
+    fn increment(&self, count: u64);
+    fn set(&self, level: f64);
+    fn record(&self, value: f64, count: usize);
+}
+
+/// The two versions have the same API, and no type in common. `$retain` makes a key cheap to copy.
+macro_rules! backend {
+    ($module:ident, $metrics:ident, $retain:expr) => {
+        pub(crate) mod $module {
+            use std::sync::Arc;
+
+            use $metrics::{Key, KeyName, Label, Level, Metadata, Recorder, Unit};
+
+            use super::{Backend, Writer};
+            use crate::{
+                recorder::Foreign,
+                schema::{Family, Kind, Pair},
+            };
+
+            const METADATA: Metadata<'static> = Metadata::new("tower_meter", Level::INFO, None);
+
+            pub(crate) fn given(recorder: impl Recorder + Send + Sync + 'static) -> Foreign {
+                Foreign::new(Arc::new(Target(Some(Box::new(recorder)))))
+            }
+
+            pub(crate) fn global() -> Foreign {
+                Foreign::new(Arc::new(Target(None)))
+            }
+
+            pub(crate) fn labels(pairs: &[Pair]) -> Vec<Label> {
+                pairs.iter().map(|(name, value)| Label::new(name.clone(), value.clone())).collect()
+            }
+
+            /// The global recorder, unless one is given.
+            struct Target(Option<Box<dyn Recorder + Send + Sync>>);
+
+            impl Target {
+                fn with<T>(&self, action: impl FnOnce(&dyn Recorder) -> T) -> T {
+                    match &self.0 {
+                        Some(recorder) => action(&**recorder),
+                        None => $metrics::with_recorder(action),
+                    }
+                }
+            }
+
+            impl Backend for Target {
+                fn identity(&self) -> usize {
+                    self.with(|recorder| std::ptr::from_ref(recorder).addr())
+                }
+
+                fn describe(&self, family: &Family) {
+                    let name = KeyName::from(family.exposed.clone());
+                    let unit = family.unit.and_then(|unit| Unit::from_string(unit.as_str()));
+                    let help = family.help.clone().into();
+                    self.with(|recorder| match family.kind {
+                        Kind::Counter => recorder.describe_counter(name, unit, help),
+                        Kind::Gauge => recorder.describe_gauge(name, unit, help),
+                        Kind::Histogram(_) => recorder.describe_histogram(name, unit, help),
+                    });
+                }
+
+                fn writer(self: Arc<Self>, name: &Arc<str>, pairs: &[Pair]) -> Box<dyn Writer> {
+                    let key = $retain(Key::from_parts(name.clone(), labels(pairs)));
+                    Box::new(Series { target: self, key })
+                }
+            }
+
+            struct Series {
+                target: Arc<Target>,
+                key: Key,
+            }
+
+            impl Writer for Series {
+                fn increment(&self, count: u64) {
+                    self.target
+                        .with(|to| to.register_counter(&self.key, &METADATA).increment(count));
+                }
+
+                fn set(&self, level: f64) {
+                    self.target.with(|to| to.register_gauge(&self.key, &METADATA).set(level));
+                }
+
+                fn record(&self, value: f64, count: usize) {
+                    let histogram =
+                        self.target.with(|to| to.register_histogram(&self.key, &METADATA));
+                    (0..count).for_each(|_| histogram.record(value));
+                }
+            }
+        }
+    };
+}
+
+backend!(v025, metrics, |key: Key| key.to_retained());
+#[cfg(feature = "metrics-024")]
+backend!(v024, metrics_024, std::convert::identity);

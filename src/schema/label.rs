@@ -1,0 +1,105 @@
+//! The labels that the layer's series can have.
+
+use std::{iter, ops::BitOr, sync::Arc};
+
+/// Dynamic labels, the signature included. A fixed number keeps label sets off the heap.
+pub(crate) const MAX_DYNAMIC: usize = 8;
+
+/// A label, as its position in the order of exposure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct LabelId(u8);
+
+impl LabelId {
+    pub(crate) const METHOD: Self = Self(0);
+    pub(crate) const ROUTE: Self = Self(1);
+    pub(crate) const STATUS: Self = Self(2);
+    pub(crate) const STATUS_CLASS: Self = Self(3);
+    /// The first dynamic label.
+    pub(crate) const SIGNATURE: Self = Self(4);
+    pub(crate) const GRPC_STATUS: Self = Self(Self::SIGNATURE.0 + MAX_DYNAMIC as u8);
+    pub(crate) const LABEL: Self = Self(Self::GRPC_STATUS.0 + 1);
+    pub(crate) const REASON: Self = Self(Self::LABEL.0 + 1);
+    pub(crate) const COUNT: usize = Self::REASON.0 as usize + 1;
+
+    /// The dynamic label at this position among the dynamic ones.
+    pub(crate) const fn dynamic(position: usize) -> Self {
+        Self(Self::SIGNATURE.0 + position as u8)
+    }
+
+    pub(crate) fn dynamic_position(self) -> Option<usize> {
+        LabelMask::DYNAMIC.has(self).then(|| usize::from(self.0 - Self::SIGNATURE.0))
+    }
+
+    pub(crate) fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+/// A choice of labels.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct LabelMask(u16);
+
+impl LabelMask {
+    pub(crate) const DYNAMIC: Self = Self(((1 << MAX_DYNAMIC) - 1) << LabelId::SIGNATURE.0);
+    /// The labels that a client has a say in, and that can be folded.
+    pub(crate) const FOLDABLE: Self =
+        Self(Self::DYNAMIC.0 | Self::of(&[LabelId::METHOD, LabelId::ROUTE]).0);
+
+    pub(crate) const fn of(labels: &[LabelId]) -> Self {
+        match labels {
+            [] => Self(0),
+            [first, rest @ ..] => Self(1 << first.0 | Self::of(rest).0),
+        }
+    }
+
+    pub(crate) fn has(self, label: LabelId) -> bool {
+        self.0 & 1 << label.0 != 0
+    }
+
+    pub(crate) fn add(&mut self, label: LabelId) {
+        self.0 |= 1 << label.0;
+    }
+
+    pub(crate) fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub(crate) fn within(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
+    pub(crate) fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    pub(crate) fn iter(mut self) -> impl Iterator<Item = LabelId> {
+        iter::from_fn(move || {
+            let label = (!self.is_empty()).then(|| LabelId(self.0.trailing_zeros() as u8))?;
+            self.0 &= self.0 - 1;
+            Some(label)
+        })
+    }
+}
+
+impl BitOr for LabelMask {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl FromIterator<LabelId> for LabelMask {
+    fn from_iter<I: IntoIterator<Item = LabelId>>(labels: I) -> Self {
+        labels.into_iter().fold(Self(0), |mask, label| mask | Self::of(&[label]))
+    }
+}
+
+/// One of a meter's labels.
+#[derive(Clone, Debug)]
+pub(crate) struct Label {
+    pub(crate) id: LabelId,
+    /// What the builder and the handler call it.
+    pub(crate) name: String,
+    pub(crate) exposed: Arc<str>,
+}

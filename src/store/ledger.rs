@@ -1,0 +1,154 @@
+//! Admission, and the total of each series that it has made.
+
+use std::sync::Arc;
+
+use super::{
+    entry::{Cell, Entry, Key},
+    shard::Shard,
+    tally::Tally,
+};
+use crate::{
+    admission::{Admission, Event, SeriesId, Validity},
+    clock::{self, Seconds},
+    encode::{self, LabelText, Value},
+    recorder::Foreign,
+    schema::{FamilyId, Kind, Schema},
+};
+
+#[derive(Debug)]
+struct Total {
+    family: FamilyId,
+    labels: LabelText,
+    tally: Tally,
+}
+
+#[derive(Debug)]
+pub(super) struct Ledger {
+    schema: Arc<Schema>,
+    foreign: Option<Arc<Foreign>>,
+    pub(super) admission: Admission,
+    /// By series.
+    totals: Vec<Option<Total>>,
+    /// About what all the shards' entries take.
+    pub(super) cached_bytes: usize,
+    /// When idle values were last looked for.
+    pub(super) last_expiry: Seconds,
+}
+
+impl Ledger {
+    pub(super) fn new(schema: Arc<Schema>, foreign: Option<Arc<Foreign>>) -> Self {
+        Self {
+            admission: Admission::new(Arc::clone(&schema)),
+            schema,
+            foreign,
+            totals: Vec::new(),
+            cached_bytes: 0,
+            last_expiry: clock::now(),
+        }
+    }
+
+    /// A series's total. It is exposed from the first call on.
+    pub(super) fn open(&mut self, series: SeriesId) -> (&Kind, &mut Tally) {
+        if self.totals.len() <= series.index() {
+            self.totals.resize_with(series.index() + 1, || None);
+        }
+        let total = self.totals[series.index()].get_or_insert_with(|| {
+            let (id, pairs) = self.admission.describe(series);
+            let family = &self.schema[id];
+            let tally = match &self.foreign {
+                Some(foreign) => Tally::Foreign(foreign.series(family, &pairs)),
+                None => Tally::new(&family.kind),
+            };
+            Total { family: id, labels: LabelText::new(pairs), tally }
+        });
+        (&self.schema[total.family].kind, &mut total.tally)
+    }
+
+    /// Asks admission about an event.
+    pub(super) fn entry(&mut self, hash: u64, event: &Event<'_>) -> (Entry, Validity) {
+        let verdict = self.admission.judge(event, clock::now());
+        let cell = |&series| {
+            let (kind, total) = self.open(series);
+            Cell { series, tally: total.foreign().map_or_else(|| Tally::new(kind), Tally::Foreign) }
+        };
+        let entry = Entry {
+            hash,
+            key: Key::of(event),
+            cells: verdict.series.iter().chain(&verdict.overflow).map(cell).collect(),
+            families: verdict.series.len() as u8,
+            epoch: (verdict.validity != Validity::Lasting).then(|| self.admission.epoch()),
+            waits: verdict.wait,
+            has_counts: false,
+        };
+        (entry, verdict.validity)
+    }
+
+    /// Moves an entry's counts to the totals. `offset` turns the clock's readings into Unix time.
+    pub(super) fn take_from(&mut self, entry: &mut Entry, offset: Seconds) {
+        if std::mem::take(&mut entry.has_counts) {
+            for cell in &mut entry.cells {
+                self.open(cell.series).1.take_from(&mut cell.tally, offset);
+            }
+        }
+    }
+
+    /// Moves a shard's counts to the totals, and returns the bytes that it still holds.
+    pub(super) fn collect(&mut self, shard: &mut Shard, offset: Seconds) -> usize {
+        for (series, count) in shard.departures.drain() {
+            let (kind, gauge) = self.open(series);
+            gauge.add(kind, (-f64::from(count)).into(), None);
+        }
+        shard.collect(|entry| self.take_from(entry, offset))
+    }
+
+    /// Frees the values that are due, with their series. The shards must have been collected.
+    pub(super) fn free(&mut self, now: Seconds) {
+        let is_busy = |series: SeriesId| match self.totals.get(series.index()) {
+            Some(Some(Total { family, tally, .. })) => match (&self.schema[*family].kind, tally) {
+                (Kind::Gauge, Tally::Sum(level)) => *level != 0.0,
+                (Kind::Gauge, Tally::Foreign(gauge)) => gauge.level() != 0.0,
+                _ => false,
+            },
+            _ => false,
+        };
+        for series in self.admission.free(now, is_busy) {
+            self.totals.get_mut(series.index()).map(Option::take);
+        }
+    }
+
+    /// Brings the two gauges of the budget up to date.
+    pub(super) fn update_budget(&mut self) {
+        for (family, level) in [
+            (FamilyId::LABEL_SETS, self.admission.label_sets(FamilyId::DURATION)),
+            (FamilyId::LABEL_SETS_LIMIT, self.schema.limits.label_sets),
+        ] {
+            if self.schema[family].enabled {
+                let series = self.admission.single(family);
+                match self.open(series).1 {
+                    Tally::Foreign(gauge) => gauge.set(level as f64),
+                    tally => *tally = Tally::Sum(level as f64),
+                }
+            }
+        }
+    }
+
+    /// Shows every series to a foreign recorder that has just appeared.
+    pub(super) fn introduce(&self) {
+        let series = self.totals.iter().flatten().filter_map(|total| total.tally.foreign());
+        series.for_each(|series| series.register());
+    }
+
+    /// A copy of the totals, with one item for each family of the schema.
+    pub(super) fn snapshot(&self) -> Vec<encode::Family> {
+        let mut families = Vec::from_iter(self.schema.families.iter().map(encode::Family::of));
+        for Total { family, labels, tally } in self.totals.iter().flatten() {
+            let value = match tally {
+                Tally::Sum(sum) => Value::Float(*sum),
+                Tally::Histogram(histogram) => Value::Histogram(histogram.clone()),
+                Tally::Foreign(_) => continue,
+            };
+            families[family.index()].series.push(encode::Series { labels: labels.clone(), value });
+        }
+        families
+    }
+}

@@ -1,0 +1,245 @@
+//! The layer's counts. A request locks its thread's shard and makes one lookup; only a miss takes
+//! the ledger's lock and asks admission. Whoever holds both locks took the ledger's first.
+
+mod entry;
+mod ledger;
+mod shard;
+mod tally;
+
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicU32, Ordering},
+};
+
+use crossbeam_utils::CachePadded;
+use foldhash::fast::RandomState;
+
+pub(crate) use self::{entry::Place, tally::Sample};
+use self::{
+    entry::{Entry, Key},
+    ledger::Ledger,
+    shard::{Departures, Shard},
+};
+use crate::{
+    admission::{Admission, Event, SeriesId, Validity},
+    clock, encode,
+    histogram::Trace,
+    lock::lock,
+    recorder::{Foreign, ForeignSeries},
+    schema::{FamilyId, LabelId, Schema},
+};
+
+/// Threads take shards in turn. One that no thread has used costs a few hundred bytes.
+pub(crate) const SHARDS: usize = 64;
+
+/// Past this, all shards are emptied into the totals and start again.
+const MAX_CACHED_BYTES: usize = 48 << 20;
+
+/// Whether a request's samples were taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Taken {
+    Yes,
+    /// One of its values may yet earn a series.
+    NotYet,
+}
+
+#[derive(Debug)]
+pub(crate) struct Store {
+    schema: Arc<Schema>,
+    hasher: RandomState,
+    /// Admission's, as of the last time that the ledger was unlocked.
+    epoch: AtomicU32,
+    shards: Box<[CachePadded<Mutex<Shard>>; SHARDS]>,
+    ledger: CachePadded<Mutex<Ledger>>,
+    foreign: Option<Arc<Foreign>>,
+    /// The budget's gauges in a foreign recorder, which may let them expire.
+    budget: Vec<Arc<ForeignSeries>>,
+}
+
+impl Store {
+    pub(crate) fn new(schema: Arc<Schema>, foreign: Option<Foreign>) -> Self {
+        let foreign = foreign.map(Arc::new);
+        if let Some(foreign) = foreign.as_ref().filter(|foreign| foreign.is_new()) {
+            foreign.describe(&schema);
+        }
+        let mut ledger = Ledger::new(Arc::clone(&schema), foreign.clone());
+        ledger.update_budget();
+        let budget = [FamilyId::LABEL_SETS, FamilyId::LABEL_SETS_LIMIT].into_iter();
+        let budget = budget.filter(|family| schema[*family].enabled).filter_map(|family| {
+            let series = ledger.admission.single(family);
+            ledger.open(series).1.foreign()
+        });
+        Self {
+            budget: budget.collect(),
+            hasher: RandomState::default(),
+            epoch: AtomicU32::new(0),
+            shards: Box::new(std::array::from_fn(|_| CachePadded::default())),
+            ledger: Mutex::new(ledger).into(),
+            foreign,
+            schema,
+        }
+    }
+
+    /// Counts a request in flight, and takes it from the place that it had until now.
+    pub(crate) fn enter(&self, shard: usize, event: &Event<'_>, place: &mut Option<Place>) {
+        self.with_entry(shard, event, |entry, departures| {
+            entry.add(&self.schema, &[Sample::new(FamilyId::IN_FLIGHT, 1.0)], None);
+            if let Some(earlier) = std::mem::replace(place, entry.place()) {
+                departures.add(earlier);
+            }
+        });
+    }
+
+    /// Adds the samples and gives up the place in flight, in one step that no scrape can come between.
+    pub(crate) fn record(
+        &self,
+        shard: usize,
+        event: &Event<'_>,
+        samples: &[Sample],
+        trace: Trace<'_>,
+        place: Option<Place>,
+    ) -> Taken {
+        self.with_entry(shard, event, |entry, departures| {
+            if entry.waits {
+                return Taken::NotYet;
+            }
+            entry.add(&self.schema, samples, trace);
+            place.into_iter().for_each(|place| departures.add(place));
+            Taken::Yes
+        })
+    }
+
+    /// Brings back the budget's gauges, in case a foreign recorder has let them expire.
+    pub(crate) fn refresh_budget(&self) {
+        self.budget.iter().for_each(|gauge| gauge.register());
+    }
+
+    fn with_entry<T>(
+        &self,
+        shard: usize,
+        event: &Event<'_>,
+        write: impl FnOnce(&mut Entry, &mut Departures) -> T,
+    ) -> T {
+        if let Some(foreign) = self.foreign.as_ref().filter(|foreign| foreign.is_new()) {
+            foreign.describe(&self.schema);
+            lock(&self.ledger).introduce();
+        }
+        let hash = Key::hash_of(event, &self.hasher);
+        let epoch = self.epoch.load(Ordering::Acquire);
+        if let Some((entry, departures)) = lock(&self.shards[shard]).find(hash, event, epoch) {
+            return write(entry, departures);
+        }
+        self.miss(shard, hash, event, write)
+    }
+
+    #[cold]
+    fn miss<T>(
+        &self,
+        shard: usize,
+        hash: u64,
+        event: &Event<'_>,
+        write: impl FnOnce(&mut Entry, &mut Departures) -> T,
+    ) -> T {
+        self.change(|ledger| {
+            if ledger.cached_bytes > MAX_CACHED_BYTES {
+                self.clear(ledger);
+            }
+            let (mut entry, validity) = ledger.entry(hash, event);
+            let shard = &mut *lock(&self.shards[shard]);
+            let result = write(&mut entry, &mut shard.departures);
+            if let Some(mut stale) = shard.remove(hash, event) {
+                ledger.take_from(&mut stale, clock::unix_offset());
+            }
+            if validity != Validity::Once && shard.has_room_for(&entry) {
+                ledger.cached_bytes += entry.bytes();
+                shard.insert(entry);
+            } else {
+                ledger.take_from(&mut entry, clock::unix_offset());
+            }
+            result
+        })
+    }
+
+    /// Runs `change` under the ledger's lock, and makes its effects known.
+    fn change<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
+        let ledger = &mut *lock(&self.ledger);
+        let label_sets = ledger.admission.label_sets(FamilyId::DURATION);
+        let result = change(ledger);
+        if ledger.admission.label_sets(FamilyId::DURATION) != label_sets {
+            ledger.update_budget();
+        }
+        // Every request reads this cache line, so it is written only when it has to be.
+        if self.epoch.load(Ordering::Relaxed) != ledger.admission.epoch() {
+            self.epoch.store(ledger.admission.epoch(), Ordering::Release);
+        }
+        result
+    }
+
+    /// For what the app asks of admission, short of taking a value back.
+    pub(crate) fn with_admission<T>(&self, ask: impl FnOnce(&mut Admission) -> T) -> T {
+        self.change(|ledger| ask(&mut ledger.admission))
+    }
+
+    /// Exposes the series that `declare` makes, at zero. Returns whether it made them.
+    pub(crate) fn declare(
+        &self,
+        declare: impl FnOnce(&mut Admission) -> Option<Vec<SeriesId>>,
+    ) -> bool {
+        self.change(|ledger| {
+            let series = declare(&mut ledger.admission);
+            series.iter().flatten().for_each(|series| _ = ledger.open(*series));
+            series.is_some()
+        })
+    }
+
+    pub(crate) fn retire(&self, label: LabelId, texts: &[&str]) {
+        self.change(|ledger| {
+            self.clear(ledger);
+            let now = clock::now();
+            texts.iter().for_each(|text| ledger.admission.retire(label, text, now));
+            ledger.free(now);
+        });
+    }
+
+    /// Collects the shards, expires idle values and frees those that are due.
+    pub(crate) fn upkeep(&self) {
+        self.change(|ledger| self.keep_up(ledger));
+    }
+
+    /// All the layer's families. Each request is in all of its families, or in none.
+    pub(crate) fn snapshot(&self) -> Vec<encode::Family> {
+        self.change(|ledger| {
+            self.keep_up(ledger);
+            ledger.update_budget();
+            ledger.snapshot()
+        })
+    }
+
+    fn keep_up(&self, ledger: &mut Ledger) {
+        let now = clock::now();
+        match self.schema.limits.idle.filter(|idle| now - ledger.last_expiry >= idle / 8.0) {
+            Some(idle) => {
+                self.clear(ledger);
+                ledger.admission.expire(idle, now);
+                ledger.last_expiry = now;
+            }
+            None => {
+                let offset = clock::unix_offset();
+                let shards = self.shards.iter();
+                ledger.cached_bytes =
+                    shards.map(|shard| ledger.collect(&mut lock(shard), offset)).sum();
+            }
+        }
+        ledger.free(now);
+    }
+
+    /// Collects the shards, and forgets every verdict.
+    fn clear(&self, ledger: &mut Ledger) {
+        let offset = clock::unix_offset();
+        for shard in self.shards.iter() {
+            let mut shard = std::mem::take(&mut *lock(shard));
+            ledger.collect(&mut shard, offset);
+        }
+        ledger.cached_bytes = 0;
+    }
+}
