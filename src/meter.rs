@@ -129,6 +129,9 @@ impl Meter {
         values: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<(), BuildError> {
         let Shared { schema, store, .. } = self.shared();
+        if schema.labels.find(label) == Some(LabelId::METHOD) {
+            return Err(BuildError::invalid("label name", label, "a method cannot be retired"));
+        }
         let values = Vec::from_iter(values);
         let texts = values.iter().map(AsRef::as_ref).filter(|text| *text != UNMATCHED);
         store.retire(schema.labels.require_bounded(label)?, &Vec::from_iter(texts));

@@ -73,6 +73,11 @@ impl Call {
         Response::from_parts(head, body.collect().await.unwrap().to_bytes())
     }
 
+    /// The unread body of the response, whose request runs until that is dropped.
+    pub fn open(self, app: &Router) -> Body {
+        app.clone().oneshot(self.0).now_or_never().expect("the app waited").unwrap().into_body()
+    }
+
     /// For an app that never waits.
     pub fn to(self, app: &Router) -> Response<Bytes> {
         self.send(app).now_or_never().expect("the app waited")
