@@ -19,7 +19,7 @@ use axum_prometheus::{PrometheusMetricLayer, utils::SECONDS_DURATION_BUCKETS};
 use http_body_util::BodyExt;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
 use tower::util::MapResponseLayer;
-use tower_meter::{Metrics, MetricsBuilder};
+use tower_meter::{DEFAULT_BUCKETS, Metrics, MetricsBuilder};
 
 use crate::otel;
 
@@ -33,13 +33,15 @@ pub struct Recorded {
 
 impl Recorded {
     fn parse(scrape: &str) -> Self {
-        let values = |suffix: &str| -> Vec<f64> {
-            let names: [String; 2] =
+        let values = |suffix: &str| {
+            let names =
                 ["request", "requests"].map(|stem| format!("{stem}_duration_seconds_{suffix}"));
             let lines = scrape.lines().filter(|line| names.iter().any(|name| line.contains(name)));
-            lines.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).collect()
+            lines
+                .map(|line| line.rsplit(' ').next().unwrap().parse().unwrap())
+                .collect::<Vec<f64>>()
         };
-        let counts: Vec<f64> = values("count");
+        let counts = values("count");
         Self {
             requests: counts.iter().sum::<f64>() as u64,
             seconds: values("sum").iter().sum(),
@@ -68,9 +70,9 @@ pub const PEERS: [fn(Router) -> Contender; 4] = [
 
 impl Contender {
     fn new(name: &'static str, build: impl FnOnce() -> (Router, Option<Reader>)) -> Self {
-        let before: BTreeSet<String> = thread_ids();
-        let (router, read): (Router, Option<Reader>) = build();
-        let threads: Vec<String> = thread_ids().difference(&before).cloned().collect();
+        let before = thread_ids();
+        let (router, read) = build();
+        let threads: Vec<_> = thread_ids().difference(&before).cloned().collect();
         // As `axum::serve` does, or axum would apply the layers anew for every request.
         Self { name, router: router.with_state(()), recorder: None, read, threads }
     }
@@ -96,8 +98,22 @@ impl Contender {
 
     pub fn tower_meter_with(app: Router, builder: MetricsBuilder) -> Self {
         Self::new("tower-meter", || {
-            let metrics: Metrics = builder.build().unwrap();
+            let metrics = builder.build().unwrap();
             (app.layer(metrics.layer()), Some(Box::new(move || Recorded::parse(&metrics.render()))))
+        })
+    }
+
+    /// Recording into an exporter of the app's.
+    pub fn tower_meter_foreign(app: Router) -> Self {
+        use tower_meter::metrics_exporter_prometheus::PrometheusBuilder;
+
+        Self::new("tower-meter", || {
+            let exporter = PrometheusBuilder::new().set_buckets(DEFAULT_BUCKETS).unwrap();
+            let recorder = exporter.build_recorder();
+            let handle = Arc::new(recorder.handle());
+            keep_up(Arc::downgrade(&handle), |handle| handle.run_upkeep());
+            let meter = Metrics::builder().build_with_recorder(recorder).unwrap();
+            (app.layer(meter.layer()), Some(Box::new(move || Recorded::parse(&handle.render()))))
         })
     }
 
@@ -122,18 +138,11 @@ impl Contender {
     }
 
     fn with_exporter(name: &'static str, router: Router) -> Self {
-        let builder: PrometheusBuilder =
-            PrometheusBuilder::new().set_buckets(SECONDS_DURATION_BUCKETS).unwrap();
-        let recorder: Arc<PrometheusRecorder> = Arc::new(builder.build_recorder());
-        let contender: Self = Self::new(name, || {
-            let kept_up: Weak<PrometheusRecorder> = Arc::downgrade(&recorder);
-            thread::spawn(move || {
-                // The exporter's default interval.
-                while kept_up.upgrade().map(|recorder| recorder.handle().run_upkeep()).is_some() {
-                    thread::sleep(Duration::from_secs(5));
-                }
-            });
-            let read: Arc<PrometheusRecorder> = Arc::clone(&recorder);
+        let builder = PrometheusBuilder::new().set_buckets(SECONDS_DURATION_BUCKETS).unwrap();
+        let recorder = Arc::new(builder.build_recorder());
+        let contender = Self::new(name, || {
+            keep_up(Arc::downgrade(&recorder), |recorder| recorder.handle().run_upkeep());
+            let read = Arc::clone(&recorder);
             (router, Some(Box::new(move || Recorded::parse(&read.handle().render()))))
         });
         Self { recorder: Some(recorder), ..contender }
@@ -154,29 +163,37 @@ impl Contender {
 
     /// The processor time of its upkeep threads so far, in nanoseconds.
     pub fn background_time(&self) -> f64 {
-        let time = |id: &String| -> f64 {
-            let stat: String =
-                fs::read_to_string(format!("/proc/self/task/{id}/schedstat")).unwrap();
-            stat.split(' ').next().unwrap().parse().unwrap()
+        let time = |id: &String| {
+            let stat = fs::read_to_string(format!("/proc/self/task/{id}/schedstat")).unwrap();
+            stat.split(' ').next().unwrap().parse::<f64>().unwrap()
         };
         self.threads.iter().map(time).sum()
     }
 }
 
+/// Runs an exporter's upkeep at its default interval, for as long as it lives.
+fn keep_up<T: Send + Sync + 'static>(exporter: Weak<T>, upkeep: fn(&T)) {
+    thread::spawn(move || {
+        while exporter.upgrade().inspect(|exporter| upkeep(exporter)).is_some() {
+            thread::sleep(Duration::from_secs(5));
+        }
+    });
+}
+
 fn thread_ids() -> BTreeSet<String> {
-    let tasks: fs::ReadDir = fs::read_dir("/proc/self/task").expect("the benchmarks need Linux");
+    let tasks = fs::read_dir("/proc/self/task").expect("the benchmarks need Linux");
     tasks.map(|task| task.unwrap().file_name().into_string().unwrap()).collect()
 }
 
 /// What people write by hand: a count and a histogram, by the matched route or else the path.
 async fn typical(request: Request, next: Next) -> Response {
-    let began: Instant = Instant::now();
-    let matched: Option<&MatchedPath> = request.extensions().get();
-    let route: String = matched.map_or(request.uri().path(), MatchedPath::as_str).to_owned();
-    let method: String = request.method().to_string();
-    let response: Response = next.run(request).await;
-    let status: String = response.status().as_str().to_owned();
-    let labels: [(&str, String); 3] = [("method", method), ("route", route), ("status", status)];
+    let began = Instant::now();
+    let matched = request.extensions().get();
+    let route = matched.map_or(request.uri().path(), MatchedPath::as_str).to_owned();
+    let method = request.method().to_string();
+    let response = next.run(request).await;
+    let status = response.status().as_str().to_owned();
+    let labels = [("method", method), ("route", route), ("status", status)];
     metrics::counter!("requests_total", &labels).increment(1);
     metrics::histogram!("request_duration_seconds", &labels).record(began.elapsed());
     response

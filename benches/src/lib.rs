@@ -1,6 +1,8 @@
 //! What the benchmarks share. `docs/performance.md` describes the method.
 
 pub mod contenders;
+pub mod heap;
 pub mod otel;
 pub mod rounds;
+pub mod settings;
 pub mod traffic;

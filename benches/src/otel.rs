@@ -21,7 +21,7 @@ struct Counting(Arc<Mutex<Recorded>>);
 
 impl PushMetricExporter for Counting {
     async fn export(&self, batch: &ResourceMetrics) -> OTelSdkResult {
-        let mut recorded: Recorded = Recorded::default();
+        let mut recorded = Recorded::default();
         for metric in batch.scope_metrics().flat_map(|scope| scope.metrics()) {
             if let AggregatedMetrics::F64(MetricData::Histogram(histogram)) = metric.data()
                 && metric.name() == "http.server.request.duration"
@@ -50,10 +50,9 @@ impl PushMetricExporter for Counting {
 
 /// The provider, and a way to read what it holds.
 pub fn provider() -> (SdkMeterProvider, impl Fn() -> Recorded + Send + Sync) {
-    let exporter: Counting = Counting::default();
-    let provider: SdkMeterProvider =
-        SdkMeterProvider::builder().with_periodic_exporter(exporter.clone()).build();
-    let flushed: SdkMeterProvider = provider.clone();
+    let exporter = Counting::default();
+    let provider = SdkMeterProvider::builder().with_periodic_exporter(exporter.clone()).build();
+    let flushed = provider.clone();
     (provider, move || {
         flushed.force_flush().unwrap();
         *exporter.0.lock().unwrap()

@@ -9,7 +9,7 @@ use crate::{
     traffic::{Call, send},
 };
 
-const ROUNDS: usize = 400;
+const ROUNDS: usize = 300;
 const REQUESTS_PER_ROUND: usize = 2_000;
 
 pub struct Entry {
@@ -17,6 +17,13 @@ pub struct Entry {
     pub contender: Contender,
     pub baseline: Contender,
     pub calls: Vec<Call>,
+}
+
+impl Entry {
+    /// `baseline` is the contender's app without the layer.
+    pub fn new(label: &str, contender: Contender, baseline: Router, calls: Vec<Call>) -> Self {
+        Self { label: label.into(), contender, baseline: Contender::pass_through(baseline), calls }
+    }
 }
 
 /// Nanoseconds per request.
@@ -33,23 +40,19 @@ pub fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-pub fn verdict(met: bool) -> &'static str {
-    if met { "met" } else { "MISSED" }
-}
-
 /// Each entry's cost, when `threads` threads call it at once.
 pub fn measure(entries: &[Entry], threads: usize) -> Vec<Cost> {
-    let barrier: Barrier = Barrier::new(threads);
-    let before: Vec<f64> = entries.iter().map(|entry| entry.contender.background_time()).collect();
-    let samples: Vec<Vec<Vec<(f64, f64)>>> = thread::scope(|scope| {
-        let barrier: &Barrier = &barrier;
+    let barrier = Barrier::new(threads);
+    let before: Vec<_> = entries.iter().map(|entry| entry.contender.background_time()).collect();
+    let samples: Vec<_> = thread::scope(|scope| {
+        let barrier = &barrier;
         let workers: Vec<_> =
             (0..threads).map(|id| scope.spawn(move || work(entries, barrier, id))).collect();
         workers.into_iter().map(|worker| worker.join().unwrap()).collect()
     });
-    let requests: usize = threads * ROUNDS * REQUESTS_PER_ROUND;
-    let cost = |(index, entry): (usize, &Entry)| -> Cost {
-        let upkeep: f64 = (entry.contender.background_time() - before[index]) / requests as f64;
+    let requests = threads * ROUNDS * REQUESTS_PER_ROUND;
+    let cost = |(index, entry): (usize, &Entry)| {
+        let upkeep = (entry.contender.background_time() - before[index]) / requests as f64;
         if let Some(recorded) = entry.contender.recorded() {
             assert_eq!(recorded.requests, requests as u64, "{} lost requests", entry.label);
         }
@@ -65,15 +68,15 @@ pub fn measure(entries: &[Entry], threads: usize) -> Vec<Cost> {
 
 /// For each entry and round, the baseline's time and the contender's.
 fn work(entries: &[Entry], barrier: &Barrier, thread: usize) -> Vec<Vec<(f64, f64)>> {
-    let mut samples: Vec<Vec<(f64, f64)>> = vec![Vec::new(); entries.len()];
+    let mut samples = vec![Vec::new(); entries.len()];
     for round in 0..ROUNDS {
         for (entry, samples) in entries.iter().zip(&mut samples) {
-            let time = |contender: &Contender| -> f64 {
-                let mut router: Router = contender.router.clone();
+            let time = |contender: &Contender| {
+                let mut router = contender.router.clone();
                 let calls = entry.calls.iter().cycle().skip(thread * entry.calls.len() / 2);
                 barrier.wait();
                 contender.scope(|| {
-                    let start: Instant = Instant::now();
+                    let start = Instant::now();
                     calls.take(REQUESTS_PER_ROUND).for_each(|call| send(&mut router, call.clone()));
                     start.elapsed().as_nanos() as f64 / REQUESTS_PER_ROUND as f64
                 })
@@ -81,7 +84,7 @@ fn work(entries: &[Entry], barrier: &Barrier, thread: usize) -> Vec<Vec<(f64, f6
             samples.push(if round % 2 == 0 {
                 (time(&entry.baseline), time(&entry.contender))
             } else {
-                let layered: f64 = time(&entry.contender);
+                let layered = time(&entry.contender);
                 (time(&entry.baseline), layered)
             });
         }

@@ -10,8 +10,7 @@ use axum::{
     Router,
     body::Body,
     extract::Request,
-    http::{Method, Uri},
-    response::Response,
+    http::{HeaderName, HeaderValue, Method, Uri},
     routing::{MethodRouter, get},
 };
 use http_body_util::BodyExt;
@@ -20,9 +19,25 @@ use tower_meter::RequestMetrics;
 
 pub const ROUTES: usize = 20;
 
-pub type Call = (Method, Uri);
+/// A request without a body. A copy of a static one costs nothing.
+#[derive(Clone)]
+pub struct Call {
+    pub method: Method,
+    pub uri: Uri,
+    pub header: Option<(HeaderName, HeaderValue)>,
+}
 
-fn app(routes: usize, handler: MethodRouter) -> Router {
+impl Call {
+    pub fn new(method: &str, uri: &str) -> Self {
+        Self { method: method.parse().unwrap(), uri: uri.parse().unwrap(), header: None }
+    }
+
+    fn leaked(method: &str, uri: String) -> Self {
+        Self { method: method.parse().unwrap(), uri: Uri::from_static(uri.leak()), header: None }
+    }
+}
+
+pub fn app(routes: usize, handler: MethodRouter) -> Router {
     (0..routes).fold(Router::new(), |app, route| {
         app.route(&format!("/api/v1/resource{route}/{{id}}"), handler.clone())
     })
@@ -58,11 +73,11 @@ pub fn signature(number: usize) -> String {
     format!("serving_default_{number}")
 }
 
-/// Every route with every signature, shuffled. The URIs are static, so a clone costs nothing.
+/// Every route with every signature, shuffled.
 pub fn real_calls(routes: usize, signatures: usize) -> Vec<Call> {
-    let mut calls: Vec<Call> = (0..routes * signatures)
+    let mut calls: Vec<_> = (0..routes * signatures)
         .map(|n| format!("/api/v1/resource{}/42?{}", n % routes, signature(n / routes)))
-        .map(|uri| (Method::GET, Uri::from_static(uri.leak())))
+        .map(|uri| Call::leaked("GET", uri))
         .collect();
     fastrand::Rng::with_seed(1).shuffle(&mut calls);
     calls
@@ -73,23 +88,25 @@ pub fn real_calls(routes: usize, signatures: usize) -> Vec<Call> {
 pub fn scanner_calls() -> Vec<Call> {
     (0..ROUTES)
         .map(|n| {
-            let method: Method =
-                if n % 2 == 0 { Method::GET } else { format!("X{n}").parse().unwrap() };
-            (method, Uri::from_static(format!("/wp-admin/{n}.php").leak()))
+            let method = if n % 2 == 0 { "GET".to_owned() } else { format!("X{n}") };
+            Call::leaked(&method, format!("/wp-admin/{n}.php"))
         })
         .collect()
 }
 
 /// Sends a request without a body, and reads the response to its end.
-pub fn send(router: &mut Router, (method, uri): Call) {
-    let mut request: Request = Request::new(Body::empty());
-    (*request.method_mut(), *request.uri_mut()) = (method, uri);
+pub fn send(router: &mut Router, call: Call) {
+    let mut request = Request::new(Body::empty());
+    (*request.method_mut(), *request.uri_mut()) = (call.method, call.uri);
+    if let Some((name, value)) = call.header {
+        request.headers_mut().insert(name, value);
+    }
     exchange(router, request);
 }
 
 pub fn exchange(router: &mut Router, request: Request) {
-    let response: Response = ready(router.call(request)).unwrap();
-    let mut body: Body = response.into_body();
+    let response = ready(router.call(request)).unwrap();
+    let mut body = response.into_body();
     while let Some(frame) = ready(body.frame()) {
         black_box(frame.unwrap());
     }

@@ -6,7 +6,7 @@ use axum::{Router, body::Body, extract::Request, routing::get};
 use futures_util::{FutureExt, stream};
 use tower::ServiceExt;
 use tower_meter_benches::{
-    contenders::{Contender, PEERS, Recorded},
+    contenders::{Contender, PEERS},
     traffic::exchange,
 };
 
@@ -16,24 +16,22 @@ fn main() {
         "", "hang-ups of 1", "panics of 1", "ms of a 200 ms body"
     );
     for layer in [Contender::tower_meter as fn(Router) -> Contender].into_iter().chain(PEERS) {
-        let run = |app: Router, call: fn(Router)| -> (&str, Recorded) {
-            let contender: Contender = layer(app);
+        let run = |app: Router, call: fn(Router)| {
+            let contender = layer(app);
             contender.scope(|| call(contender.router.clone()));
             (contender.name, contender.recorded().unwrap())
         };
-        let (name, hang_up): (&str, Recorded) =
-            run(Router::new().route("/", get(future::pending::<()>)), |app| {
-                assert!(app.oneshot(Request::<Body>::default()).now_or_never().is_none());
-            });
-        let (_, panicked): (&str, Recorded) = run(Router::new().route("/", get(unwind)), |app| {
+        let (name, hang_up) = run(Router::new().route("/", get(future::pending::<()>)), |app| {
+            assert!(app.oneshot(Request::<Body>::default()).now_or_never().is_none());
+        });
+        let (_, panicked) = run(Router::new().route("/", get(unwind)), |app| {
             let caught =
                 panic::AssertUnwindSafe(app.oneshot(Request::<Body>::default())).catch_unwind();
             assert!(caught.now_or_never().unwrap().is_err());
         });
-        let (_, slow): (&str, Recorded) =
-            run(Router::new().route("/", get(slow_body)), |mut app| {
-                exchange(&mut app, Request::default())
-            });
+        let (_, slow) = run(Router::new().route("/", get(slow_body)), |mut app| {
+            exchange(&mut app, Request::default())
+        });
         println!(
             "{name:<24}{:>16}{:>16}{:>20.0}",
             hang_up.requests,

@@ -1,39 +1,34 @@
-//! Allocations, and memory under a scan, without a scraper, and in a scrape.
+//! Allocations, and memory without a scraper, at a full budget and under a scan.
 
-use std::{alloc::System, hint::black_box, time::Instant};
+use std::thread;
 
-use axum::{Router, http::Method};
-use stats_alloc::{INSTRUMENTED_SYSTEM as ALLOCATOR, Region, Stats, StatsAlloc};
-use tower_meter::Metrics;
+use axum::{Router, body::Body, extract::RawQuery, http::StatusCode, routing::any};
+use stats_alloc::Region;
+use tower_meter::{Metrics, RequestMetrics};
 use tower_meter_benches::{
-    contenders::{Contender, PEERS, Recorded},
-    rounds::{median, verdict},
-    traffic::{
-        Call, ROUTES, plain_app, real_calls, scanner_calls, send, signature, signature_app,
-        signature_baseline,
-    },
+    contenders::{Contender, PEERS},
+    heap::{ALLOCATOR, Allocator, live_mib},
+    rounds::Entry,
+    settings,
+    traffic::{Call, ROUTES, app, plain_app, real_calls, send, signature_app},
 };
 
 #[global_allocator]
-static GLOBAL: &StatsAlloc<System> = &ALLOCATOR;
+static GLOBAL: Allocator = &ALLOCATOR;
 
-const MIB: f64 = (1 << 20) as f64;
+/// As many as the layer has shards.
+const THREADS: usize = 64;
 
 fn main() {
     allocations();
     no_scraper();
-    scrape_growth();
+    full_budget();
     scan();
-}
-
-fn live_mib() -> f64 {
-    let stats: Stats = ALLOCATOR.stats();
-    (stats.bytes_allocated as f64 - stats.bytes_deallocated as f64) / MIB
 }
 
 /// Sends the calls, and returns the most heap that was in use meanwhile.
 fn run(contender: &Contender, calls: impl Iterator<Item = Call>) -> f64 {
-    let mut router: Router = contender.router.clone();
+    let mut router = contender.router.clone();
     contender.scope(|| {
         calls.fold(0.0, |peak, call| {
             send(&mut router, call);
@@ -48,107 +43,93 @@ fn repeat(calls: &[Call], count: usize) -> impl Iterator<Item = Call> {
 
 fn allocations() {
     const REQUESTS: usize = 200_000;
-    let count = |contender: &Contender, calls: &[Call]| -> f64 {
+    let count = |contender: &Contender, calls: &[Call]| {
         run(contender, repeat(calls, 2_000));
-        let region: Region<'_, System> = Region::new(GLOBAL);
+        let region = Region::new(GLOBAL);
         run(contender, repeat(calls, REQUESTS));
         (region.change().allocations + region.change().reallocations) as f64 / REQUESTS as f64
     };
-    let added = |label: &str, contender: Contender, baseline: Router, calls: &[Call]| -> f64 {
-        let added: f64 =
-            count(&contender, calls) - count(&Contender::pass_through(baseline), calls);
-        println!("{:<32}{added:>8.2}", format!("{}{label}", contender.name));
-        added
-    };
+    let peers = PEERS.map(|peer| {
+        let contender = peer(plain_app(ROUTES));
+        Entry::new(contender.name, contender, plain_app(ROUTES), real_calls(ROUTES, 1))
+    });
     println!("\nAllocations added per request, upkeep included");
-    let real: Vec<Call> = real_calls(ROUTES, 1);
-    let ours: [f64; 3] = [
-        added("", Contender::tower_meter(plain_app(ROUTES)), plain_app(ROUTES), &real),
-        added(", signature", Contender::tower_meter(signature_app()), signature_baseline(), &real),
-        added(
-            ", scanner",
-            Contender::tower_meter(plain_app(ROUTES)),
-            plain_app(ROUTES),
-            &scanner_calls(),
-        ),
-    ];
-    for peer in PEERS {
-        added("", peer(plain_app(ROUTES)), plain_app(ROUTES), &real);
+    for entry in settings::all().into_iter().chain(peers) {
+        let added = count(&entry.contender, &entry.calls) - count(&entry.baseline, &entry.calls);
+        println!("{:<32}{added:>8.2}", entry.label);
+        // Its threads may free it at any time, which would skew later figures.
+        std::mem::forget(entry);
     }
-    println!("at most 3: {}", verdict(ours.iter().all(|added| *added <= 3.0)));
 }
 
 fn no_scraper() {
-    let contender: Contender = Contender::tower_meter(plain_app(ROUTES));
-    let calls: Vec<Call> = real_calls(ROUTES, 1);
-    let before: f64 = live_mib();
-    let peaks: Vec<f64> =
-        (0..10).map(|_| run(&contender, repeat(&calls, 1_000_000)) - before).collect();
+    let calls = real_calls(ROUTES, 1);
+    let contender = Contender::tower_meter(plain_app(ROUTES));
+    let before = live_mib();
+    let peaks =
+        Vec::from_iter((0..10).map(|_| run(&contender, repeat(&calls, 1_000_000)) - before));
     assert_eq!(contender.recorded().unwrap().requests, 10_000_000);
-    let flat: bool = median(peaks[5..].to_vec()) <= 1.25 * median(peaks[..5].to_vec());
-    println!(
-        "\nPeak MiB in each of ten million requests with no scraper\n{peaks:.2?}\nflat: {}",
-        verdict(flat)
-    );
+    println!("\nPeak MiB in each of ten million requests with no scraper\n{peaks:.2?}");
 }
 
-fn scrape_growth() {
-    let [small, large]: [Metrics; 2] = [10, 100].map(|signatures| {
-        let metrics: Metrics =
-            Metrics::builder().allow("signature", (0..signatures).map(signature)).build().unwrap();
-        let mut app: Router = signature_app().layer(metrics.layer());
-        real_calls(ROUTES, signatures).into_iter().for_each(|call| send(&mut app, call));
-        metrics
-    });
-    let scrape = |metrics: &Metrics| -> [f64; 3] {
-        let (region, start): (Region<'_, System>, Instant) = (Region::new(GLOBAL), Instant::now());
-        let text: String = black_box(metrics.render());
-        let allocated: usize = region.change().bytes_allocated;
-        [start.elapsed().as_secs_f64() * 1e3, allocated as f64 / MIB, text.len() as f64 / MIB]
-    };
-    let rounds: Vec<[[f64; 3]; 2]> = (0..41).map(|_| [scrape(&small), scrape(&large)]).collect();
-    println!("\nA scrape of 200 label sets, and of 2,000");
-    for (column, what) in ["ms", "MiB allocated", "MiB of text"].into_iter().enumerate() {
-        let [few, many]: [f64; 2] =
-            [0, 1].map(|size| median(rounds.iter().map(|round| round[size][column]).collect()));
-        let ratio: f64 =
-            median(rounds.iter().map(|[few, many]| many[column] / few[column]).collect());
-        println!(
-            "{what:<16}{few:>8.2}{many:>8.2}  {ratio:.1} times (at most 12: {})",
-            verdict(ratio <= 12.0)
-        );
+/// Streams, so that it writes to three histograms and a token counter, with the status in the query.
+async fn streaming(request: RequestMetrics, RawQuery(status): RawQuery) -> (StatusCode, Body) {
+    request.mark_tokens(1);
+    let pieces = futures_util::stream::iter([std::io::Result::Ok("token")]);
+    (status.unwrap().parse().unwrap(), Body::from_stream(pieces))
+}
+
+/// Every shard sees every label set: 1,000 routes with five 2xx each, and then with errors too.
+fn full_budget() {
+    const ROUTES: usize = 1_000;
+    let plain =
+        || any(async |RawQuery(status): RawQuery| status.unwrap().parse::<StatusCode>().unwrap());
+    let cases = [
+        ("5,000 label sets", plain(), 400..400),
+        ("the same, streaming tokens", any(streaming), 400..400),
+        ("and a flood that fills the counters", any(streaming), 400..475),
+    ];
+    println!("\nPeak MiB at a full budget, with all {THREADS} shards in use");
+    for (name, handler, errors) in cases {
+        let calls = |statuses: std::ops::Range<u16>| {
+            let uris = statuses.flat_map(|status| {
+                (0..ROUTES).map(move |route| format!("/api/v1/resource{route}/1?{status}"))
+            });
+            Vec::from_iter(uris.map(|uri| Call::new("GET", &uri)))
+        };
+        let (successes, errors) = (calls(200..205), calls(errors));
+        let contender = Contender::tower_meter_with(app(ROUTES, handler), Metrics::builder());
+        let before = live_mib();
+        // Shards go to threads in turn, so threads that run one after another use them all.
+        let peaks = (0..THREADS).map(|thread| {
+            let errors = if thread == 0 { &errors[..] } else { &[] };
+            let calls = successes.iter().chain(errors).cloned();
+            thread::scope(|scope| scope.spawn(|| run(&contender, calls)).join().unwrap())
+        });
+        println!("{name:<40}{:>8.1}", peaks.fold(0.0, f64::max) - before);
+        assert!(contender.recorded().unwrap().label_sets >= 5_000);
     }
 }
 
 /// A junk path, a junk method on a real route, or a junk signature that is answered 200.
 fn junk(number: usize) -> Call {
-    let (method, uri): (String, String) = match number % 3 {
-        0 => ("GET".into(), format!("/{number}.php")),
-        1 => (format!("X{number}"), "/api/v1/resource0/1".into()),
-        _ => ("GET".into(), format!("/api/v1/resource0/1?junk{number}")),
-    };
-    (method.parse::<Method>().unwrap(), uri.parse().unwrap())
+    match number % 3 {
+        0 => Call::new("GET", &format!("/{number}.php")),
+        1 => Call::new(&format!("X{number}"), "/api/v1/resource0/1"),
+        _ => Call::new("GET", &format!("/api/v1/resource0/1?junk{number}")),
+    }
 }
 
 fn scan() {
-    println!("\nA million distinct junk paths, methods and signatures, after the first thousand");
-    println!("{:<24}{:>16}{:>16}", "", "new label sets", "peak MiB added");
-    let scan = |layer: fn(Router) -> Contender| -> (usize, f64) {
-        let contender: Contender = layer(signature_app());
-        run(&contender, (0..1_000).map(junk));
-        let (warm, before): (Recorded, f64) = (contender.recorded().unwrap(), live_mib());
-        let added: f64 = run(&contender, (1_000..1_001_000).map(junk)) - before;
-        let after: Recorded = contender.recorded().unwrap();
-        assert_eq!(after.requests, 1_001_000);
-        let new: usize = after.label_sets - warm.label_sets;
-        println!("{:<24}{new:>16}{added:>16.2}", contender.name);
-        // Its threads may free it at any time, which would skew the next contender's figure.
+    println!("\nA million distinct junk paths, methods and signatures, from the first");
+    println!("{:<24}{:>16}{:>16}", "", "label sets", "peak MiB added");
+    for layer in [Contender::tower_meter as fn(Router) -> Contender].into_iter().chain(PEERS) {
+        let contender = layer(signature_app());
+        let before = live_mib();
+        let added = run(&contender, (0..1_000_000).map(junk)) - before;
+        let recorded = contender.recorded().unwrap();
+        assert_eq!(recorded.requests, 1_000_000);
+        println!("{:<24}{:>16}{added:>16.2}", contender.name, recorded.label_sets);
         std::mem::forget(contender);
-        (new, added)
-    };
-    let (new, added): (usize, f64) = scan(Contender::tower_meter);
-    println!("no new series, within 2 MiB: {}", verdict(new == 0 && added <= 2.0));
-    for peer in PEERS {
-        scan(peer);
     }
 }

@@ -1,0 +1,99 @@
+//! The time of a scrape in which every label set has changed, beside prometheus-client's.
+
+use std::{hint::black_box, time::Instant};
+
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{counter::Counter, family::Family, histogram::Histogram},
+    registry::Registry,
+};
+use stats_alloc::Region;
+use tower_meter::{DEFAULT_BUCKETS, Metrics};
+use tower_meter_benches::{
+    heap::{ALLOCATOR, Allocator, MIB},
+    rounds::median,
+    traffic::{ROUTES, real_calls, send, signature, signature_app},
+};
+
+#[global_allocator]
+static GLOBAL: Allocator = &ALLOCATOR;
+
+const ROUNDS: usize = 61;
+
+/// Adds a request to each label set, then returns the scrape to be timed.
+type Subject = (Box<dyn FnMut()>, Box<dyn Fn() -> String>);
+
+fn main() {
+    let mut subjects = [
+        ("tower-meter, 2,000", tower_meter(100)),
+        ("prometheus-client, 2,000", prometheus_client(100)),
+        ("tower-meter, 200", tower_meter(10)),
+    ];
+    let rounds =
+        Vec::from_iter((0..ROUNDS).map(|_| subjects.each_mut().map(|(_, subject)| time(subject))));
+    println!(
+        "\nA scrape, by label sets\n{:<28}{:>10}{:>16}{:>14}",
+        "", "ms", "MiB allocated", "MiB of text"
+    );
+    for (row, (name, _)) in subjects.iter().enumerate() {
+        let [ms, allocated, text] =
+            [0, 1, 2].map(|column| median(rounds.iter().map(|round| round[row][column]).collect()));
+        println!("{name:<28}{ms:>10.2}{allocated:>16.2}{text:>14.2}");
+    }
+    let ratio = |a: usize, b: usize, column: usize| {
+        median(rounds.iter().map(|round| round[a][column] / round[b][column]).collect())
+    };
+    println!("{:.1} times faster than prometheus-client", ratio(1, 0, 0));
+    println!(
+        "ten times the label sets: {:.1} times the time, {:.1} the memory",
+        ratio(0, 2, 0),
+        ratio(0, 2, 1)
+    );
+}
+
+fn time((change, scrape): &mut Subject) -> [f64; 3] {
+    change();
+    let (region, start) = (Region::new(GLOBAL), Instant::now());
+    let text = black_box(scrape());
+    let ms = start.elapsed().as_secs_f64() * 1e3;
+    [ms, region.change().bytes_allocated as f64 / MIB, text.len() as f64 / MIB]
+}
+
+fn tower_meter(signatures: usize) -> Subject {
+    let metrics =
+        Metrics::builder().allow("signature", (0..signatures).map(signature)).build().unwrap();
+    let mut app = signature_app().layer(metrics.layer()).with_state(());
+    let calls = real_calls(ROUTES, signatures);
+    let change = move || calls.iter().for_each(|call| send(&mut app, call.clone()));
+    (Box::new(change), Box::new(move || metrics.render()))
+}
+
+/// The same counter and histogram, with the same labels and buckets.
+fn prometheus_client(signatures: usize) -> Subject {
+    type Labels = Vec<(&'static str, String)>;
+    let requests = Family::<Labels, Counter>::default();
+    let durations = Family::<Labels, Histogram>::new_with_constructor(|| {
+        Histogram::new(DEFAULT_BUCKETS.iter().copied())
+    });
+    let mut registry = Registry::default();
+    registry.register("http_requests", "Requests", requests.clone());
+    registry.register("http_request_duration_seconds", "Durations", durations.clone());
+    let change = move || {
+        for n in 0..ROUTES * signatures {
+            let labels = vec![
+                ("method", "GET".into()),
+                ("route", format!("/api/v1/resource{}/{{id}}", n % ROUTES)),
+                ("status", "200".into()),
+                ("signature", signature(n / ROUTES)),
+            ];
+            requests.get_or_create(&labels).inc();
+            durations.get_or_create(&labels).observe(fastrand::f64() * 1e-6);
+        }
+    };
+    let scrape = move || {
+        let mut text = String::new();
+        encode(&mut text, &registry).unwrap();
+        text
+    };
+    (Box::new(change), Box::new(scrape))
+}
