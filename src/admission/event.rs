@@ -9,8 +9,7 @@ use crate::{
 };
 
 /// Why a request did not run to its end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Incomplete {
     Cancelled,
     Error,
@@ -30,8 +29,7 @@ impl Incomplete {
 }
 
 /// How a request is going, which decides what it vouches for and which share it draws on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
     /// Nothing is known yet.
     Running,
@@ -58,12 +56,12 @@ impl Outcome {
 }
 
 /// All of an event but its texts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Head {
     /// The families that it writes to.
     pub(crate) families: FamilyMask,
-    /// The route and those of the dynamic labels that matter to it.
-    pub(crate) texts: LabelMask,
+    /// The dynamic labels whose values it proposes.
+    pub(crate) values: LabelMask,
     pub(crate) method: MethodLabel,
     /// A callback made the route up, so it has to earn its series.
     pub(crate) route_is_dynamic: bool,
@@ -74,11 +72,25 @@ pub(crate) struct Head {
 }
 
 impl Head {
+    /// All of it in two words, which are cheaper to hash and compare than its fields.
+    pub(crate) fn packed(&self) -> [u64; 2] {
+        let status = self.status.map_or(0, |status| status.as_u16());
+        let incomplete = self.incomplete.map_or(3, |reason| reason as u64);
+        let rest = u64::from(self.values.bits())
+            | u64::from(status) << 16
+            | u64::from(self.method.bits()) << 32
+            | u64::from(self.grpc.bits()) << 40
+            | (self.outcome as u64) << 48
+            | incomplete << 56
+            | u64::from(self.route_is_dynamic) << 63;
+        [self.families.bits(), rest]
+    }
+
     /// Of a request that has no response yet, and writes to nothing.
     pub(crate) fn running(method: MethodLabel) -> Self {
         Self {
             families: FamilyMask::default(),
-            texts: LabelMask::default(),
+            values: LabelMask::default(),
             method,
             route_is_dynamic: false,
             status: None,

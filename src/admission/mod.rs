@@ -96,7 +96,7 @@ impl Admission {
             draft.refuse(LabelId::METHOD, Fold::Invalid);
         }
         // The route comes first, and the values after it are judged on it.
-        for label in head.texts.iter() {
+        for label in [LabelId::ROUTE].into_iter().chain(head.values.iter()) {
             let is_route = label == LabelId::ROUTE;
             match proposal.value(label) {
                 Ok("") if is_route => draft.wanted[label] = ValueId::UNMATCHED,

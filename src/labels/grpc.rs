@@ -8,7 +8,7 @@ const NAMES: [&str; 19] = [
 ];
 
 /// One of gRPC's 17 codes, `_OTHER`, or none.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct GrpcStatus(u8);
 
 impl Default for GrpcStatus {
@@ -43,6 +43,10 @@ impl GrpcStatus {
     /// `UNKNOWN`, `DEADLINE_EXCEEDED`, `INTERNAL`, `UNAVAILABLE` or `DATA_LOSS`.
     pub(crate) fn blames_server(self) -> bool {
         matches!(self.0, 2 | 4 | 13 | 14 | 15)
+    }
+
+    pub(crate) fn bits(self) -> u8 {
+        self.0
     }
 
     pub(crate) fn as_str(self) -> &'static str {

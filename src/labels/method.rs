@@ -10,7 +10,7 @@ const STANDARD: [&str; 10] =
 const MAX_DECLARED: usize = 100;
 
 /// A standard or declared method, or `_OTHER`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct MethodLabel(u8);
 
 impl MethodLabel {
@@ -19,6 +19,10 @@ impl MethodLabel {
     pub(crate) const HEAD: Self = Self(5);
     pub(crate) const CONNECT: Self = Self(7);
     pub(crate) const OTHER: Self = Self(u8::MAX);
+
+    pub(crate) fn bits(self) -> u8 {
+        self.0
+    }
 }
 
 /// The methods that have series. A scanner's made-up one is refused without a lock.
@@ -30,7 +34,11 @@ pub(crate) struct Methods {
 
 impl Methods {
     pub(crate) fn label(&self, method: &Method) -> MethodLabel {
-        self.find(method.as_str()).unwrap_or(MethodLabel::OTHER)
+        match *method {
+            Method::GET => MethodLabel(0),
+            Method::POST => MethodLabel(1),
+            _ => self.find(method.as_str()).unwrap_or(MethodLabel::OTHER),
+        }
     }
 
     fn find(&self, name: &str) -> Option<MethodLabel> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 #[cfg(feature = "json")]
 use super::json::Scanner;
 use super::{Candidate, Fold, OTHER, UNMATCHED};
-use crate::schema::{LabelId, MAX_DYNAMIC};
+use crate::schema::{LabelId, LabelMask, MAX_DYNAMIC};
 
 /// Who gave a value. The lowest rank wins: the handler, then the sources in the builder's order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,8 +48,8 @@ pub(crate) struct Proposal {
     /// A callback made the route up, so it has to earn its series.
     pub(crate) route_is_dynamic: bool,
     slots: [Slot; MAX_DYNAMIC],
-    /// How many slots may have been written.
-    used: usize,
+    /// The dynamic labels that may have a value.
+    given: LabelMask,
     #[cfg(feature = "json")]
     wanted: Vec<Wanted>,
     #[cfg(feature = "json")]
@@ -61,7 +61,9 @@ impl Proposal {
     pub(crate) fn clear(&mut self) {
         self.route.clear();
         self.route_is_dynamic = false;
-        for slot in &mut self.slots[..std::mem::take(&mut self.used)] {
+        for position in std::mem::take(&mut self.given).iter().filter_map(LabelId::dynamic_position)
+        {
+            let slot = &mut self.slots[position];
             slot.value.clear();
             slot.rank = None;
         }
@@ -70,6 +72,11 @@ impl Proposal {
             self.wanted.clear();
             self.json = None;
         }
+    }
+
+    /// The dynamic labels that may have a value. The others have none.
+    pub(crate) fn given(&self) -> LabelMask {
+        self.given
     }
 
     /// Whether no lower rank has given the label a value.
@@ -83,7 +90,7 @@ impl Proposal {
             && (!value.is_empty() || rank == Rank::HANDLER)
             && self.slots[position].yields_to(rank)
         {
-            self.used = self.used.max(position + 1);
+            self.given.add(label);
             self.slots[position].rank = Some(rank);
             self.slots[position].value.set_bytes(value, max_bytes);
         }
@@ -124,6 +131,7 @@ impl Proposal {
         (name, scalars): (&Arc<str>, bool),
         scanner: impl FnOnce() -> Scanner,
     ) {
+        self.given.add(label);
         let json = self.json.get_or_insert_with(|| Box::new(scanner()));
         self.wanted.push(Wanted { label, rank, field: json.want(Arc::clone(name), scalars) });
     }

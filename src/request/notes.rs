@@ -238,7 +238,7 @@ impl Notes {
         // Every value is judged, since a success also admits it for the app's own metrics.
         let head = Head {
             families: self.samples.families(),
-            texts: LabelMask::of(&[LabelId::ROUTE]) | schema.labels.dynamic,
+            values: self.proposal.given(),
             method: self.method,
             route_is_dynamic: self.proposal.route_is_dynamic,
             status: Some(ending.status),
@@ -260,10 +260,11 @@ impl Notes {
 
     /// The head of an event before the end, with only the values that its families show.
     fn head(&self, schema: &Schema, families: FamilyMask) -> Head {
-        let shown = families.iter().map(|family| schema[family].labels.within(LabelMask::DYNAMIC));
+        let shown =
+            families.iter().fold(LabelMask::default(), |all, family| all | schema[family].labels);
         Head {
             families,
-            texts: shown.fold(LabelMask::of(&[LabelId::ROUTE]), |all, labels| all | labels),
+            values: self.proposal.given().within(shown),
             route_is_dynamic: self.proposal.route_is_dynamic,
             ..Head::running(self.method)
         }

@@ -60,17 +60,12 @@ const fn is_same(a: &[u8], b: &[u8]) -> bool {
 pub(crate) struct FamilyMask(u64);
 
 impl FamilyMask {
-    pub(crate) fn has(self, family: FamilyId) -> bool {
-        self.0 & 1 << family.0 != 0
-    }
-
     pub(crate) fn add(&mut self, family: FamilyId) {
         self.0 |= 1 << family.0;
     }
 
-    /// How many of the chosen families come before this one.
-    pub(crate) fn rank(self, family: FamilyId) -> usize {
-        (self.0 & ((1 << family.0) - 1)).count_ones() as usize
+    pub(crate) fn bits(self) -> u64 {
+        self.0
     }
 
     pub(crate) fn iter(mut self) -> impl Iterator<Item = FamilyId> {

@@ -60,6 +60,10 @@ impl LabelMask {
         self.0 |= 1 << label.0;
     }
 
+    pub(crate) fn bits(self) -> u16 {
+        self.0
+    }
+
     pub(crate) fn is_empty(self) -> bool {
         self.0 == 0
     }

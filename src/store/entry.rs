@@ -1,7 +1,7 @@
 //! A verdict of admission, with the counts of the events that it was for.
 
 use std::{
-    hash::{BuildHasher, Hash, Hasher},
+    hash::{BuildHasher, Hasher},
     sync::Arc,
 };
 
@@ -9,10 +9,11 @@ use foldhash::fast::RandomState;
 
 use super::{Sample, tally::Tally};
 use crate::{
-    admission::{Event, Head, SeriesId},
+    admission::{Event, SeriesId},
     histogram::Trace,
+    labels::Fold,
     recorder::ForeignSeries,
-    schema::{Kind, LabelId, Schema},
+    schema::{FamilyId, Schema},
 };
 
 /// Ends each text in a key. This byte and those that stand for a fold are never in UTF-8.
@@ -22,42 +23,59 @@ const FOLDS: [u8; 8] = [0xf7, 0xf8, 0xf9, 0xfa, 0xfb, 0xfc, 0xfd, 0xfe];
 /// What tells one event from another: its head, and the texts that it proposes.
 #[derive(Debug)]
 pub(super) struct Key {
-    head: Head,
+    head: [u64; 2],
+    /// The values, each followed by [`END`], and then the route.
     texts: Box<[u8]>,
 }
 
-impl Key {
-    pub(super) fn of(event: &Event<'_>) -> Self {
-        let texts = texts(event).flat_map(|text| text.iter().copied().chain([END]));
-        Self { head: event.head, texts: texts.collect() }
-    }
+/// An event's key, without a copy of its texts.
+pub(super) struct Probe<'e> {
+    pub(super) event: &'e Event<'e>,
+    pub(super) hash: u64,
+    head: [u64; 2],
+    route: &'e [u8],
+}
 
-    pub(super) fn is_of(&self, event: &Event<'_>) -> bool {
-        let rest = texts(event).try_fold(&*self.texts, |rest, text| {
-            let rest = if text.is_empty() { rest } else { rest.strip_prefix(text)? };
-            rest.strip_prefix(&[END])
-        });
-        self.head == event.head && rest.is_some()
-    }
-
-    pub(super) fn hash_of(event: &Event<'_>, state: &RandomState) -> u64 {
+impl<'e> Probe<'e> {
+    #[inline(always)]
+    pub(super) fn new(event: &'e Event<'e>, state: &RandomState) -> Self {
+        let route = bytes(event.proposal.route.get());
+        let mut probe = Self { event, hash: 0, head: event.head.packed(), route };
         let mut hasher = state.build_hasher();
-        event.head.hash(&mut hasher);
-        texts(event).for_each(|text| hasher.write(text));
-        hasher.finish()
+        hasher.write(route);
+        probe.values().for_each(|value| hasher.write(value));
+        probe.head.into_iter().for_each(|word| hasher.write_u64(word));
+        probe.hash = hasher.finish();
+        probe
+    }
+
+    #[inline(always)]
+    pub(super) fn matches(&self, key: &Key) -> bool {
+        let rest = || {
+            self.values()
+                .try_fold(&*key.texts, |rest, value| rest.strip_prefix(value)?.strip_prefix(&[END]))
+        };
+        self.head == key.head && rest() == Some(self.route)
+    }
+
+    pub(super) fn to_key(&self) -> Key {
+        let values = self.values().flat_map(|value| [value, &[END]]);
+        Key { head: self.head, texts: Vec::from_iter(values.chain([self.route])).concat().into() }
+    }
+
+    fn values(&self) -> impl Iterator<Item = &'e [u8]> {
+        let Event { head, proposal, .. } = self.event;
+        head.values.iter().map(|label| bytes(proposal.value(label)))
     }
 }
 
-fn texts<'e>(event: &Event<'e>) -> impl Iterator<Item = &'e [u8]> {
-    let proposal = event.proposal;
-    event.head.texts.iter().map(|label: LabelId| match proposal.value(label) {
-        Ok(text) => text.as_bytes(),
-        Err(reason) => std::slice::from_ref(&FOLDS[reason as usize]),
-    })
+fn bytes(text: Result<&str, Fold>) -> &[u8] {
+    text.map_or_else(|reason| std::slice::from_ref(&FOLDS[reason as usize]), str::as_bytes)
 }
 
 #[derive(Debug)]
 pub(super) struct Cell {
+    pub(super) family: FamilyId,
     pub(super) series: SeriesId,
     pub(super) tally: Tally,
 }
@@ -88,16 +106,18 @@ impl Entry {
     pub(super) fn add(&mut self, schema: &Schema, samples: &[Sample], trace: Trace<'_>) {
         self.has_counts = true;
         let (cells, overflow) = self.cells.split_at_mut(self.families.into());
-        let families = self.key.head.families;
-        for sample in samples.iter().filter(|sample| families.has(sample.family)) {
-            let tally = &mut cells[families.rank(sample.family)].tally;
-            tally.add(&schema[sample.family].kind, sample.amount, trace);
+        for sample in samples {
+            if let Some(cell) = cells.iter_mut().find(|cell| cell.family == sample.family) {
+                cell.tally.add(&schema[sample.family].kind, sample.amount, trace);
+            }
         }
-        overflow.iter_mut().for_each(|cell| cell.tally.add(&Kind::Counter, 1.0.into(), None));
+        overflow.iter_mut().for_each(|cell| cell.tally.add_to_sum(1.0));
     }
 
-    /// For an event whose one family is a gauge.
-    pub(super) fn place(&self) -> Option<Place> {
+    /// Adds 1 to the gauge that is the event's one family.
+    pub(super) fn enter(&mut self) -> Option<Place> {
+        self.has_counts = true;
+        self.cells.iter_mut().for_each(|cell| cell.tally.add_to_sum(1.0));
         self.cells.first().map(|cell| Place { series: cell.series, foreign: cell.tally.foreign() })
     }
 

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use super::{
-    entry::{Cell, Entry, Key},
+    entry::{Cell, Entry, Probe},
     shard::Shard,
     tally::Tally,
 };
 use crate::{
-    admission::{Admission, Event, SeriesId, Validity},
+    admission::{Admission, SeriesId, Validity},
     clock::{self, Seconds},
     encode::{self, LabelText, Value},
     recorder::Foreign,
-    schema::{FamilyId, Kind, Schema},
+    schema::{Family, FamilyId, Kind, Schema},
 };
 
 #[derive(Debug)]
@@ -48,7 +48,7 @@ impl Ledger {
     }
 
     /// A series's total. It is exposed from the first call on.
-    pub(super) fn open(&mut self, series: SeriesId) -> (&Kind, &mut Tally) {
+    pub(super) fn open(&mut self, series: SeriesId) -> (&Family, &mut Tally) {
         if self.totals.len() <= series.index() {
             self.totals.resize_with(series.index() + 1, || None);
         }
@@ -61,19 +61,20 @@ impl Ledger {
             };
             Total { family: id, labels: LabelText::new(pairs), tally }
         });
-        (&self.schema[total.family].kind, &mut total.tally)
+        (&self.schema[total.family], &mut total.tally)
     }
 
     /// Asks admission about an event.
-    pub(super) fn entry(&mut self, hash: u64, event: &Event<'_>) -> (Entry, Validity) {
-        let verdict = self.admission.judge(event, clock::now());
+    pub(super) fn entry(&mut self, probe: &Probe<'_>) -> (Entry, Validity) {
+        let verdict = self.admission.judge(probe.event, clock::now());
         let cell = |&series| {
-            let (kind, total) = self.open(series);
-            Cell { series, tally: total.foreign().map_or_else(|| Tally::new(kind), Tally::Foreign) }
+            let (family, total) = self.open(series);
+            let tally = total.foreign().map_or_else(|| Tally::new(&family.kind), Tally::Foreign);
+            Cell { family: family.id, series, tally }
         };
         let entry = Entry {
-            hash,
-            key: Key::of(event),
+            hash: probe.hash,
+            key: probe.to_key(),
             cells: verdict.series.iter().chain(&verdict.overflow).map(cell).collect(),
             families: verdict.series.len() as u8,
             epoch: (verdict.validity != Validity::Lasting).then(|| self.admission.epoch()),
@@ -95,8 +96,7 @@ impl Ledger {
     /// Moves a shard's counts to the totals, and returns the bytes that it still holds.
     pub(super) fn collect(&mut self, shard: &mut Shard, offset: Seconds) -> usize {
         for (series, count) in shard.departures.drain() {
-            let (kind, gauge) = self.open(series);
-            gauge.add(kind, (-f64::from(count)).into(), None);
+            self.open(series).1.add_to_sum(-f64::from(count));
         }
         shard.collect(|entry| self.take_from(entry, offset))
     }

@@ -16,7 +16,7 @@ use foldhash::fast::RandomState;
 
 pub(crate) use self::{entry::Place, tally::Sample};
 use self::{
-    entry::{Entry, Key},
+    entry::{Entry, Probe},
     ledger::Ledger,
     shard::{Departures, Shard},
 };
@@ -83,8 +83,7 @@ impl Store {
     /// Counts a request in flight, and takes it from the place that it had until now.
     pub(crate) fn enter(&self, shard: usize, event: &Event<'_>, place: &mut Option<Place>) {
         self.with_entry(shard, event, |entry, departures| {
-            entry.add(&self.schema, &[Sample::new(FamilyId::IN_FLIGHT, 1.0)], None);
-            if let Some(earlier) = std::mem::replace(place, entry.place()) {
+            if let Some(earlier) = std::mem::replace(place, entry.enter()) {
                 departures.add(earlier);
             }
         });
@@ -124,30 +123,29 @@ impl Store {
             foreign.describe(&self.schema);
             lock(&self.ledger).introduce();
         }
-        let hash = Key::hash_of(event, &self.hasher);
+        let probe = &Probe::new(event, &self.hasher);
         let epoch = self.epoch.load(Ordering::Acquire);
-        if let Some((entry, departures)) = lock(&self.shards[shard]).find(hash, event, epoch) {
+        if let Some((entry, departures)) = lock(&self.shards[shard]).find(probe, epoch) {
             return write(entry, departures);
         }
-        self.miss(shard, hash, event, write)
+        self.miss(shard, probe, write)
     }
 
     #[cold]
     fn miss<T>(
         &self,
         shard: usize,
-        hash: u64,
-        event: &Event<'_>,
+        probe: &Probe<'_>,
         write: impl FnOnce(&mut Entry, &mut Departures) -> T,
     ) -> T {
         self.change(|ledger| {
             if ledger.cached_bytes > MAX_CACHED_BYTES {
                 self.clear(ledger);
             }
-            let (mut entry, validity) = ledger.entry(hash, event);
+            let (mut entry, validity) = ledger.entry(probe);
             let shard = &mut *lock(&self.shards[shard]);
             let result = write(&mut entry, &mut shard.departures);
-            if let Some(mut stale) = shard.remove(hash, event) {
+            if let Some(mut stale) = shard.remove(probe) {
                 ledger.take_from(&mut stale, clock::unix_offset());
             }
             if validity != Validity::Once && shard.has_room_for(&entry) {

@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 use hashbrown::HashTable;
 
-use super::entry::{Entry, Place};
-use crate::admission::{Event, SeriesId};
+use super::entry::{Entry, Place, Probe};
+use crate::admission::SeriesId;
 
 /// A flood of junk values gets this many entries, until the next collection.
 const MAX_PROVISIONAL: usize = 512;
@@ -35,19 +35,19 @@ pub(super) struct Shard {
 
 impl Shard {
     /// The event's entry, unless it is provisional and from another `epoch`.
+    #[inline(always)]
     pub(super) fn find(
         &mut self,
-        hash: u64,
-        event: &Event<'_>,
+        probe: &Probe<'_>,
         epoch: u32,
     ) -> Option<(&mut Entry, &mut Departures)> {
-        let entry = self.entries.find_mut(hash, |entry| entry.key.is_of(event))?;
+        let entry = self.entries.find_mut(probe.hash, |entry| probe.matches(&entry.key))?;
         entry.epoch.is_none_or(|valid| valid == epoch).then_some((entry, &mut self.departures))
     }
 
-    pub(super) fn remove(&mut self, hash: u64, event: &Event<'_>) -> Option<Entry> {
+    pub(super) fn remove(&mut self, probe: &Probe<'_>) -> Option<Entry> {
         let (entry, _) =
-            self.entries.find_entry(hash, |entry| entry.key.is_of(event)).ok()?.remove();
+            self.entries.find_entry(probe.hash, |entry| probe.matches(&entry.key)).ok()?.remove();
         self.provisional -= usize::from(entry.epoch.is_some());
         Some(entry)
     }

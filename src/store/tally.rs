@@ -48,13 +48,21 @@ impl Tally {
     }
 
     pub(super) fn add(&mut self, kind: &Kind, amount: Amount, trace: Trace<'_>) {
-        match (self, kind) {
-            (Self::Sum(sum), _) => *sum += amount.sum,
+        match (&mut *self, kind) {
             (Self::Histogram(histogram), Kind::Histogram(layout)) => {
-                histogram.add(layout, amount, trace);
+                histogram.add(layout, amount, trace)
             }
-            (Self::Histogram(_), _) => {}
             (Self::Foreign(series), _) => series.add(amount),
+            _ => self.add_to_sum(amount.sum),
+        }
+    }
+
+    /// For a counter or gauge.
+    pub(super) fn add_to_sum(&mut self, value: f64) {
+        match self {
+            Self::Sum(sum) => *sum += value,
+            Self::Foreign(series) => series.add(value.into()),
+            Self::Histogram(_) => {}
         }
     }
 
