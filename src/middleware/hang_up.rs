@@ -6,6 +6,9 @@ use std::{error::Error, io, iter};
 /// real sockets fail if hyper rewords it.
 const FROM_CONNECTION: &str = "error reading a body from connection";
 
+/// How HTTP/2 reports what is malformed. A reset is "received", and may quote the client after that.
+const MALFORMED: [&str; 2] = ["stream error detected", "connection error detected"];
+
 pub(super) fn is_hang_up(error: &(dyn Error + 'static)) -> bool {
     use io::ErrorKind::{
         BrokenPipe, ConnectionAborted, ConnectionReset, InvalidData, InvalidInput,
@@ -20,7 +23,6 @@ pub(super) fn is_hang_up(error: &(dyn Error + 'static)) -> bool {
     }
     match kind {
         Some(kind) => !matches!(kind, InvalidInput | InvalidData),
-        // HTTP/2 "detects" a malformed stream, and "receives" a reset.
-        None => !cause.to_string().contains("error detected"),
+        None => !MALFORMED.iter().any(|start| cause.to_string().starts_with(start)),
     }
 }

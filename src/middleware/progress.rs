@@ -134,7 +134,11 @@ impl Progress {
     pub(super) fn ending(&self, marks: Marks) -> Ending {
         let was_abandoned = match marks.upload {
             Upload::Sound => false,
-            Upload::CutShort => self.status != Some(StatusCode::PAYLOAD_TOO_LARGE),
+            // A limit on size or time also fails a body before its end.
+            Upload::CutShort => !matches!(
+                self.status,
+                Some(StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT)
+            ),
             Upload::Abandoned => true,
         };
         if was_abandoned && self.failure != Some(Incomplete::Panic) {
@@ -145,12 +149,17 @@ impl Progress {
             None => CLIENT_CLOSED_REQUEST,
         });
         let is_whole = self.complete || marks.complete && self.status.is_some();
+        let failure = match self.failure {
+            // A body that is made from the upload fails with it.
+            Some(Incomplete::Error) if marks.has_left => Some(Incomplete::Cancelled),
+            failure => failure,
+        };
         let grpc_failed =
             self.grpc != GrpcStatus::OK && (self.grpc_due || self.grpc != GrpcStatus::NONE);
         Ending {
             status,
             grpc: self.grpc,
-            incomplete: (self.failure.or(marks.failed.then_some(Incomplete::Error)))
+            incomplete: (failure.or(marks.failed.then_some(Incomplete::Error)))
                 .or((!is_whole).then_some(Incomplete::Cancelled)),
             outcome: match status.as_u16() {
                 400..500 => Outcome::Rejected,
@@ -168,4 +177,107 @@ impl Progress {
 
 fn content_length(headers: &HeaderMap) -> Option<u64> {
     headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use bytes::Bytes;
+    use futures_util::stream;
+    use http_body_util::StreamBody;
+
+    use super::*;
+    use crate::admission::Incomplete::{Cancelled, Error, Panic};
+
+    type Polled = Option<Result<Frame<Bytes>, ()>>;
+
+    fn data(text: &'static str) -> Polled {
+        Some(Ok(Frame::data(text.into())))
+    }
+
+    /// After the head of a response whose body gives no hint.
+    fn responding(status: u16, length: Option<u64>) -> Progress {
+        let body = StreamBody::new(stream::pending::<Result<Frame<Bytes>, ()>>());
+        let mut response = Response::builder().status(status).body(body).unwrap();
+        response.headers_mut().extend(length.map(|length| (CONTENT_LENGTH, length.into())));
+        let mut progress = Progress::default();
+        assert_eq!(progress.respond(&response), Step::Continues);
+        progress
+    }
+
+    fn answered(status: u16) -> Progress {
+        let mut progress = responding(status, None);
+        progress.advance(&Polled::None, true);
+        progress
+    }
+
+    fn end(progress: &Progress, marks: Marks) -> (u16, Option<Incomplete>) {
+        let ending = progress.ending(marks);
+        (ending.status.as_u16(), ending.incomplete)
+    }
+
+    #[test]
+    fn a_stream_begins_once_at_its_first_byte() {
+        let mut progress = responding(200, None);
+        let steps =
+            [data(""), data("a"), data("bc"), None].map(|polled| progress.advance(&polled, false));
+        assert_eq!(steps, [Step::Continues, Step::Streams, Step::Continues, Step::Ended]);
+        assert_eq!(progress.ending(Marks::default()).bytes_sent, Some(3));
+    }
+
+    #[test]
+    fn a_body_with_a_length_or_of_one_frame_is_no_stream() {
+        assert_eq!(responding(200, Some(2)).advance(&data("a"), false), Step::Continues);
+        assert_eq!(responding(200, None).advance(&data("a"), true), Step::Ended);
+    }
+
+    #[test]
+    fn a_length_decides_whether_the_body_was_whole() {
+        let mut progress = responding(200, Some(2));
+        progress.advance(&data("a"), false);
+        assert_eq!(end(&progress, Marks::default()), (200, Some(Cancelled)));
+        progress.advance(&data("b"), false);
+        assert_eq!(end(&progress, Marks::default()), (200, None));
+
+        let mut short = responding(200, Some(2));
+        short.advance(&data("a"), true);
+        assert_eq!(end(&short, Marks::default()), (200, Some(Error)));
+    }
+
+    #[test]
+    fn a_mark_of_completion_needs_a_response_and_hides_no_failure() {
+        let complete = Marks { complete: true, ..Marks::default() };
+        assert_eq!(end(&Progress::default(), complete), (499, Some(Cancelled)));
+        let mut progress = responding(200, None);
+        assert_eq!(end(&progress, complete), (200, None));
+        assert_eq!(end(&progress, Marks { failed: true, ..complete }), (200, Some(Error)));
+        progress.advance(&Polled::Some(Err(())), false);
+        assert_eq!(end(&progress, complete), (200, Some(Error)));
+    }
+
+    #[test]
+    fn an_abandoned_upload_overrides_all_but_a_panic() {
+        let marks = Marks { upload: Upload::Abandoned, failed: true, ..Marks::default() };
+        for status in [200, 400, 413, 500] {
+            assert_eq!(end(&answered(status), marks), (499, Some(Cancelled)));
+        }
+        let failed = |failure| Progress { failure: Some(failure), ..Progress::default() };
+        assert_eq!(end(&failed(Error), marks), (499, Some(Cancelled)));
+        assert_eq!(end(&failed(Panic), marks), (500, Some(Panic)));
+    }
+
+    #[test]
+    fn an_upload_cut_short_keeps_the_status_of_a_limit() {
+        let marks = Marks { upload: Upload::CutShort, ..Marks::default() };
+        assert_eq!(end(&answered(400), marks), (499, Some(Cancelled)));
+        assert_eq!(end(&answered(408), marks), (408, None));
+        assert_eq!(end(&answered(413), marks), (413, None));
+    }
+
+    #[test]
+    fn a_body_that_fails_after_the_client_left_is_cancelled() {
+        let mut progress = responding(200, None);
+        progress.advance(&Polled::Some(Err(())), false);
+        let marks = Marks { has_left: true, ..Marks::default() };
+        assert_eq!(end(&progress, marks), (200, Some(Cancelled)));
+    }
 }

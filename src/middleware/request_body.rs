@@ -4,13 +4,14 @@
 //! it again. It swaps an axum body in place; any other type needs a layer that changes the type.
 
 use std::{
+    any::type_name,
     fmt,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
 };
 
-use http::Request;
+use http::{Request, Version};
 use http_body::{Body, SizeHint};
 use pin_project_lite::pin_project;
 use tower_layer::Layer;
@@ -21,10 +22,13 @@ use crate::request::{Notes, RequestMetrics, State, Upload};
 
 /// Lets the layer see request bodies other than axum's, such as hyper's `Incoming`.
 ///
-/// JSON sources and the request size histogram need it, and it shows an upload that stops short of
-/// its `Content-Length` as a hang-up. Put it inside the
+/// JSON sources and the request size histogram need it. Put it directly inside the
 /// [`MetricsLayer`](crate::MetricsLayer); the service then receives a
 /// [`RequestBody`](crate::middleware::RequestBody).
+///
+/// It also shows an upload that the client cuts off as a 499, if the upload has a `Content-Length`
+/// or is hyper's own body over HTTP/2. Any other cannot be told from a malformed one, and keeps the
+/// handler's status.
 ///
 /// ```
 /// use http::{Request, Response};
@@ -78,7 +82,45 @@ impl<S: Service<Request<RequestBody<B>>>, B> Service<Request<B>> for RequestBody
         let state = RequestMetrics::from_extensions(request.extensions())
             .state
             .filter(|state| state.notes().claim_body());
-        self.inner.call(request.map(|inner| RequestBody { inner, state }))
+        let evidence =
+            if request.version() == Version::HTTP_2 { Evidence::Stream } else { Evidence::Length };
+        self.inner.call(request.map(|inner| RequestBody { inner, state, evidence }))
+    }
+}
+
+/// What tells whether a body failed because its client left. [`RequestBody`] cannot look into an
+/// error, whose type has no bounds.
+#[derive(Clone, Copy)]
+enum Evidence {
+    /// Less has come than was announced.
+    Length,
+    /// Also that hyper fails an HTTP/2 body only when its stream is gone.
+    Stream,
+    /// The error itself, which a wrapper that knows its type reads.
+    #[cfg(feature = "axum")]
+    Error,
+}
+
+impl Evidence {
+    fn judge<B: Body>(self, failed: &B) -> Upload {
+        // The crate depends on no server. The tests over real sockets fail if the name changes.
+        let is_hypers = type_name::<B::Error>().starts_with("hyper::");
+        let is_short = failed.size_hint().lower() > 0;
+        match self {
+            Self::Stream if is_hypers => Upload::Abandoned,
+            Self::Length if is_hypers && is_short => Upload::Abandoned,
+            Self::Stream | Self::Length if is_short => Upload::CutShort,
+            _ => Upload::Sound,
+        }
+    }
+}
+
+/// A later error of a body that is polled again takes nothing back.
+fn report(state: &State, upload: Upload) {
+    if upload != Upload::Sound {
+        let mut notes = state.notes();
+        notes.marks.has_left |= upload == Upload::Abandoned;
+        notes.end_upload(upload);
     }
 }
 
@@ -89,6 +131,7 @@ pin_project! {
         #[pin]
         inner: B,
         state: Option<Arc<State>>,
+        evidence: Evidence,
     }
 }
 
@@ -105,10 +148,7 @@ impl<B: Body> Body for RequestBody<B> {
                     state.update(|notes, lease| notes.read_body(lease, piece));
                 }
             }
-            // An error of this type cannot be looked into, so the announced length has to tell.
-            (Some(Err(_)), Some(state)) if this.inner.size_hint().lower() > 0 => {
-                state.notes().end_upload(Upload::CutShort);
-            }
+            (Some(Err(_)), Some(state)) => report(state, this.evidence.judge(&*this.inner)),
             _ => {}
         }
         Poll::Ready(polled)
@@ -137,11 +177,16 @@ pub(super) fn watch_in_place(body: &mut dyn std::any::Any, state: &Arc<State>, n
         && notes.claim_body()
         && !body.is_end_stream()
     {
-        let watched = RequestBody { inner: std::mem::take(body), state: Some(Arc::clone(state)) };
+        let watched = RequestBody {
+            inner: std::mem::take(body),
+            state: Some(Arc::clone(state)),
+            evidence: Evidence::Error,
+        };
         let state = Arc::clone(state);
         *body = axum::body::Body::new(http_body_util::BodyExt::map_err(watched, move |error| {
-            let has_left = super::hang_up::is_hang_up(&error);
-            state.notes().end_upload(if has_left { Upload::Abandoned } else { Upload::Sound });
+            if super::hang_up::is_hang_up(&error) {
+                report(&state, Upload::Abandoned);
+            }
             // `Body::new` wraps errors once more, and axum unwraps only so often to find a 413.
             error.into_inner()
         }));

@@ -17,7 +17,6 @@ pub(crate) enum Upload {
     /// It failed before its announced length, for a reason that cannot be told.
     CutShort,
     /// The client left.
-    #[cfg_attr(not(feature = "axum"), allow(dead_code))]
     Abandoned,
 }
 
@@ -27,6 +26,8 @@ pub(crate) struct Marks {
     pub(crate) failed: bool,
     pub(crate) complete: bool,
     pub(crate) upload: Upload,
+    /// The upload has shown that the client left, before the response began or after.
+    pub(crate) has_left: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
