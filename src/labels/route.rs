@@ -100,3 +100,68 @@ pub(crate) fn original_uri(parts: &Parts) -> Option<&http::Uri> {
     }
     None
 }
+
+/// The template of the prefixes that nested routers have taken off the path, or the empty string.
+#[cfg_attr(not(feature = "axum"), allow(unused_variables))]
+pub(crate) fn nested(parts: &Parts) -> &str {
+    #[cfg(feature = "axum")]
+    if let Some(nested) = parts.extensions.get::<axum::extract::NestedPath>() {
+        return nested.as_str().trim_end_matches('/');
+    }
+    ""
+}
+
+/// Whether one of axum's templates could have matched `path`.
+pub(crate) fn fits(template: &str, path: &str) -> bool {
+    let mut segments = path.split('/');
+    for pattern in template.split('/') {
+        let Some(segment) = segments.next() else { return false };
+        match pattern.split_once('{') {
+            None if pattern == segment => {}
+            Some((start, name)) if segment.starts_with(start) => {
+                if name.starts_with('*') {
+                    return true;
+                }
+            }
+            _ => return false,
+        }
+    }
+    segments.next().is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_template_fits_by_its_segments() {
+        for (template, path) in [("/", "/"), ("/u/{id}", "/u/1"), ("/v{n}/{*rest}", "/v1/a/b")] {
+            assert!(fits(template, path), "{template} {path}");
+        }
+        for (template, path) in [("/", "/u"), ("/u/{id}", "/u"), ("/u", "/u/1"), ("/v{n}", "/w1")] {
+            assert!(!fits(template, path), "{template} {path}");
+        }
+    }
+
+    /// A route callback can hand a client's text to the matcher.
+    #[cfg(feature = "templates")]
+    #[test]
+    fn no_template_makes_the_matcher_panic() {
+        let pieces = ["/", "/", "{", "}", "{{", "}}", "{a}", "/{a}", "{*a}", "*", "a", "é"];
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut text = || {
+            let count = random.usize(..7);
+            let tail = String::from_iter((0..count).map(|_| random.choice(pieces).unwrap()));
+            format!("{}/{tail}", "/{p}".repeat(random.choice([0, 0, 0, 24, 25]).unwrap()))
+        };
+        let mut found = 0;
+        for _ in 0..20_000 {
+            let template = text();
+            if let Ok(Some(templates)) = Templates::new(&[&template]) {
+                found +=
+                    [template, text()].iter().filter_map(|at| templates.param("a", at)).count();
+            }
+        }
+        assert!(found > 100, "{found}");
+    }
+}

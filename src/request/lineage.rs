@@ -1,11 +1,11 @@
 //! Requests that already have a handle. Either they have passed the layer further out, or a
 //! handler has made them from a copy of its own request's parts.
 
-use http::request::Parts;
+use http::{Uri, request::Parts};
 
 use super::RequestMetrics;
 use crate::{
-    labels::route::{matched, original_uri},
+    labels::route::{fits, matched, nested, original_uri},
     lease::Lease,
 };
 
@@ -24,14 +24,15 @@ impl Arrival {
             return Self::New { inherited: None };
         };
         let lineage = &mut outer.notes().lineage;
-        let template = matched(parts);
         // The last of a batch may have the parent's own parts, and not a copy.
-        if (*is_copy || lineage.has_sub_requests) && lineage.has_changed(parts, template) {
+        if (*is_copy || lineage.has_sub_requests)
+            && (lineage.was_routed_again(parts) || lineage.has_another_uri(parts))
+        {
             lineage.has_sub_requests = true;
-            let is_appended = template.starts_with(&lineage.matched);
-            Self::New { inherited: Some(if is_appended { lineage.matched.len() } else { 0 }) }
+            Self::New { inherited: Some(lineage.share_of_template(parts)) }
         } else if outer.lease.as_ref().is_some_and(|outer| outer.is_of_same_meter(lease)) {
-            template.clone_into(&mut lineage.matched);
+            lineage.was_forwarded |= lineage.was_routed_again(parts);
+            matched(parts).clone_into(&mut lineage.matched);
             Self::Again
         } else {
             Self::New { inherited: lineage.inherited }
@@ -45,13 +46,18 @@ pub(super) struct Lineage {
     /// axum's template, or the empty string.
     matched: String,
     inherited: Option<usize>,
+    /// Only a sub-request keeps this, since axum's original URI is its parent's.
+    uri: Option<Box<Uri>>,
     has_sub_requests: bool,
+    /// Its own parts went through a router again, so a copy may have either template.
+    was_forwarded: bool,
 }
 
 impl Lineage {
     pub(super) fn begin(&mut self, parts: &Parts, inherited: Option<usize>) {
         matched(parts).clone_into(&mut self.matched);
-        (self.inherited, self.has_sub_requests) = (inherited, false);
+        self.uri = inherited.map(|_| Box::new(parts.uri.clone()));
+        (self.inherited, self.has_sub_requests, self.was_forwarded) = (inherited, false, false);
     }
 
     /// The request's own part of axum's template, and whether it is a sub-request.
@@ -60,14 +66,36 @@ impl Lineage {
         (own, self.inherited.is_some())
     }
 
-    /// Whether more has happened to the request than middleware and nested routers do.
-    fn has_changed(&self, parts: &Parts, template: &str) -> bool {
-        let was_routed_again = !self.matched.is_empty() && template != self.matched;
-        let path = parts.uri.path();
-        was_routed_again
-            || original_uri(parts).is_none_or(|original| {
-                original.query() != parts.uri.query()
-                    || path != "/" && !original.path().ends_with(path)
-            })
+    /// Whether the request had reached its route, and has now reached another.
+    fn was_routed_again(&self, parts: &Parts) -> bool {
+        // The root of a mounted service is a route to the outer router as well.
+        let is_mount = parts.uri.path() == "/"
+            && !nested(parts).is_empty()
+            && nested(parts) == self.matched.trim_end_matches('/');
+        !self.route().0.is_empty() && matched(parts) != self.matched && !is_mount
+    }
+
+    /// Whether more has happened to the URI than nested routers do. Where no router has kept it,
+    /// that is assumed: a batch is likelier than a copy between two of one meter's layers.
+    fn has_another_uri(&self, parts: &Parts) -> bool {
+        let Some(original) = original_uri(parts) else { return true };
+        let (before, now) = (self.uri.as_deref().unwrap_or(original), &parts.uri);
+        let is_nesting =
+            |prefix: &str| prefix.matches('/').count() <= nested(parts).matches('/').count();
+        let prefix = before.path().strip_suffix(now.path());
+        let prefix = prefix.or((now.path() == "/").then_some(before.path()));
+        before.query() != now.query() || !prefix.is_some_and(is_nesting)
+    }
+
+    /// How much of a sub-request's template is this request's.
+    fn share_of_template(&self, parts: &Parts) -> usize {
+        let template = matched(parts);
+        if !self.route().0.is_empty() && !self.was_forwarded && template.starts_with(&self.matched)
+        {
+            return self.matched.len();
+        }
+        // It was routed out of the layer's sight, so the sub-request's path has to tell.
+        let mut starts = template.match_indices('/').map(|(start, _)| start);
+        starts.find(|&start| fits(&template[start..], parts.uri.path())).unwrap_or(template.len())
     }
 }
