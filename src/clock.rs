@@ -19,6 +19,7 @@ static CLOCK: LazyLock<Clock> = LazyLock::new(|| {
 });
 
 /// The time since the first call, which takes up to 200 ms to calibrate the clock.
+#[inline]
 pub(crate) fn now() -> Seconds {
     let clock = &*CLOCK;
     clock.counter.raw().wrapping_sub(clock.origin) as i64 as f64 * clock.tick

@@ -54,6 +54,7 @@ impl Lease {
 /// A clone is of the calling thread's shard. Any shard is correct, so if the [`Leases`] are gone
 /// and that shard's with them, this one serves.
 impl Clone for Lease {
+    #[inline]
     fn clone(&self) -> Self {
         let shard = current_shard();
         let own = || self.holders.get()?[shard].upgrade();
@@ -86,6 +87,7 @@ impl Leases {
     }
 }
 
+#[inline]
 fn current_shard() -> usize {
     static THREADS: AtomicUsize = AtomicUsize::new(0);
     thread_local! {

@@ -32,13 +32,19 @@ impl RouteSettings {
             let cause = "it is dynamic only with a `route_callback`";
             return Err(BuildError::invalid("label name", "route", cause));
         }
+        let rules = self.rules(labels, schema)?;
         Ok(Intake {
             templates: Templates::new(&self.templates)?,
             route_callback: self.callback.clone(),
             fallback_templates: Templates::new(&self.fallback_templates)?,
-            excluded_routes: self.excluded.iter().cloned().collect(),
+            excluded_routes: self.excluded.clone(),
             exclusions: self.exclusions.clone(),
-            rules: self.rules(labels, schema)?,
+            response_rules: rules
+                .iter()
+                .filter(|rule| rule.source.reads_responses())
+                .cloned()
+                .collect(),
+            rules,
             limits: schema.limits,
         })
     }

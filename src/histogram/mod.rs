@@ -22,7 +22,7 @@ pub(crate) struct Layout {
 impl Layout {
     /// The first bucket whose bound is at least `value`.
     fn bucket(&self, value: f64) -> usize {
-        self.bounds.partition_point(|bound| *bound < value)
+        self.bounds.iter().take_while(|bound| **bound < value).count()
     }
 
     /// Whether two values fall in the same buckets, classic and native.
@@ -63,6 +63,17 @@ pub(crate) struct Extras {
     pub(crate) exemplars: Exemplars,
 }
 
+impl Extras {
+    fn add(&mut self, bucket: usize, Amount { value, count, .. }: Amount, trace: Trace<'_>) {
+        if let Some(native) = &mut self.native {
+            native.add(Native::position(value), count);
+        }
+        if let Some((&trace_id, time)) = trace {
+            self.exemplars.offer(Exemplar { bucket, trace_id, value, time });
+        }
+    }
+}
+
 impl Histogram {
     pub(crate) fn new(layout: &Layout) -> Self {
         let extras = || Extras { native: layout.native.then(Native::default), ..Extras::default() };
@@ -73,17 +84,13 @@ impl Histogram {
         }
     }
 
+    #[inline]
     pub(crate) fn add(&mut self, layout: &Layout, amount: Amount, trace: Trace<'_>) {
         let bucket = layout.bucket(amount.value);
         self.buckets[bucket] += amount.count;
         self.sum += amount.sum;
-        let Some(extras) = &mut self.extras else { return };
-        if let Some(native) = &mut extras.native {
-            native.add(Native::position(amount.value), amount.count);
-        }
-        if let Some((trace_id, time)) = trace.filter(|_| layout.exemplars) {
-            let trace_id = *trace_id;
-            extras.exemplars.offer(Exemplar { bucket, trace_id, value: amount.value, time });
+        if let Some(extras) = &mut self.extras {
+            extras.add(bucket, amount, trace.filter(|_| layout.exemplars));
         }
     }
 

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
 use http::request::Parts;
 
 use super::{
@@ -15,6 +14,7 @@ use crate::schema::{LabelId, Limits};
 pub(crate) type Predicate = Arc<dyn Fn(&Parts) -> bool + Send + Sync>;
 
 /// A label's source.
+#[derive(Clone)]
 pub(crate) struct Rule {
     pub(crate) label: LabelId,
     pub(crate) rank: Rank,
@@ -35,16 +35,19 @@ pub(crate) struct Intake {
     pub(crate) templates: Option<Templates>,
     pub(crate) route_callback: Option<Callback>,
     pub(crate) fallback_templates: Option<Templates>,
-    pub(crate) excluded_routes: HashSet<String>,
+    pub(crate) excluded_routes: Vec<String>,
     pub(crate) exclusions: Vec<Predicate>,
     /// In the order of their ranks.
     pub(crate) rules: Vec<Rule>,
+    /// Those of them that read the response.
+    pub(crate) response_rules: Vec<Rule>,
     pub(crate) limits: Limits,
 }
 
 impl Intake {
     /// Proposes the route and the labels, and returns whether the request is measured. `matched` is
     /// axum's template. An excluded request has its labels too, for the app's own metrics.
+    #[inline]
     pub(crate) fn read(
         &self,
         parts: &mut Parts,
@@ -53,8 +56,10 @@ impl Intake {
     ) -> bool {
         let origin = self.read_route(parts, (matched, is_sub_request), proposal);
         let is_unrouted = matches!(origin, Origin::FallbackTemplate | Origin::Nobody);
-        let is_excluded = self.excluded_routes.contains(proposal.route_label())
-            || is_unrouted && self.excluded_routes.contains(path(parts, is_sub_request))
+        let is_listed = |text| self.excluded_routes.iter().any(|excluded| excluded == text);
+        let is_excluded = !self.excluded_routes.is_empty()
+            && (is_listed(proposal.route_label())
+                || is_unrouted && is_listed(path(parts, is_sub_request)))
             || self.exclusions.iter().any(|excludes| excludes(parts));
         for rule in &self.rules {
             if rule.source.applies_to(proposal.route_label())
@@ -66,6 +71,7 @@ impl Intake {
         !is_excluded
     }
 
+    #[inline]
     fn read_route(
         &self,
         parts: &Parts,
@@ -96,6 +102,7 @@ impl Intake {
     }
 
     #[cfg_attr(not(feature = "templates"), allow(unused_variables))]
+    #[inline(never)]
     fn apply(
         &self,
         rule: &Rule,

@@ -33,6 +33,7 @@ pub(crate) struct Methods {
 }
 
 impl Methods {
+    #[inline]
     pub(crate) fn label(&self, method: &Method) -> MethodLabel {
         match *method {
             Method::GET => MethodLabel(0),

@@ -58,6 +58,7 @@ pub(crate) struct Proposal {
 
 impl Proposal {
     /// Makes it as new, but keeps the buffers.
+    #[inline]
     pub(crate) fn clear(&mut self) {
         self.route.clear();
         self.route_is_dynamic = false;

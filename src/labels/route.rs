@@ -83,6 +83,7 @@ impl Templates {
 
 /// The template that axum matched, or the empty string.
 #[cfg_attr(not(feature = "axum"), allow(unused_variables))]
+#[inline]
 pub(crate) fn matched(parts: &Parts) -> &str {
     #[cfg(feature = "axum")]
     if let Some(matched) = parts.extensions.get::<axum::extract::MatchedPath>() {

@@ -45,11 +45,21 @@ pub(super) struct Progress {
 }
 
 impl Progress {
+    const HANG_UP: Ending = Ending {
+        status: CLIENT_CLOSED_REQUEST,
+        grpc: GrpcStatus::NONE,
+        incomplete: Some(Incomplete::Cancelled),
+        outcome: Outcome::Rejected,
+        first_byte: None,
+        bytes_sent: None,
+    };
+
     pub(super) fn new(method: MethodLabel, reads_grpc: bool) -> Self {
         Self { failure: Some(Incomplete::Panic), method, reads_grpc, ..Self::default() }
     }
 
     /// Runs code of the inner service or body, so that its panic is not taken for a hang-up.
+    #[inline]
     pub(super) fn watch<T>(&mut self, inner: impl FnOnce() -> T) -> T {
         self.failure = Some(Incomplete::Panic);
         let result = inner();
@@ -57,6 +67,7 @@ impl Progress {
         result
     }
 
+    #[inline]
     pub(super) fn respond<B: Body>(&mut self, response: &Response<B>) -> Step {
         let status = response.status();
         self.status = Some(status);
@@ -83,6 +94,7 @@ impl Progress {
     }
 
     /// Takes the result of a poll, after which the body may say that it `is_end_stream`.
+    #[inline]
     pub(super) fn advance<D: Buf, E>(
         &mut self,
         polled: &Option<Result<Frame<D>, E>>,
@@ -116,6 +128,7 @@ impl Progress {
         Step::Ended
     }
 
+    #[inline]
     fn send(&mut self, bytes: u64) {
         self.sent = self.sent.saturating_add(bytes);
         match self.length {
@@ -131,6 +144,7 @@ impl Progress {
     }
 
     /// How the request ends if it ends now, given what its handler and its upload have said.
+    #[inline]
     pub(super) fn ending(&self, marks: Marks) -> Ending {
         let was_abandoned = match marks.upload {
             Upload::Sound => false,
@@ -142,7 +156,7 @@ impl Progress {
             Upload::Abandoned => true,
         };
         if was_abandoned && self.failure != Some(Incomplete::Panic) {
-            return Self::default().ending(Marks::default());
+            return Self::HANG_UP;
         }
         let status = self.status.unwrap_or(match self.failure {
             Some(_) => StatusCode::INTERNAL_SERVER_ERROR,

@@ -4,7 +4,7 @@
 //! it again. It swaps an axum body in place; any other type needs a layer that changes the type.
 
 use std::{
-    any::type_name,
+    any::{Any, type_name},
     fmt,
     pin::Pin,
     sync::Arc,
@@ -169,14 +169,21 @@ impl<B: fmt::Debug> fmt::Debug for RequestBody<B> {
     }
 }
 
-/// Watches `body` if it is axum's, which can hold any other body.
+/// Whether `body` has to be watched here. It can be if it is axum's, which can hold any other body.
 #[cfg_attr(not(feature = "axum"), allow(unused_variables))]
-pub(super) fn watch_in_place(body: &mut dyn std::any::Any, state: &Arc<State>, notes: &mut Notes) {
+#[inline]
+pub(super) fn claim_in_place(body: &dyn Any, notes: &mut Notes) -> bool {
     #[cfg(feature = "axum")]
-    if let Some(body) = body.downcast_mut::<axum::body::Body>()
-        && notes.claim_body()
-        && !body.is_end_stream()
-    {
+    if let Some(body) = body.downcast_ref::<axum::body::Body>() {
+        return notes.claim_body() && !body.is_end_stream();
+    }
+    false
+}
+
+#[cfg_attr(not(feature = "axum"), allow(unused_variables))]
+pub(super) fn watch_in_place(body: &mut dyn Any, state: &Arc<State>) {
+    #[cfg(feature = "axum")]
+    if let Some(body) = body.downcast_mut::<axum::body::Body>() {
         let watched = RequestBody {
             inner: std::mem::take(body),
             state: Some(Arc::clone(state)),

@@ -70,6 +70,7 @@ where
         self.inner.poll_ready(cx)
     }
 
+    #[inline]
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (mut parts, mut body) = request.into_parts();
         let guard = Guard::start(&self.lease, &mut parts, &mut body);

@@ -3,7 +3,7 @@
 
 use http::{Uri, request::Parts};
 
-use super::RequestMetrics;
+use super::{RequestMetrics, State};
 use crate::{
     labels::route::{fits, matched, nested, original_uri},
     lease::Lease,
@@ -19,13 +19,20 @@ pub(crate) enum Arrival {
 }
 
 impl Arrival {
+    #[inline]
     pub(crate) fn of(parts: &Parts, lease: &Lease) -> Self {
-        let Some(RequestMetrics { state: Some(outer), is_copy }) = parts.extensions.get() else {
-            return Self::New { inherited: None };
-        };
+        match parts.extensions.get() {
+            Some(RequestMetrics { state: Some(outer), is_copy }) => {
+                Self::within(outer, *is_copy, parts, lease)
+            }
+            _ => Self::New { inherited: None },
+        }
+    }
+
+    fn within(outer: &State, is_copy: bool, parts: &Parts, lease: &Lease) -> Self {
         let lineage = &mut outer.notes().lineage;
         // The last of a batch may have the parent's own parts, and not a copy.
-        if (*is_copy || lineage.has_sub_requests)
+        if (is_copy || lineage.has_sub_requests)
             && (lineage.was_routed_again(parts) || lineage.has_another_uri(parts))
         {
             lineage.has_sub_requests = true;
@@ -54,13 +61,16 @@ pub(super) struct Lineage {
 }
 
 impl Lineage {
+    #[inline]
     pub(super) fn begin(&mut self, parts: &Parts, inherited: Option<usize>) {
-        matched(parts).clone_into(&mut self.matched);
+        self.matched.clear();
+        self.matched.push_str(matched(parts));
         self.uri = inherited.map(|_| Box::new(parts.uri.clone()));
         (self.inherited, self.has_sub_requests, self.was_forwarded) = (inherited, false, false);
     }
 
     /// The request's own part of axum's template, and whether it is a sub-request.
+    #[inline]
     pub(super) fn route(&self) -> (&str, bool) {
         let own = self.matched.get(self.inherited.unwrap_or(0)..).unwrap_or_default();
         (own, self.inherited.is_some())

@@ -53,11 +53,8 @@ pub(crate) struct Notes {
 }
 
 impl Notes {
-    pub(super) fn start(&mut self, method: MethodLabel) {
-        (self.phase, self.started, self.method) = (Phase::Waiting, clock::now(), method);
-    }
-
     /// Makes the notes as new, but keeps their buffers.
+    #[inline]
     pub(super) fn clear(&mut self) {
         self.proposal.clear();
         self.samples.clear();
@@ -72,7 +69,15 @@ impl Notes {
         self.proposal.route_label()
     }
 
-    pub(crate) fn read_head(&mut self, lease: &Lease, parts: &mut Parts, inherited: Option<usize>) {
+    /// Starts the clock, reads the request's head and counts it in flight.
+    pub(crate) fn start(
+        &mut self,
+        lease: &Lease,
+        parts: &mut Parts,
+        method: MethodLabel,
+        inherited: Option<usize>,
+    ) {
+        (self.phase, self.started, self.method) = (Phase::Waiting, clock::now(), method);
         self.lineage.begin(parts, inherited);
         if !lease.intake.read(parts, self.lineage.route(), &mut self.proposal) {
             self.phase = Phase::Closed;
@@ -84,6 +89,7 @@ impl Notes {
     }
 
     /// Whether the caller should watch the request body. Only the first to ask is told to.
+    #[inline]
     pub(crate) fn claim_body(&mut self) -> bool {
         let is_first = self.bytes_read.is_none();
         self.bytes_read.get_or_insert(0);
@@ -166,7 +172,7 @@ impl Notes {
         self.show_tokens(lease);
     }
 
-    pub(super) fn respond(&mut self, lease: &Lease, status: StatusCode) {
+    pub(crate) fn respond(&mut self, lease: &Lease, status: StatusCode) {
         if self.phase == Phase::Waiting {
             self.phase = Phase::Responding(status);
             self.show_tokens(lease);
@@ -196,6 +202,7 @@ impl Notes {
     }
 
     /// Both counters get their series at the start, so that one can be taken from the other.
+    #[inline(never)]
     fn count_stream(&self, lease: &Lease, counter: FamilyId) {
         let both = [FamilyId::STREAMS_STARTED, FamilyId::STREAMS_ENDED].into_iter();
         let head = self.head(&lease.schema, both.filter(|id| lease.schema[*id].enabled).collect());
@@ -203,6 +210,7 @@ impl Notes {
         lease.store.record(lease.shard(), &event, &[Sample::new(counter, 1.0)], None, None);
     }
 
+    #[inline(always)]
     fn enter(&mut self, lease: &Lease) {
         if self.phase != Phase::Closed && lease.schema[FamilyId::IN_FLIGHT].enabled {
             let head = self.head(&lease.schema, FamilyMask::from_iter([FamilyId::IN_FLIGHT]));
@@ -259,6 +267,7 @@ impl Notes {
     }
 
     /// The head of an event before the end, with only the values that its families show.
+    #[inline]
     fn head(&self, schema: &Schema, families: FamilyMask) -> Head {
         let shown =
             families.iter().fold(LabelMask::default(), |all, family| all | schema[family].labels);

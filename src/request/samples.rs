@@ -17,6 +17,7 @@ pub(super) struct Samples {
 }
 
 impl Samples {
+    #[inline]
     pub(super) fn add(&mut self, family: &Family, value: f64) {
         if family.enabled && (self.list.len() < KEPT_APART || !self.merge(family, value)) {
             self.list.push(Sample::new(family.id, value));
@@ -39,6 +40,7 @@ impl Samples {
         true
     }
 
+    #[inline]
     pub(super) fn take_from(&mut self, other: &mut Self) {
         if !other.list.is_empty() {
             other.families.iter().for_each(|family| self.families.add(family));
@@ -55,6 +57,7 @@ impl Samples {
         self.families
     }
 
+    #[inline]
     pub(super) fn clear(&mut self) {
         self.list.clear();
         self.families = FamilyMask::default();

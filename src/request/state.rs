@@ -8,8 +8,8 @@ use std::{
 
 use http::response;
 
-use super::Notes;
-use crate::{labels::MethodLabel, lease::Lease, lock::lock};
+use super::{Ending, Marks, Notes};
+use crate::{lease::Lease, lock::lock};
 
 const MAX_SPARE: usize = 64;
 
@@ -26,22 +26,30 @@ pub(crate) struct State {
 }
 
 impl State {
-    /// Starts the clock.
-    pub(crate) fn start(lease: Lease, method: MethodLabel) -> Arc<Self> {
-        let spare = SPARE.try_with(|spare| spare.borrow_mut().pop());
-        let mut state = spare.ok().flatten().unwrap_or_default();
-        if let Some(Self { lease: held, notes }) = Arc::get_mut(&mut state) {
-            *held = Some(lease);
-            notes.get_mut().unwrap_or_else(PoisonError::into_inner).start(method);
-        }
-        state
+    #[inline]
+    pub(crate) fn spare() -> Arc<Self> {
+        SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten().unwrap_or_default()
     }
 
-    /// Keeps the state for another request, unless a handle is still out.
-    pub(crate) fn recycle(mut state: Arc<Self>) {
-        let Some(unique) = Arc::get_mut(&mut state) else { return };
-        unique.lease = None;
-        unique.notes.get_mut().unwrap_or_else(PoisonError::into_inner).clear();
+    /// Gives a [spare](Self::spare) state to a meter, and returns its notes.
+    #[inline]
+    pub(crate) fn start(state: &mut Arc<Self>, lease: Lease) -> &mut Notes {
+        let state = Arc::get_mut(state).expect("a spare state has one owner");
+        state.lease = Some(lease);
+        state.notes.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Records the request, and keeps the state for another unless a handle is still out.
+    #[inline]
+    pub(crate) fn finish(mut state: Arc<Self>, ending: impl FnOnce(Marks) -> Ending) {
+        let Some(Self { lease, notes }) = Arc::get_mut(&mut state) else {
+            return state.update(|notes, lease| notes.finish(lease, ending(notes.marks)));
+        };
+        let notes = notes.get_mut().unwrap_or_else(PoisonError::into_inner);
+        if let Some(lease) = lease.take() {
+            notes.finish(&lease, ending(notes.marks));
+        }
+        notes.clear();
         // While the thread exits there is no stack, and the state is just dropped.
         let _ = SPARE.try_with(|spare| {
             let spare = &mut *spare.borrow_mut();
@@ -49,6 +57,11 @@ impl State {
                 spare.push(state);
             }
         });
+    }
+
+    #[inline]
+    pub(crate) fn reads_responses(&self) -> bool {
+        self.lease.as_ref().is_some_and(|lease| !lease.intake.response_rules.is_empty())
     }
 
     pub(crate) fn notes(&self) -> MutexGuard<'_, Notes> {
@@ -61,13 +74,12 @@ impl State {
 
     pub(crate) fn read_response(&self, parts: &response::Parts) {
         let Some(lease) = &self.lease else { return };
-        for rule in lease.intake.rules.iter().filter(|rule| rule.source.reads_responses()) {
+        for rule in &lease.intake.response_rules {
             // The app's callback runs without the lock, since it may hold a handle.
             let applies = rule.source.applies_to(self.notes().route());
             if let Some(value) = applies.then(|| rule.source.read_response(parts)).flatten() {
                 self.notes().offer(lease, rule.label, rule.rank, &value);
             }
         }
-        self.notes().respond(lease, parts.status);
     }
 }

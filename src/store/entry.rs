@@ -103,6 +103,7 @@ pub(super) struct Entry {
 }
 
 impl Entry {
+    #[inline]
     pub(super) fn add(&mut self, schema: &Schema, samples: &[Sample], trace: Trace<'_>) {
         self.has_counts = true;
         let (cells, overflow) = self.cells.split_at_mut(self.families.into());
@@ -115,6 +116,7 @@ impl Entry {
     }
 
     /// Adds 1 to the gauge that is the event's one family.
+    #[inline]
     pub(super) fn enter(&mut self) -> Option<Place> {
         self.has_counts = true;
         self.cells.iter_mut().for_each(|cell| cell.tally.add_to_sum(1.0));

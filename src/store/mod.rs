@@ -81,6 +81,7 @@ impl Store {
     }
 
     /// Counts a request in flight, and takes it from the place that it had until now.
+    #[inline(always)]
     pub(crate) fn enter(&self, shard: usize, event: &Event<'_>, place: &mut Option<Place>) {
         self.with_entry(shard, event, |entry, departures| {
             if let Some(earlier) = std::mem::replace(place, entry.enter()) {
@@ -90,6 +91,7 @@ impl Store {
     }
 
     /// Adds the samples and gives up the place in flight, in one step that no scrape can come between.
+    #[inline(always)]
     pub(crate) fn record(
         &self,
         shard: usize,
@@ -109,19 +111,20 @@ impl Store {
     }
 
     /// Brings back the budget's gauges, in case a foreign recorder has let them expire.
+    #[inline]
     pub(crate) fn refresh_budget(&self) {
         self.budget.iter().for_each(|gauge| gauge.register());
     }
 
+    #[inline(always)]
     fn with_entry<T>(
         &self,
         shard: usize,
         event: &Event<'_>,
         write: impl FnOnce(&mut Entry, &mut Departures) -> T,
     ) -> T {
-        if let Some(foreign) = self.foreign.as_ref().filter(|foreign| foreign.is_new()) {
-            foreign.describe(&self.schema);
-            lock(&self.ledger).introduce();
+        if let Some(foreign) = &self.foreign {
+            self.introduce_to(foreign);
         }
         let probe = &Probe::new(event, &self.hasher);
         let epoch = self.epoch.load(Ordering::Acquire);
@@ -131,7 +134,16 @@ impl Store {
         self.miss(shard, probe, write)
     }
 
+    /// Shows every family and series to a foreign recorder, if it has just appeared.
+    fn introduce_to(&self, foreign: &Foreign) {
+        if foreign.is_new() {
+            foreign.describe(&self.schema);
+            lock(&self.ledger).introduce();
+        }
+    }
+
     #[cold]
+    #[inline(never)]
     fn miss<T>(
         &self,
         shard: usize,

@@ -14,6 +14,7 @@ const MAX_PROVISIONAL: usize = 512;
 pub(super) struct Departures(HashMap<SeriesId, u32>);
 
 impl Departures {
+    #[inline]
     pub(super) fn add(&mut self, place: Place) {
         match place.foreign {
             Some(gauge) => gauge.add((-1.0).into()),

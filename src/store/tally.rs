@@ -47,6 +47,7 @@ impl Tally {
         }
     }
 
+    #[inline]
     pub(super) fn add(&mut self, kind: &Kind, amount: Amount, trace: Trace<'_>) {
         match (&mut *self, kind) {
             (Self::Histogram(histogram), Kind::Histogram(layout)) => {
@@ -58,6 +59,7 @@ impl Tally {
     }
 
     /// For a counter or gauge.
+    #[inline]
     pub(super) fn add_to_sum(&mut self, value: f64) {
         match self {
             Self::Sum(sum) => *sum += value,
