@@ -5,8 +5,12 @@ mod app;
 mod net;
 mod process;
 mod prometheus;
+mod replay;
+mod replica;
 mod scrape;
 mod scripted;
 pub mod soak;
 
-pub use self::{app::*, net::*, process::*, prometheus::*, scrape::*, scripted::*};
+pub use self::{
+    app::*, net::*, process::*, prometheus::*, replay::*, replica::*, scrape::*, scripted::*,
+};

@@ -4,7 +4,7 @@ use std::{
     fs::{self, File},
     io::Write,
     net::SocketAddr,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
@@ -22,6 +22,11 @@ pub struct Prometheus {
 impl Prometheus {
     /// `files` holds `prometheus.yml` and whatever that refers to.
     pub async fn start(files: &[(&str, String)]) -> Self {
+        Self::start_with(files, &[]).await
+    }
+
+    /// The same with more arguments, such as `--enable-feature=native-histograms`.
+    pub async fn start_with(files: &[(&str, String)], arguments: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         for (name, text) in files {
             fs::write(folder.path().join(name), text).unwrap();
@@ -30,6 +35,7 @@ impl Prometheus {
         let child = Command::new("prometheus")
             .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--log.level=error"])
             .arg(format!("--web.listen-address={address}"))
+            .args(arguments)
             .current_dir(folder.path())
             .spawn()
             .expect("prometheus is not on PATH");
@@ -68,16 +74,37 @@ impl Prometheus {
         rows[0].1
     }
 
+    /// No rule's last evaluation failed.
+    pub async fn assert_rules_are_healthy(&self) {
+        for group in self.api("rules", &[]).await["groups"].as_array().unwrap() {
+            for rule in group["rules"].as_array().unwrap() {
+                assert_eq!(rule["health"], "ok", "{rule}");
+            }
+        }
+    }
+
     /// Waits until the query has a result.
     pub async fn until(&self, query: &str) {
         eventually(query, async || self.query(query).await.pop()).await;
     }
 }
 
+pub fn monitoring_folder() -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "examples", "monitoring"].iter().collect()
+}
+
 #[track_caller]
 pub fn promtool(folder: &Path, arguments: &[&str], input: &str) {
+    let (succeeded, printed) = promtool_output(folder, arguments, input);
+    assert!(succeeded, "promtool {arguments:?}: {printed}");
+}
+
+/// Whether it succeeded, and all that it printed.
+pub fn promtool_output(folder: &Path, arguments: &[&str], input: &str) -> (bool, String) {
     let mut child = Command::new("promtool")
         .args(arguments)
+        // Collecting garbage less often halves the time of a replay.
+        .env("GOGC", "800")
         .current_dir(folder)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -87,5 +114,5 @@ pub fn promtool(folder: &Path, arguments: &[&str], input: &str) {
     child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
     let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success(), "promtool {arguments:?}: {printed}");
+    (output.status.success(), printed)
 }
