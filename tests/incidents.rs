@@ -6,7 +6,10 @@ mod support;
 use std::{thread, time::Duration};
 
 use support::{Answer::*, *};
-use tower_meter::{Metrics, MetricsBuilder, Source};
+use tower_meter::{
+    Metrics, MetricsBuilder, Source,
+    metrics::{counter, gauge, with_local_recorder},
+};
 
 const DOWN: &str = "HttpTargetDown";
 const HANG: &str = "HttpRequestsHang";
@@ -162,6 +165,17 @@ mod hangs {
         });
         service.run(30, |service, _| _ = service.on("a").send(50, "GET /r0", Never).hang_up(50));
         pages(&service, HANG, "hang, instance=a, method=GET, route=/r0, status=499");
+    }
+
+    #[test]
+    #[ignore = "needs promtool on PATH"]
+    fn open_streams_stop_giving_tokens() {
+        let mut service = after_an_hour(Metrics::builder, &["a"], |replica| {
+            replica.send(10, "GET /r0", QUICK_STREAM).send(1, "GET /r0", Tokens(5));
+        });
+        service
+            .run(30, |service, _| _ = service.on("a").send(10, "GET /r0", Tokens(0)).hang_up(10));
+        pages(&service, HANG, "hang, instance=a, route=/r0, state=no tokens");
     }
 
     #[test]
@@ -400,6 +414,41 @@ mod budget {
     }
 }
 
+mod labels {
+    use super::*;
+
+    fn small() -> MetricsBuilder {
+        Metrics::builder().max_label_sets(40).allow("signature", (0..200).map(|n| n.to_string()))
+    }
+
+    #[test]
+    #[ignore = "needs promtool on PATH"]
+    fn declared_traffic_that_does_not_fit_is_a_ticket_and_junk_is_not() {
+        for (prefix, names) in [("", &["HttpLabelsLost"][..]), ("junk", &[])] {
+            let mut service = Service::new(small, &["a"]);
+            service.run(30, |service, minute| {
+                steady(service.on("a"));
+                for n in (0..200).filter(|_| minute == 5) {
+                    let request = format!("GET /r0 signature={prefix}{n}");
+                    service.on("a").send(1, &request, OK).send(1, &request, Status(400));
+                }
+            });
+            raises(&service, names);
+        }
+    }
+
+    #[test]
+    #[ignore = "needs promtool on PATH"]
+    fn a_refused_metric_is_a_ticket() {
+        let mut service = Service::new(Metrics::builder, &["a"]);
+        with_local_recorder(&service.on("a").metrics.recorder(), || {
+            counter!("jobs").increment(1);
+            gauge!("jobs").set(1);
+        });
+        raises(service.run(5, |_, _| {}), &["HttpAppMetricsRefused"]);
+    }
+}
+
 mod one_page {
     use super::*;
 
@@ -418,7 +467,7 @@ mod one_page {
         service.start("a");
         service.start("b");
         service.run(90, |service, _| service.replicas().for_each(steady));
-        let page = &raises(&service, &[HANG])[0];
+        let page = &raises(&service, &[ERRORS])[0];
         assert!((ONSET + 30..=ONSET + 45).contains(&page.last), "{page:?}");
     }
 

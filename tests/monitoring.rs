@@ -2,12 +2,14 @@
 
 mod support;
 
-use std::{fs, net::SocketAddr};
+use std::{collections::BTreeSet, fs, net::SocketAddr, time::Duration};
 
 use axum::{Router, routing::get};
+use futures_util::future::join_all;
 use serde_json::Value;
 use support::*;
-use tower_meter::Metrics;
+use tokio::time::{sleep, timeout};
+use tower_meter::{Metrics, RequestMetrics};
 
 fn read(name: &str) -> String {
     fs::read_to_string(monitoring_folder().join(name)).unwrap()
@@ -184,4 +186,98 @@ async fn the_walkthrough_works_on_requests_that_came_before_the_first_scrape() {
     let query = page.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
     let rows = prometheus.query(query).await;
     assert!(matches!(rows[..], [(_, seconds)] if seconds > 0.0), "{rows:?}");
+}
+
+const TRACE_ID: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
+
+/// Routes that are `/slow` to answer, `/late` to stream, `/long` in streaming, and so on.
+async fn varied_server(metrics: &Metrics) -> SocketAddr {
+    let tokens = async |request: RequestMetrics| {
+        request.mark_tokens(1);
+        request.mark_tokens(1);
+        scripted(&[Act::Send("a")])
+    };
+    let app = Router::new()
+        .route("/tokens", get(tokens))
+        .route("/slow", get(|| sleep(Duration::from_secs(3))))
+        .route("/late", get(async || scripted(&[Act::Wait(3000), Act::Send("a")])))
+        .route("/long", get(async || scripted(&[Act::Send("a"), Act::Wait(3000)])))
+        .route("/hang", get(std::future::pending::<()>));
+    // The same series, but for the one that marks a target as ours.
+    let copy = metrics.clone();
+    let foreign = get(async move || copy.render().replace("http_metrics_label_sets", "other"));
+    let app = measured(app, metrics).route("/metrics", metrics.endpoint());
+    serve(app.route("/foreign", foreign)).await
+}
+
+/// A traced request to each route of [`varied_server`], and one with a method that is folded.
+async fn varied_round(server: SocketAddr) {
+    let send = async |line| {
+        let request =
+            call(line).header("traceparent", format!("00-{TRACE_ID}-00f067aa0ba902b7-01"));
+        Client::connect(server, Protocol::Http1).await.send(request.0).await.unwrap()
+    };
+    let lines = ["GET /tokens", "GET /slow", "GET /late", "GET /long", "ODD /tokens"];
+    let abandoned = timeout(Duration::from_millis(1500), send("GET /hang"));
+    let (_, abandoned) = tokio::join!(join_all(lines.map(send)), abandoned);
+    assert!(abandoned.is_err());
+}
+
+async fn rules_and_dashboard_work_over_protobuf(native: bool) {
+    let metrics = Metrics::builder().exemplars(true).native_histograms(native).build().unwrap();
+    let server = varied_server(&metrics).await;
+    let mut files = files(&[server]);
+    files[0].1 += &format!(
+        "  - {{job_name: other, metrics_path: /foreign, static_configs: [targets: ['{server}']]}}"
+    );
+    let features = ["--enable-feature=native-histograms,exemplar-storage"];
+    let prometheus = Prometheus::start_with(&files, &features).await;
+    for rounds in 1..=2 {
+        varied_round(server).await;
+        prometheus.until(&format!("sum(http_requests_total) == {}", 2 * 6 * rounds)).await;
+    }
+    let classic = r#"http_request_duration_seconds_bucket{job="app", le="1.0"}"#;
+    assert_eq!(prometheus.query(classic).await.is_empty(), native);
+
+    for (query, routes) in [
+        ("series:http_requests_slow_served:increase5m > 0.5", &["/late", "/slow"][..]),
+        ("job_route:http_request_wait_seconds:p99_rate5m > 2.5", &["/late", "/slow"]),
+        ("job_route:http_requests_abandoned:increase5m > 0.5", &["/hang"]),
+        (r#"series:http_outcomes:increase5m{outcome="unanswered"}"#, &["/hang"]),
+    ] {
+        eventually(query, async || {
+            let rows = prometheus.query(query).await;
+            let mut found: Vec<_> = rows.iter().map(|(labels, _)| &labels["route"]).collect();
+            found.sort();
+            (found == routes).then_some(())
+        })
+        .await;
+    }
+    prometheus.assert_rules_are_healthy().await;
+    assert_eq!(prometheus.query(r#"{__name__=~".+:.+", job="other"}"#).await, []);
+
+    let mut with_exemplars = BTreeSet::new();
+    for (title, target) in dashboard_targets() {
+        let query = expand(&target["expr"]);
+        let data = prometheus.api("query", &[("query", &query)]).await;
+        let has_data = |row: &Value| row["histogram"].is_array() || row["value"][1] != "NaN";
+        assert!(data["result"].as_array().unwrap().iter().any(has_data), "{query}");
+        let foreign = query.replace(r#"job=~".*""#, r#"job="other""#);
+        assert_eq!(prometheus.query(&foreign).await, [], "{foreign}");
+        if target["exemplar"] == true {
+            let series = prometheus.api("query_exemplars", &[("query", &query)]).await;
+            if series[0]["exemplars"][0]["labels"]["trace_id"] == TRACE_ID {
+                with_exemplars.insert(title);
+            }
+        }
+    }
+    for title in ["Latency", "Latency heat map", "Time to first byte", "Time to first token"] {
+        assert!(with_exemplars.contains(title), "{title} is not among {with_exemplars:?}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs prometheus on PATH"]
+async fn classic_and_native_histograms_give_the_same_answers_and_other_jobs_none() {
+    join_all([false, true].map(rules_and_dashboard_work_over_protobuf)).await;
 }

@@ -106,7 +106,7 @@ async fn obey(mut request: Request) -> Response<Body> {
             response.body(Body::from_stream(FuturesOrdered::from_iter(chunks)))
         }
         Answer::Tokens(count) => {
-            (0..count).for_each(|_| handle.mark_first_token());
+            (0..count).for_each(|_| handle.mark_tokens(1));
             response.body(scripted(&[Act::Send(":"), Act::Hang]))
         }
         Answer::Grpc(code) => response
