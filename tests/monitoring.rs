@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use serde_json::Value;
 use support::*;
 use tokio::time::{sleep, timeout};
-use tower_meter::{Metrics, RequestMetrics};
+use tower_meter::{Metrics, RequestMetrics, Source, names};
 
 fn read(name: &str) -> String {
     fs::read_to_string(monitoring_folder().join(name)).unwrap()
@@ -108,7 +108,8 @@ async fn every_dashboard_query_has_data_and_replicas_add_up() {
     let mut client = Client::connect(a.address, Protocol::Http1).await;
     let endless = call("POST /v1/generate").body(r#"{"tokens":10000,"interval_ms":100}"#);
     let _stream = client.start(endless.0).await.unwrap();
-    for (_, target) in dashboard_targets() {
+    // The test of native histograms has a server that counts tokens.
+    for (_, target) in dashboard_targets().iter().filter(|(title, _)| !title.ends_with(" tokens")) {
         prometheus.until(&format!("({}) >= 0", expand(&target["expr"]))).await;
     }
     for variable in &dashboard()["templating"]["list"].as_array().unwrap()[1..] {
@@ -213,8 +214,9 @@ async fn varied_server(metrics: &Metrics) -> SocketAddr {
 /// A traced request to each route of [`varied_server`], and one with a method that is folded.
 async fn varied_round(server: SocketAddr) {
     let send = async |line| {
-        let request =
-            call(line).header("traceparent", format!("00-{TRACE_ID}-00f067aa0ba902b7-01"));
+        let request = call(line)
+            .header("x-model", "m")
+            .header("traceparent", format!("00-{TRACE_ID}-00f067aa0ba902b7-01"));
         Client::connect(server, Protocol::Http1).await.send(request.0).await.unwrap()
     };
     let lines = ["GET /tokens", "GET /slow", "GET /late", "GET /long", "ODD /tokens"];
@@ -224,7 +226,14 @@ async fn varied_round(server: SocketAddr) {
 }
 
 async fn rules_and_dashboard_work_over_protobuf(native: bool) {
-    let metrics = Metrics::builder().exemplars(true).native_histograms(native).build().unwrap();
+    let metrics = Metrics::builder()
+        .exemplars(true)
+        .native_histograms(native)
+        .label("model", Source::header("x-model"))
+        .allow("model", ["m"])
+        .labels_for(names::IN_FLIGHT, ["route", "model"])
+        .build()
+        .unwrap();
     let server = varied_server(&metrics).await;
     let mut files = files(&[server]);
     files[0].1 += &format!(
@@ -262,6 +271,10 @@ async fn rules_and_dashboard_work_over_protobuf(native: bool) {
         let data = prometheus.api("query", &[("query", &query)]).await;
         let has_data = |row: &Value| row["histogram"].is_array() || row["value"][1] != "NaN";
         assert!(data["result"].as_array().unwrap().iter().any(has_data), "{query}");
+        if ["Running requests", "Output tokens", "Time between tokens"].contains(&title.as_str()) {
+            let by_model = |row: &Value| row["metric"]["model"] == "m";
+            assert!(data["result"].as_array().unwrap().iter().any(by_model), "{title}: {data}");
+        }
         let foreign = query.replace(r#"job=~".*""#, r#"job="other""#);
         assert_eq!(prometheus.query(&foreign).await, [], "{foreign}");
         if target["exemplar"] == true {

@@ -75,7 +75,7 @@ groups:
             "state", "waiting", "", ""
           )
           or label_replace(
-            sum by (job, instance, route) (min_over_time(http_streams_open[3m])) >= 3
+            min_over_time(job_instance_route:http_streams_open:sum[3m]) >= 3
               and sum by (job, instance, route) (increase(http_output_tokens_total[3m])) == 0
               and sum by (job, instance, route) (increase(http_output_tokens_total[6h])) > 0,
             "state", "no tokens", "", ""

@@ -77,27 +77,37 @@ groups:
           ) > 0
           and on (job, instance) last_over_time(http_metrics_label_sets_limit[5m])
 
+      - record: job_instance_route:http_streams_open:sum
+        expr: |
+          sum by (job, instance, route) (http_streams_started_total - http_streams_ended_total)
+          and on (job, instance) http_metrics_label_sets_limit
+
       # Requests in flight that are not streams under way.
       - record: job_instance_route:http_requests_waiting:sum
         expr: |
           (
             sum by (job, instance, route) (http_requests_in_flight{route!="_UNMATCHED"})
-              - sum by (job, instance, route) (http_streams_open)
+              - job_instance_route:http_streams_open:sum
             or sum by (job, instance, route) (http_requests_in_flight{route!="_UNMATCHED"})
           )
           and on (job, instance) http_metrics_label_sets_limit
+
+      - record: job_instance_route:http_scrapes:count5m
+        expr: |
+          max by (job, instance, route) (count_over_time(http_streams_started_total[5m]))
+          and job_instance_route:http_streams_open:sum
 
       # The histograms do not say which long requests were streams, but the gauges can rule it out:
       # scrapes should have caught eight of them in flight, and caught them waiting, not streaming.
       - record: job_instance_route:http_requests_long_in_flight:sum5m
         expr: |
           sum by (job, instance, route) (series:http_requests_long:increase5m) * 2.5 / 300
-            * sum by (job, instance, route) (count_over_time(http_streams_open[5m]))
+            * job_instance_route:http_scrapes:count5m
           >= 8
-          > 4 * sum by (job, instance, route) (sum_over_time(http_streams_open[5m]))
-          < 2 * sum by (job, instance, route) (
-            count_over_time(http_streams_open[5m])
-          ) * avg_over_time(job_instance_route:http_requests_waiting:sum[5m])
+          > 4 * job_instance_route:http_scrapes:count5m
+            * avg_over_time(job_instance_route:http_streams_open:sum[5m])
+          < 2 * job_instance_route:http_scrapes:count5m
+            * avg_over_time(job_instance_route:http_requests_waiting:sum[5m])
 
       # Requests that waited over 2.5 s: streams whose first byte was late, and as many long
       # requests as cannot have been streams.
