@@ -1,6 +1,8 @@
 //! Incidents and calm days, as the real layer records them, replayed through the shipped rules.
 //! With `--nocapture`, each incident prints the minutes that it took to page.
 
+#![cfg(feature = "axum")]
+
 mod support;
 
 use std::{thread, time::Duration};

@@ -1,5 +1,7 @@
 //! The files in `examples/monitoring`, under a real Prometheus.
 
+#![cfg(all(feature = "axum", feature = "protobuf"))]
+
 mod support;
 
 use std::{collections::BTreeSet, fs, net::SocketAddr, time::Duration};
