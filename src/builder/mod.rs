@@ -28,7 +28,7 @@ use crate::{
     encode::Kind,
     endpoint::{Hook, Metrics},
     error::BuildError,
-    labels::{Methods, source::Source},
+    labels::source::Source,
     meter::{Destination, Meter},
     recorder::{self, AppRecorder, AppSettings, Foreign},
     schema::{Limits, Schema, family::Holds},
@@ -590,8 +590,7 @@ impl MetricsBuilder {
             max_series: self.max_app_series,
             idle: self.app_idle,
         };
-        let (methods, exemplars) = (Methods::default(), self.families.exemplars);
-        Ok((Arc::new(Schema { labels, families, methods, limits, exemplars }), app))
+        Ok((Arc::new(Schema::new(labels, families, limits)), app))
     }
 
     fn meter(

@@ -25,9 +25,9 @@ impl Layout {
         self.bounds.iter().take_while(|bound| **bound < value).count()
     }
 
-    /// Whether two values fall in the same buckets, classic and native.
-    pub(crate) fn are_alike(&self, a: f64, b: f64) -> bool {
-        Native::position(a) == Native::position(b) && self.bucket(a) == self.bucket(b)
+    /// The classic and the native bucket.
+    pub(crate) fn bins(&self, value: f64) -> (usize, i16) {
+        (self.bucket(value), Native::position(value))
     }
 }
 

@@ -87,7 +87,7 @@ impl Intake {
         } else if let Some(callback) = &self.route_callback
             && let Some(text) = callback(parts).filter(|text| !text.is_empty() && text != matched)
         {
-            proposal.route.set(&text, self.limits.value_bytes);
+            proposal.set_route(&text, self.limits.value_bytes);
             proposal.route_is_dynamic = true;
             return Origin::Callback;
         } else if !matched.is_empty() {
@@ -97,7 +97,7 @@ impl Intake {
         } else {
             return Origin::Nobody;
         };
-        proposal.route.set(text, usize::MAX);
+        proposal.set_route(text, usize::MAX);
         origin
     }
 

@@ -1,7 +1,10 @@
 //! The values that a request proposes for its labels, from whichever source has spoken so far.
 
+use std::hash::Hasher;
 #[cfg(feature = "json")]
 use std::sync::Arc;
+
+use foldhash::{SharedSeed, fast::FoldHasher};
 
 #[cfg(feature = "json")]
 use super::json::Scanner;
@@ -44,7 +47,9 @@ struct Wanted {
 #[derive(Debug, Default)]
 pub(crate) struct Proposal {
     /// Empty if the request is unmatched.
-    pub(crate) route: Candidate,
+    route: Candidate,
+    /// Every event of the request has it in its key, so it is worked out once.
+    route_hash: u64,
     /// A callback made the route up, so it has to earn its series.
     pub(crate) route_is_dynamic: bool,
     slots: [Slot; MAX_DYNAMIC],
@@ -61,7 +66,7 @@ impl Proposal {
     #[inline]
     pub(crate) fn clear(&mut self) {
         self.route.clear();
-        self.route_is_dynamic = false;
+        (self.route_hash, self.route_is_dynamic) = (0, false);
         for position in std::mem::take(&mut self.given).iter().filter_map(LabelId::dynamic_position)
         {
             let slot = &mut self.slots[position];
@@ -73,6 +78,22 @@ impl Proposal {
             self.wanted.clear();
             self.json = None;
         }
+    }
+
+    #[inline]
+    pub(crate) fn set_route(&mut self, route: &str, max_bytes: usize) {
+        self.route.set(route, max_bytes);
+        let mut hasher = FoldHasher::with_seed(0, SharedSeed::global_random());
+        hasher.write(self.route.get().unwrap_or_default().as_bytes());
+        self.route_hash = hasher.finish();
+    }
+
+    pub(crate) fn route(&self) -> Result<&str, Fold> {
+        self.route.get()
+    }
+
+    pub(crate) fn route_hash(&self) -> u64 {
+        self.route_hash
     }
 
     /// The dynamic labels that may have a value. The others have none.

@@ -9,6 +9,7 @@ use http_body::Body;
 use pin_project_lite::pin_project;
 
 use super::{ResponseBody, guard::Guard};
+use crate::admission::Incomplete;
 
 pin_project! {
     /// The future of a [`MetricsService`](super::MetricsService). Dropping it before it is ready
@@ -23,7 +24,7 @@ pin_project! {
 
 impl<F> ResponseFuture<F> {
     pub(super) fn new(inner: F, mut guard: Guard) -> Self {
-        guard.called();
+        guard.set_failure(None);
         Self { inner, guard }
     }
 }
@@ -41,9 +42,12 @@ where
         let result = ready!(this.guard.watch(|| this.inner.poll(cx)));
         let mut guard = std::mem::take(this.guard);
         Poll::Ready(match result {
-            Ok(response) => Ok(guard.respond(response).map(|body| ResponseBody::new(body, guard))),
+            Ok(mut response) => {
+                guard.respond(&mut response);
+                Ok(response.map(|body| ResponseBody::new(body, guard)))
+            }
             Err(error) => {
-                guard.fail();
+                guard.set_failure(Some(Incomplete::Error));
                 Err(error)
             }
         })

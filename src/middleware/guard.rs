@@ -12,6 +12,7 @@ use http_body::Body;
 use super::{
     body::Polled,
     progress::{Progress, Step},
+    record::Record,
     request_body::{claim_in_place, watch_in_place},
 };
 use crate::{
@@ -21,24 +22,21 @@ use crate::{
     schema::LabelId,
 };
 
-/// The default one records nothing.
+/// One word, because it is copied along with every future and response that holds it. It is empty
+/// once the request is recorded, or if a layer further out records it.
 #[derive(Default)]
-pub(super) struct Guard {
-    /// `None` once the request is recorded.
-    state: Option<Arc<State>>,
-    progress: Progress,
-}
+pub(super) struct Guard(Option<Box<Record>>);
 
 impl Guard {
     /// Starts the clock and takes the request in. If one of the app's callbacks panics, that is
     /// recorded.
+    #[inline]
     pub(super) fn start<B: 'static>(lease: &Lease, parts: &mut Parts, body: &mut B) -> Self {
-        let mut guard = Self::default();
+        let mut guard = Self(None);
         let Arrival::New { inherited } = Arrival::of(parts, lease) else { return guard };
+        let Record { state, progress } = &mut **guard.0.insert(Record::spare());
         let method = lease.schema.methods.label(&parts.method);
-        let reads_grpc = lease.schema.labels.present.has(LabelId::GRPC_STATUS);
-        guard.progress = Progress::new(method, reads_grpc);
-        let state = guard.state.insert(State::spare());
+        *progress = Progress::new(method, lease.schema.labels.present.has(LabelId::GRPC_STATUS));
         let notes = State::start(state, lease.clone());
         notes.start(lease, parts, method, inherited);
         if claim_in_place(body, notes) {
@@ -49,37 +47,35 @@ impl Guard {
         guard
     }
 
-    /// The inner service's `call` has returned. Until then, a drop counts as a panic.
+    /// How the inner service has failed, if it has. Until its `call` returns, that is a panic.
     #[inline]
-    pub(super) fn called(&mut self) {
-        self.progress.failure = None;
+    pub(super) fn set_failure(&mut self, failure: Option<Incomplete>) {
+        if let Some(record) = &mut self.0 {
+            record.progress.failure = failure;
+        }
     }
 
     /// Runs code of the inner service, so that its panic is not taken for a hang-up.
     #[inline]
     pub(super) fn watch<T>(&mut self, inner: impl FnOnce() -> T) -> T {
-        self.progress.watch(inner)
+        self.set_failure(Some(Incomplete::Panic));
+        let result = inner();
+        self.set_failure(None);
+        result
     }
 
     #[inline]
-    pub(super) fn respond<B: Body>(&mut self, mut response: Response<B>) -> Response<B> {
-        let Some(state) = &self.state else { return response };
+    pub(super) fn respond<B: Body>(&mut self, response: &mut Response<B>) {
+        let Some(Record { state, progress }) = self.0.as_deref_mut() else { return };
         if state.reads_responses() {
-            let (parts, body) = response.into_parts();
-            self.progress.watch(|| state.read_response(&parts));
-            response = Response::from_parts(parts, body);
+            progress.watch(|| with_parts(response, |parts| state.read_response(parts)));
         }
         // Only a handle or the request body needs to know.
         if Arc::strong_count(state) > 1 {
             state.update(|notes, lease| notes.respond(lease, response.status()));
         }
-        let step = self.progress.respond(&response);
+        let step = progress.respond(response);
         self.take(step);
-        response
-    }
-
-    pub(super) fn fail(mut self) {
-        self.progress.failure = Some(Incomplete::Error);
     }
 
     /// Polls the response body.
@@ -89,12 +85,13 @@ impl Guard {
         mut body: Pin<&mut B>,
         cx: &mut Context<'_>,
     ) -> Poll<Polled<B>> {
-        let poll = self.progress.watch(|| body.as_mut().poll_frame(cx));
-        if let Poll::Ready(polled) = &poll
-            && self.state.is_some()
-        {
-            let is_end_stream = self.progress.watch(|| body.is_end_stream());
-            let step = self.progress.advance(polled, is_end_stream);
+        let Some(Record { progress, .. }) = self.0.as_deref_mut() else {
+            return body.poll_frame(cx);
+        };
+        let poll = progress.watch(|| body.as_mut().poll_frame(cx));
+        if let Poll::Ready(polled) = &poll {
+            let is_end_stream = progress.watch(|| body.is_end_stream());
+            let step = progress.advance(polled, is_end_stream);
             self.take(step);
         }
         poll
@@ -102,16 +99,12 @@ impl Guard {
 
     #[inline]
     fn take(&mut self, step: Step) {
-        match (step, &self.state) {
-            (Step::Streams, Some(state)) => state.update(|notes, lease| notes.begin_stream(lease)),
-            (Step::Ended, Some(_)) => self.finish(),
+        match (step, &self.0) {
+            (Step::Streams, Some(record)) => {
+                record.state.update(|notes, lease| notes.begin_stream(lease))
+            }
+            (Step::Ended, _) => self.0.take().into_iter().for_each(Record::finish),
             _ => {}
-        }
-    }
-
-    fn finish(&mut self) {
-        if let Some(state) = self.state.take() {
-            State::finish(state, |marks| self.progress.ending(marks));
         }
     }
 }
@@ -121,4 +114,17 @@ impl Drop for Guard {
     fn drop(&mut self) {
         self.take(Step::Ended);
     }
+}
+
+/// Lends out a response's head as `Parts`, without moving the response.
+fn with_parts<B>(response: &mut Response<B>, read: impl FnOnce(&http::response::Parts)) {
+    let (mut parts, ()) = Response::new(()).into_parts();
+    (parts.status, parts.version) = (response.status(), response.version());
+    let mut swap = |parts: &mut http::response::Parts| {
+        std::mem::swap(&mut parts.headers, response.headers_mut());
+        std::mem::swap(&mut parts.extensions, response.extensions_mut());
+    };
+    swap(&mut parts);
+    read(&parts);
+    swap(&mut parts);
 }

@@ -6,6 +6,7 @@ mod guard;
 #[cfg(feature = "axum")]
 mod hang_up;
 mod progress;
+mod record;
 pub(crate) mod request_body;
 pub(crate) mod service;
 

@@ -3,7 +3,6 @@
 mod ending;
 mod lineage;
 mod notes;
-mod samples;
 mod state;
 
 use std::{fmt, sync::Arc};

@@ -3,15 +3,15 @@
 use bytes::Buf;
 use http::{StatusCode, request::Parts};
 
-use super::{Ending, Marks, Upload, lineage::Lineage, samples::Samples};
+use super::{Ending, Marks, Upload, lineage::Lineage};
 use crate::{
     admission::{Event, Head, Outcome},
     clock::{self, Seconds},
     histogram::TraceId,
     labels::{Fold, MethodLabel, Proposal, Rank},
     lease::Lease,
-    schema::{FamilyId, FamilyMask, Kind, LabelId, LabelMask, Pair, Schema},
-    store::{Place, Sample, Taken},
+    schema::{FamilyId, FamilyMask, Kind, LabelId, LabelMask, Pair},
+    store::{Place, Samples, Taken},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,7 +58,6 @@ impl Notes {
     pub(super) fn clear(&mut self) {
         self.proposal.clear();
         self.samples.clear();
-        self.tokens.clear();
         self.marks = Marks::default();
         (self.in_flight, self.is_stream) = (None, false);
         (self.first_token, self.last_token, self.bytes_read) = (None, None, None);
@@ -119,7 +118,7 @@ impl Notes {
 
     /// Moves the request to the in-flight series of the values that it has now.
     fn follow_labels(&mut self, lease: &Lease) {
-        if !lease.schema[FamilyId::IN_FLIGHT].labels.within(LabelMask::DYNAMIC).is_empty() {
+        if !lease.schema.in_flight.is_empty() {
             self.enter(lease);
         }
     }
@@ -184,12 +183,15 @@ impl Notes {
         if !status.is_success() || self.marks.failed {
             return;
         }
-        let head = self.head(&lease.schema, self.tokens.families());
+        let families = self.tokens.families().within(lease.schema.enabled);
+        let shown = families
+            .iter()
+            .fold(LabelMask::default(), |all, family| all | lease.schema[family].labels);
+        let head = self.head(families, shown);
         let head = Head { status: Some(status), outcome: Outcome::Streaming, ..head };
         let event = Event { head, proposal: &self.proposal, started: self.started };
         let trace = self.trace_id.as_ref().map(|id| (id, at));
-        if lease.store.record(lease.shard(), &event, self.tokens.list(), trace, None) == Taken::Yes
-        {
+        if lease.store.record(lease.shard(), &event, &self.tokens, trace, None) == Taken::Yes {
             self.tokens.clear();
         }
     }
@@ -204,16 +206,20 @@ impl Notes {
     /// Both counters get their series at the start, so that one can be taken from the other.
     #[inline(never)]
     fn count_stream(&self, lease: &Lease, counter: FamilyId) {
-        let both = [FamilyId::STREAMS_STARTED, FamilyId::STREAMS_ENDED].into_iter();
-        let head = self.head(&lease.schema, both.filter(|id| lease.schema[*id].enabled).collect());
+        let mut samples = Samples::default();
+        for family in [FamilyId::STREAMS_STARTED, FamilyId::STREAMS_ENDED] {
+            samples.set(family, (family == counter).into());
+        }
+        let head = self.head(samples.families().within(lease.schema.enabled), LabelMask::default());
         let event = Event { head, proposal: &self.proposal, started: self.started };
-        lease.store.record(lease.shard(), &event, &[Sample::new(counter, 1.0)], None, None);
+        lease.store.record(lease.shard(), &event, &samples, None, None);
     }
 
     #[inline(always)]
     fn enter(&mut self, lease: &Lease) {
-        if self.phase != Phase::Closed && lease.schema[FamilyId::IN_FLIGHT].enabled {
-            let head = self.head(&lease.schema, FamilyMask::from_iter([FamilyId::IN_FLIGHT]));
+        if self.phase != Phase::Closed && lease.schema.enabled.has(FamilyId::IN_FLIGHT) {
+            let head =
+                self.head(FamilyMask::from_iter([FamilyId::IN_FLIGHT]), lease.schema.in_flight);
             let event = Event { head, proposal: &self.proposal, started: self.started };
             lease.store.enter(lease.shard(), &event, &mut self.in_flight);
         }
@@ -231,7 +237,7 @@ impl Notes {
         let since_start = |at| clock::between(self.started, at);
         let mut add = |family, value: Option<f64>| {
             if let Some(value) = value {
-                self.samples.add(&schema[family], value);
+                self.samples.set(family, value);
             }
         };
         add(FamilyId::REQUESTS, Some(1.0));
@@ -241,11 +247,13 @@ impl Notes {
         add(FamilyId::INCOMPLETE, ending.incomplete.map(|_| 1.0));
         add(FamilyId::REQUEST_SIZE, self.bytes_read.map(|bytes| bytes as f64));
         add(FamilyId::RESPONSE_SIZE, ending.bytes_sent.map(|bytes| bytes as f64));
-        self.samples.take_from(&mut self.tokens);
+        if self.last_token.is_some() {
+            self.samples.take_from(&mut self.tokens);
+        }
 
         // Every value is judged, since a success also admits it for the app's own metrics.
         let head = Head {
-            families: self.samples.families(),
+            families: self.samples.families().within(schema.enabled),
             values: self.proposal.given(),
             method: self.method,
             route_is_dynamic: self.proposal.route_is_dynamic,
@@ -256,21 +264,13 @@ impl Notes {
         };
         let event = Event { head, proposal: &self.proposal, started: self.started };
         let trace = self.trace_id.as_ref().map(|id| (id, now));
-        lease.store.record(
-            lease.shard(),
-            &event,
-            self.samples.list(),
-            trace,
-            self.in_flight.take(),
-        );
+        lease.store.record(lease.shard(), &event, &self.samples, trace, self.in_flight.take());
         lease.store.refresh_budget();
     }
 
-    /// The head of an event before the end, with only the values that its families show.
+    /// The head of an event before the end, with only the values that are `shown`.
     #[inline]
-    fn head(&self, schema: &Schema, families: FamilyMask) -> Head {
-        let shown =
-            families.iter().fold(LabelMask::default(), |all, family| all | schema[family].labels);
+    fn head(&self, families: FamilyMask, shown: LabelMask) -> Head {
         Head {
             families,
             values: self.proposal.given().within(shown),

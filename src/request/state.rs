@@ -1,22 +1,11 @@
-//! The state that the layer shares with the handler. It is recycled, so that a request allocates
-//! neither it nor its buffers.
+//! The state that the layer shares with the handler.
 
-use std::{
-    cell::RefCell,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use http::response;
 
 use super::{Ending, Marks, Notes};
 use crate::{lease::Lease, lock::lock};
-
-const MAX_SPARE: usize = 64;
-
-thread_local! {
-    /// States that nothing else refers to.
-    static SPARE: RefCell<Vec<Arc<State>>> = const { RefCell::new(Vec::new()) };
-}
 
 #[derive(Default)]
 pub(crate) struct State {
@@ -26,12 +15,7 @@ pub(crate) struct State {
 }
 
 impl State {
-    #[inline]
-    pub(crate) fn spare() -> Arc<Self> {
-        SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten().unwrap_or_default()
-    }
-
-    /// Gives a [spare](Self::spare) state to a meter, and returns its notes.
+    /// Gives a spare state to a meter, and returns its notes.
     #[inline]
     pub(crate) fn start(state: &mut Arc<Self>, lease: Lease) -> &mut Notes {
         let state = Arc::get_mut(state).expect("a spare state has one owner");
@@ -39,24 +23,19 @@ impl State {
         state.notes.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Records the request, and keeps the state for another unless a handle is still out.
+    /// Records the request. If no handle is still out, makes the state spare and returns true.
     #[inline]
-    pub(crate) fn finish(mut state: Arc<Self>, ending: impl FnOnce(Marks) -> Ending) {
-        let Some(Self { lease, notes }) = Arc::get_mut(&mut state) else {
-            return state.update(|notes, lease| notes.finish(lease, ending(notes.marks)));
+    pub(crate) fn finish(state: &mut Arc<Self>, ending: impl Fn(Marks) -> Ending) -> bool {
+        let Some(Self { lease, notes }) = Arc::get_mut(state) else {
+            state.update(|notes, lease| notes.finish(lease, ending(notes.marks)));
+            return false;
         };
         let notes = notes.get_mut().unwrap_or_else(PoisonError::into_inner);
         if let Some(lease) = lease.take() {
             notes.finish(&lease, ending(notes.marks));
         }
         notes.clear();
-        // While the thread exits there is no stack, and the state is just dropped.
-        let _ = SPARE.try_with(|spare| {
-            let spare = &mut *spare.borrow_mut();
-            if spare.len() < MAX_SPARE {
-                spare.push(state);
-            }
-        });
+        true
     }
 
     #[inline]

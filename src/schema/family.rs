@@ -30,6 +30,8 @@ impl FamilyId {
     pub(crate) const LABEL_SETS: Self = Self::named(names::LABEL_SETS);
     pub(crate) const LABEL_SETS_LIMIT: Self = Self::named(names::LABEL_SETS_LIMIT);
 
+    pub(crate) const COUNT: usize = BUILT_IN.len() + MAX_DECLARED;
+
     /// Fails to compile if the name has no row.
     const fn named(name: &str) -> Self {
         let mut index = 0;
@@ -62,6 +64,14 @@ pub(crate) struct FamilyMask(u64);
 impl FamilyMask {
     pub(crate) fn add(&mut self, family: FamilyId) {
         self.0 |= 1 << family.0;
+    }
+
+    pub(crate) fn has(self, family: FamilyId) -> bool {
+        self.0 & 1 << family.0 != 0
+    }
+
+    pub(crate) fn within(self, other: Self) -> Self {
+        Self(self.0 & other.0)
     }
 
     pub(crate) fn bits(self) -> u64 {
@@ -178,4 +188,4 @@ pub(crate) const BUILT_IN: &[Row<'static>] = &[
 
 /// The most families that the app can declare.
 pub(crate) const MAX_DECLARED: usize = 32;
-const _: () = assert!(BUILT_IN.len() + MAX_DECLARED <= u64::BITS as usize);
+const _: () = assert!(FamilyId::COUNT <= u64::BITS as usize);

@@ -81,10 +81,32 @@ pub(crate) struct Schema {
     pub(crate) families: Vec<Family>,
     pub(crate) methods: Methods,
     pub(crate) limits: Limits,
+    /// These three are what every request needs to know of the families.
+    pub(crate) enabled: FamilyMask,
     pub(crate) exemplars: bool,
+    /// The dynamic labels of the in-flight gauge.
+    pub(crate) in_flight: LabelMask,
 }
 
 impl Schema {
+    pub(crate) fn new(labels: Labels, families: Vec<Family>, limits: Limits) -> Self {
+        let has_exemplars =
+            |family: &Family| matches!(&family.kind, Kind::Histogram(layout) if layout.exemplars);
+        Self {
+            methods: Methods::default(),
+            exemplars: families.iter().any(has_exemplars),
+            enabled: families
+                .iter()
+                .filter(|family| family.enabled)
+                .map(|family| family.id)
+                .collect(),
+            in_flight: families[FamilyId::IN_FLIGHT.index()].labels.within(LabelMask::DYNAMIC),
+            labels,
+            families,
+            limits,
+        }
+    }
+
     pub(crate) fn enabled(&self) -> impl Iterator<Item = &Family> {
         self.families.iter().filter(|family| family.enabled)
     }

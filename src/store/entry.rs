@@ -7,7 +7,7 @@ use std::{
 
 use foldhash::fast::RandomState;
 
-use super::{Sample, tally::Tally};
+use super::{Samples, tally::Tally};
 use crate::{
     admission::{Event, SeriesId},
     histogram::Trace,
@@ -39,12 +39,12 @@ pub(super) struct Probe<'e> {
 impl<'e> Probe<'e> {
     #[inline(always)]
     pub(super) fn new(event: &'e Event<'e>, state: &RandomState) -> Self {
-        let route = bytes(event.proposal.route.get());
+        let route = bytes(event.proposal.route());
         let mut probe = Self { event, hash: 0, head: event.head.packed(), route };
         let mut hasher = state.build_hasher();
-        hasher.write(route);
+        hasher.write_u64(event.proposal.route_hash());
         probe.values().for_each(|value| hasher.write(value));
-        probe.head.into_iter().for_each(|word| hasher.write_u64(word));
+        hasher.write_u64(probe.head[0].rotate_left(32) ^ probe.head[1]);
         probe.hash = hasher.finish();
         probe
     }
@@ -104,12 +104,15 @@ pub(super) struct Entry {
 
 impl Entry {
     #[inline]
-    pub(super) fn add(&mut self, schema: &Schema, samples: &[Sample], trace: Trace<'_>) {
+    pub(super) fn add(&mut self, schema: &Schema, samples: &Samples, trace: Trace<'_>) {
         self.has_counts = true;
         let (cells, overflow) = self.cells.split_at_mut(self.families.into());
-        for sample in samples {
-            if let Some(cell) = cells.iter_mut().find(|cell| cell.family == sample.family) {
-                cell.tally.add(&schema[sample.family].kind, sample.amount, trace);
+        for Cell { family, tally, .. } in &mut *cells {
+            tally.add(schema, *family, samples.first(*family).into(), trace);
+        }
+        for &(family, amount) in samples.more() {
+            if let Some(cell) = cells.iter_mut().find(|cell| cell.family == family) {
+                cell.tally.add(schema, family, amount, trace);
             }
         }
         overflow.iter_mut().for_each(|cell| cell.tally.add_to_sum(1.0));

@@ -3,6 +3,7 @@
 
 mod entry;
 mod ledger;
+mod samples;
 mod shard;
 mod tally;
 
@@ -14,7 +15,7 @@ use std::sync::{
 use crossbeam_utils::CachePadded;
 use foldhash::fast::RandomState;
 
-pub(crate) use self::{entry::Place, tally::Sample};
+pub(crate) use self::{entry::Place, samples::Samples};
 use self::{
     entry::{Entry, Probe},
     ledger::Ledger,
@@ -96,7 +97,7 @@ impl Store {
         &self,
         shard: usize,
         event: &Event<'_>,
-        samples: &[Sample],
+        samples: &Samples,
         trace: Trace<'_>,
         place: Option<Place>,
     ) -> Taken {

@@ -6,21 +6,8 @@ use crate::{
     clock::Seconds,
     histogram::{Amount, Histogram, Trace},
     recorder::ForeignSeries,
-    schema::{FamilyId, Kind},
+    schema::{FamilyId, Kind, Schema},
 };
-
-/// Something to add to a family.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Sample {
-    pub(crate) family: FamilyId,
-    pub(crate) amount: Amount,
-}
-
-impl Sample {
-    pub(crate) fn new(family: FamilyId, value: f64) -> Self {
-        Self { family, amount: value.into() }
-    }
-}
 
 /// A series's total in the ledger, or in a shard what has come since the last collection.
 #[derive(Debug)]
@@ -48,13 +35,21 @@ impl Tally {
     }
 
     #[inline]
-    pub(super) fn add(&mut self, kind: &Kind, amount: Amount, trace: Trace<'_>) {
-        match (&mut *self, kind) {
-            (Self::Histogram(histogram), Kind::Histogram(layout)) => {
-                histogram.add(layout, amount, trace)
+    pub(super) fn add(
+        &mut self,
+        schema: &Schema,
+        family: FamilyId,
+        amount: Amount,
+        trace: Trace<'_>,
+    ) {
+        match self {
+            Self::Sum(sum) => *sum += amount.sum,
+            Self::Histogram(histogram) => {
+                if let Kind::Histogram(layout) = &schema[family].kind {
+                    histogram.add(layout, amount, trace);
+                }
             }
-            (Self::Foreign(series), _) => series.add(amount),
-            _ => self.add_to_sum(amount.sum),
+            Self::Foreign(series) => series.add(amount),
         }
     }
 
