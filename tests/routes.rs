@@ -6,10 +6,12 @@ mod support;
 
 use axum::{
     Router,
+    extract::{Path, Request},
     routing::{any, get},
 };
 use support::*;
-use tower_meter::Metrics;
+use tower::ServiceExt;
+use tower_meter::{Metrics, Source};
 
 #[test]
 fn unrouted_paths_share_one_route_in_every_family() {
@@ -229,4 +231,77 @@ fn unmatched_requests_can_be_excluded() {
     call("GET /junk").to(&app);
     call("GET /r0").to(&app);
     Scrape::of(&metrics).has(REQUESTS, "", 1).has(REQUESTS, "route=/r0", 1);
+}
+
+#[test]
+fn a_fallback_template_names_only_what_has_no_route() {
+    let builder = by_path()
+        .route_templates(["/declared/{id}"])
+        .fallback_templates(["/{*spa}", "/assets/{*file}"]);
+    let app = users().nest_service("/assets", any(obedient)).fallback(obedient);
+    let (metrics, app) = build(builder, app);
+    for path in ["/u/1", "/declared/1", "/proxy/named", "/assets/a.js", "/a", "/b/c", "/"] {
+        call(&format!("GET {path}")).to(&app);
+    }
+    let scrape = Scrape::of(&metrics);
+    for route in ["/u/{id}", "/declared/{id}", "named", "/assets/{*file}", "_UNMATCHED"] {
+        scrape.has(REQUESTS, &format!("route={route}"), 1);
+    }
+    scrape.has(REQUESTS, "route=/{*spa}", 2).has(REQUESTS, "", 7);
+}
+
+#[test]
+fn a_fallback_template_gives_parameters_and_can_be_excluded() {
+    let builder = Metrics::builder()
+        .fallback_templates(["/m/{model}", "/assets/{*file}"])
+        .label("model", Source::path_param("model").on_routes(["/m/{model}"]))
+        .exclude_route("/assets/{*file}")
+        .exclude_route("/m/probe");
+    let (metrics, app) = build(builder, Router::new().fallback(obedient));
+    for path in ["/m/a%2Fb", "/m/probe", "/assets/a.js"] {
+        call(&format!("GET {path}")).to(&app);
+    }
+    Scrape::of(&metrics).has(REQUESTS, "route=/m/{model} model=a/b", 1).has(REQUESTS, "", 1);
+}
+
+#[test]
+fn a_bad_fallback_template_is_a_build_error() {
+    let crowded = String::from_iter((0..27).map(|n| format!("/{{p{n}}}")));
+    for template in ["spa", "/*spa", "/{*spa}/more", &crowded] {
+        let error = Metrics::builder().fallback_templates([template]).build().unwrap_err();
+        assert!(error.to_string().contains(template), "{error}");
+    }
+}
+
+fn by_model() -> tower_meter::MetricsBuilder {
+    Metrics::builder().label("model", Source::path_param("model"))
+}
+
+#[test]
+fn a_path_parameter_is_what_the_handler_sees_after_a_rewrite() {
+    let echo = get(async |Path(model): Path<String>| model);
+    let (metrics, inner) = build(by_model(), Router::new().route("/m/{model}", echo));
+    let rewritten = inner.map_request(|mut request: Request| {
+        let path = request.uri().path().replace("/legacy/v0/", "/m/").replace("latest", "v%37");
+        *request.uri_mut() = path.parse().unwrap();
+        request
+    });
+    let app = Router::new().fallback_service(rewritten);
+    for (path, model) in [("/legacy/v0/a", "a"), ("/m/latest", "v7")] {
+        assert_eq!(call(&format!("GET {path}")).to(&app).body(), model);
+        Scrape::of(&metrics).has(REQUESTS, &format!("route=/m/{{model}} model={model}"), 1);
+    }
+}
+
+#[test]
+fn a_path_parameter_may_be_a_mounts_and_the_inner_one_wins() {
+    let inner = Router::new().route("/info", get(obedient)).route("/as/{model}", get(obedient));
+    let (metrics, inner) = build(by_model(), inner);
+    let app = Router::new().nest_service("/m/{model}", inner);
+    for path in ["/m/a/info", "/m/a/as/b", "/m/%FF/info"] {
+        call(&format!("GET {path}")).to(&app);
+    }
+    let scrape = Scrape::of(&metrics);
+    assert_eq!(scrape.values(REQUESTS, "model"), ["_OTHER", "a", "b"]);
+    scrape.has(OVERFLOW, "label=model reason=invalid", 1);
 }

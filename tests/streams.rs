@@ -1,4 +1,4 @@
-//! First tokens, failures inside a stream, and body sizes.
+//! First tokens, how streams begin and end, and body sizes.
 
 #![cfg(feature = "axum")]
 
@@ -11,9 +11,11 @@ use axum::{
     body::Body,
     routing::{get, post},
 };
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
+use http_body_util::BodyExt;
 use support::*;
-use tower_meter::{Metrics, RequestMetrics};
+use tower::ServiceExt;
+use tower_meter::{Metrics, MetricsBuilder, RequestMetrics, names};
 
 #[tokio::test]
 async fn the_first_token_is_timed_apart_from_a_keep_alive() {
@@ -79,5 +81,124 @@ fn sizes_are_opt_in_and_count_the_bytes_that_moved() {
                 .has("http_response_size_bytes_sum", "route=/ignore", 3)
                 .has("http_response_size_bytes_bucket", "le=64", 2);
         }
+    }
+}
+
+const STARTED: &str = "http_streams_started_total";
+const ENDED: &str = "http_streams_ended_total";
+
+#[tokio::test]
+async fn a_client_that_leaves_at_the_last_event_cancels_unless_it_was_marked() {
+    let generate = async |request: RequestMetrics, mark: String| {
+        let done = stream::once(async move {
+            if mark == "mark" {
+                request.mark_complete();
+            }
+            io::Result::Ok("data: [DONE]\n\n")
+        });
+        Body::from_stream(done.chain(stream::pending()))
+    };
+    for protocol in PROTOCOLS {
+        for (mark, cancelled) in [("mark", 0.0), ("", 1.0)] {
+            let (metrics, app) =
+                build(Metrics::builder(), Router::new().route("/", post(generate)));
+            let mut client = Client::connect(serve(app).await, protocol).await;
+            let mut body = client.start(call("POST /").body(mark).0).await.unwrap().into_body();
+            body.frame().await.unwrap().unwrap();
+            Scrape::of(&metrics).has(IN_FLIGHT, "", 1).lacks(REQUESTS, "");
+            drop((body, client));
+            let scrape = settled(&metrics, 1).await;
+            scrape.has(REQUESTS, "status=200", 1).has(ENDED, "route=/", 1);
+            assert_eq!(scrape.sum(INCOMPLETE, "reason=cancelled"), cancelled);
+            assert_eq!(scrape.sum(INCOMPLETE, ""), cancelled);
+        }
+    }
+}
+
+#[test]
+fn a_mark_of_completion_hides_no_failure_and_stays_with_its_request() {
+    let marking = |acts: &'static [Act]| {
+        get(async move |request: RequestMetrics| {
+            request.mark_complete();
+            scripted(acts)
+        })
+    };
+    let unanswered = async |request: RequestMetrics| {
+        request.mark_complete();
+        std::future::pending::<()>().await
+    };
+    let app = Router::new()
+        .route("/failed", marking(&[Act::Send("a"), Act::Fail]))
+        .route("/marked", marking(&[Act::Hang]))
+        .route("/unmarked", get(async || scripted(&[Act::Hang])))
+        .route("/unanswered", get(unanswered));
+    let (metrics, app) = build(Metrics::builder(), app);
+    for path in ["/failed", "/marked", "/unmarked", "/unanswered"] {
+        let response = app.clone().oneshot(call(&format!("GET {path}")).0).now_or_never();
+        drop(response.map(|response| response.unwrap().collect().now_or_never()));
+    }
+    Scrape::of(&metrics)
+        .has(INCOMPLETE, "route=/failed status=200 reason=error", 1)
+        .has(INCOMPLETE, "route=/unmarked status=200 reason=cancelled", 1)
+        .has(INCOMPLETE, "route=/unanswered status=499 reason=cancelled", 1)
+        .has(INCOMPLETE, "", 3)
+        .has(REQUESTS, "", 4);
+}
+
+/// Sends these acts on `/`.
+fn streaming(builder: MetricsBuilder, acts: &'static [Act]) -> (Metrics, Router) {
+    build(builder, routes(1).route("/", get(async move || scripted(acts))))
+}
+
+#[tokio::test]
+async fn a_stream_is_open_from_its_first_byte_until_its_client_leaves() {
+    for protocol in PROTOCOLS {
+        let (metrics, app) =
+            streaming(Metrics::builder(), &[Act::Send("a"), Act::Send("b"), Act::Hang]);
+        let mut client = Client::connect(serve(app).await, protocol).await;
+        let mut body = client.start(call("GET /").0).await.unwrap().into_body();
+        body.frame().await.unwrap().unwrap();
+        Scrape::of(&metrics).has(STARTED, "route=/", 1).has(ENDED, "route=/", 0);
+        drop((body, client));
+        settled(&metrics, 1).await.has(STARTED, "route=/", 1).has(ENDED, "route=/", 1);
+    }
+}
+
+#[tokio::test]
+async fn a_stream_ends_once_however_it_ends() {
+    let endings: [&[Act]; 4] = [
+        &[Act::Send("a")],
+        &[Act::Send("a"), Act::Trailer("checksum", "7")],
+        &[Act::Send("a"), Act::Fail],
+        &[Act::Send("a"), Act::Panic],
+    ];
+    for protocol in PROTOCOLS {
+        for acts in endings {
+            let (metrics, app) = streaming(Metrics::builder(), acts);
+            let _ = Client::connect(serve(app).await, protocol).await.send(call("GET /").0).await;
+            settled(&metrics, 1).await.has(STARTED, "", 1).has(ENDED, "", 1);
+        }
+    }
+}
+
+#[test]
+fn what_has_a_length_or_sent_no_byte_is_no_stream() {
+    let (metrics, app) = streaming(Metrics::builder(), &[Act::Send(""), Act::Hang]);
+    call("POST /r0").body("whole").to(&app);
+    call("HEAD /").to(&app);
+    assert!(call("GET /").send(&app).now_or_never().is_none());
+    Scrape::of(&metrics).has(REQUESTS, "", 3).lacks(STARTED, "").lacks(ENDED, "");
+}
+
+#[test]
+fn streams_are_not_counted_if_excluded_or_without_the_metrics_they_go_with() {
+    for builder in [
+        Metrics::builder().exclude_route("/"),
+        Metrics::builder().disable(names::FIRST_BYTE),
+        Metrics::builder().disable(names::IN_FLIGHT),
+    ] {
+        let (metrics, app) = streaming(builder, &[Act::Send("a")]);
+        assert_eq!(call("GET /").to(&app).body(), "a");
+        Scrape::of(&metrics).lacks(STARTED, "").lacks(ENDED, "");
     }
 }
