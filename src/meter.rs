@@ -7,8 +7,7 @@ use crate::{
     clock,
     error::BuildError,
     labels::{
-        GrpcStatus, Intake, MethodLabel, Proposal, Rank, UNMATCHED, check_declared,
-        route::check_template,
+        GrpcStatus, Intake, MethodLabel, Proposal, UNMATCHED, check_declared, route::check_template,
     },
     lease::{Leases, Shared},
     middleware::service::MetricsLayer,
@@ -171,7 +170,7 @@ impl Meter {
         let mut proposal = Proposal::default();
         for (name, text) in values {
             let label = schema.labels.require_dynamic(name)?;
-            proposal.offer(label, Rank::HANDLER, text.as_bytes(), schema.limits.value_bytes);
+            proposal.set(label, text, schema.limits.value_bytes);
         }
         Ok(store.with_admission(|admission| admission.labels(&proposal, None, clock::now())))
     }

@@ -16,7 +16,7 @@ use crate::schema::{LabelId, LabelMask, MAX_DYNAMIC};
 pub(crate) struct Rank(usize);
 
 impl Rank {
-    pub(crate) const HANDLER: Self = Self(0);
+    const HANDLER: Self = Self(0);
 
     pub(crate) fn of_source(position: usize) -> Self {
         Self(position + 1)
@@ -106,16 +106,29 @@ impl Proposal {
         label.dynamic_position().is_some_and(|position| self.slots[position].yields_to(rank))
     }
 
-    /// An empty value says nothing, unless it is the handler's.
+    /// The handler's word, which wins over every source. An empty value clears the label.
+    pub(crate) fn set(&mut self, label: LabelId, value: &str, max_bytes: usize) {
+        self.take_slot(label, Rank::HANDLER)
+            .into_iter()
+            .for_each(|slot| slot.set(value, max_bytes));
+    }
+
+    /// A source's word. An empty value says nothing.
     pub(crate) fn offer(&mut self, label: LabelId, rank: Rank, value: &[u8], max_bytes: usize) {
-        if let Some(position) = label.dynamic_position()
-            && (!value.is_empty() || rank == Rank::HANDLER)
-            && self.slots[position].yields_to(rank)
-        {
-            self.given.add(label);
-            self.slots[position].rank = Some(rank);
-            self.slots[position].value.set_bytes(value, max_bytes);
+        if !value.is_empty() {
+            self.take_slot(label, rank)
+                .into_iter()
+                .for_each(|slot| slot.set_bytes(value, max_bytes));
         }
+    }
+
+    fn take_slot(&mut self, label: LabelId, rank: Rank) -> Option<&mut Candidate> {
+        let slot = &mut self.slots[label.dynamic_position()?];
+        slot.yields_to(rank).then(|| {
+            self.given.add(label);
+            slot.rank = Some(rank);
+            &mut slot.value
+        })
     }
 
     /// The route, as `on_routes` and `exclude_route` name it.
@@ -128,20 +141,28 @@ impl Proposal {
     }
 
     /// The value of the route or of a dynamic label. The empty string stands for none.
+    #[inline]
     pub(crate) fn value(&self, label: LabelId) -> Result<&str, Fold> {
         let Some(position) = label.dynamic_position() else {
             return self.route.get();
         };
         let slot = &self.slots[position];
         #[cfg(feature = "json")]
-        if let Some(json) = &self.json {
-            let counts = |wanted: &&Wanted| wanted.label == label && slot.yields_to(wanted.rank);
-            let mut fields = self.wanted.iter().filter(counts);
-            if let Some(value) = fields.find_map(|wanted| json.value(wanted.field)) {
-                return value;
-            }
+        if let Some(value) = self.json.as_ref().and_then(|json| self.in_body(json, label, slot)) {
+            return value;
         }
         slot.value.get()
+    }
+
+    #[cfg(feature = "json")]
+    fn in_body<'j>(
+        &self,
+        json: &'j Scanner,
+        label: LabelId,
+        slot: &Slot,
+    ) -> Option<Result<&'j str, Fold>> {
+        let counts = |wanted: &&Wanted| wanted.label == label && slot.yields_to(wanted.rank);
+        self.wanted.iter().filter(counts).find_map(|wanted| json.value(wanted.field))
     }
 
     /// Has `label` follow a field of the body, which `scanner` starts to read if nothing does yet.

@@ -16,7 +16,7 @@ pub(crate) use self::{
     notes::Notes,
     state::State,
 };
-use crate::{histogram::TraceId, labels::Rank, lease::Lease, recorder, schema::LabelId};
+use crate::{histogram::TraceId, lease::Lease, recorder, schema::LabelId};
 
 /// Lets a handler add to what the layer records of its request.
 ///
@@ -58,8 +58,8 @@ impl RequestMetrics {
 
     /// Sets the `signature` label. It is [`set_label`](Self::set_label) for that name.
     pub fn set_signature(&self, signature: impl AsRef<str>) {
-        let value = signature.as_ref().as_bytes();
-        self.update(|notes, lease| notes.offer(lease, LabelId::SIGNATURE, Rank::HANDLER, value));
+        let value = signature.as_ref();
+        self.update(|notes, lease| notes.set(lease, LabelId::SIGNATURE, value));
     }
 
     /// Sets a label that was added with [`MetricsBuilder::label`](crate::MetricsBuilder::label).
@@ -69,10 +69,10 @@ impl RequestMetrics {
     /// clears the label. It is safe to pass what a client sent: a value that has not earned a
     /// series is recorded as `_OTHER`.
     pub fn set_label(&self, name: &str, value: impl AsRef<str>) {
-        let value = value.as_ref().as_bytes();
+        let value = value.as_ref();
         self.update(|notes, lease| {
             if let Some(label) = lease.schema.labels.find_dynamic(name) {
-                notes.offer(lease, label, Rank::HANDLER, value);
+                notes.set(lease, label, value);
             }
         });
     }

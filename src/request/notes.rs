@@ -111,6 +111,11 @@ impl Notes {
         }
     }
 
+    pub(super) fn set(&mut self, lease: &Lease, label: LabelId, value: &str) {
+        self.proposal.set(label, value, lease.schema.limits.value_bytes);
+        self.follow_labels(lease);
+    }
+
     pub(super) fn offer(&mut self, lease: &Lease, label: LabelId, rank: Rank, value: &[u8]) {
         self.proposal.offer(label, rank, value, lease.schema.limits.value_bytes);
         self.follow_labels(lease);
