@@ -1,6 +1,6 @@
 //! A small measured app: `cargo run --example quickstart`. `ADDR` sets where it listens.
 
-use std::{env, error::Error, net::SocketAddr};
+use std::{env, error::Error};
 
 use axum::{
     Router,
@@ -8,26 +8,27 @@ use axum::{
     routing::{get, post},
 };
 use tokio::net::TcpListener;
+use tower_http::compression::CompressionLayer;
 use tower_meter::{Metrics, RequestMetrics};
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
-    let metrics: Metrics = Metrics::builder()
+    let metrics = Metrics::builder()
         .default_label("service", "quickstart")
         .default_labels_from_env("METRIC_DEFAULT_LABELS")
         .install()?;
 
-    let app: Router = Router::new()
+    let app = Router::new()
         .route("/hello/{name}", get(hello))
         .route("/predict", post(predict))
         .layer(metrics.layer())
-        .route("/metrics", metrics.endpoint());
+        .route("/metrics", metrics.endpoint().layer(CompressionLayer::new()));
 
-    let wanted: String = env::var("ADDR").unwrap_or_else(|_| "127.0.0.1:3000".into());
-    let listener: TcpListener = TcpListener::bind(&wanted)
+    let wanted = env::var("ADDR").unwrap_or_else(|_| "127.0.0.1:3000".into());
+    let listener = TcpListener::bind(&wanted)
         .await
         .map_err(|error| format!("cannot listen on {wanted} (set ADDR to change it): {error}"))?;
-    let address: SocketAddr = listener.local_addr()?;
+    let address = listener.local_addr()?;
     println!(
         "Listening on http://{address}\n\n\
          Call it:          curl http://{address}/hello/world\n\
