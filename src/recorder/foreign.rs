@@ -73,20 +73,25 @@ impl ForeignSeries {
         }
     }
 
-    pub(crate) fn add(&self, Amount { count, sum, .. }: Amount) {
-        match self.kind {
-            Kind::Counter if sum.fract() == 0.0 => self.writer.increment(sum as u64),
+    pub(crate) fn add(&self, Amount { value, count, sum }: Amount) {
+        match &self.kind {
             // The recorder's counters are whole numbers, so fractions wait until they add up.
-            Kind::Counter => {
+            Kind::Counter if sum.fract() > 0.0 => {
                 let before = self.raise(sum.fract());
                 let carry = (before + sum.fract()).floor() - before.floor();
                 self.writer.increment((sum.floor() + carry) as u64);
             }
+            Kind::Counter => self.writer.increment(sum as u64),
             Kind::Gauge => {
                 self.raise(sum);
                 self.publish();
             }
-            Kind::Histogram(_) => self.writer.record(sum / count as f64, count as usize),
+            Kind::Histogram(layout) => {
+                // The mean keeps the sum, but rounding can carry it over a bound.
+                let mean = sum / count as f64;
+                let is_sound = count > 1 && layout.are_alike(mean, value);
+                self.writer.record(if is_sound { mean } else { value }, count as usize);
+            }
         }
     }
 
