@@ -103,3 +103,22 @@ fn plain_http_beside_grpc_has_no_code_and_still_admits() {
     call("GET /r0").header("model", "m").to(&app);
     Scrape::of(&metrics).has(REQUESTS, "grpc_status= model=m", 1);
 }
+
+#[tokio::test]
+async fn a_calls_tokens_show_before_its_code_is_known() {
+    use http_body_util::BodyExt;
+    use tower::ServiceExt;
+
+    let generate = async |request: Request<_>| {
+        let handle = tower_meter::RequestMetrics::from_extensions(request.extensions());
+        handle.mark_tokens(3);
+        let response = Response::builder().header("content-type", "application/grpc");
+        response.body(scripted(&[Send("\0\0\0\0\0"), Trailer("grpc-status", "0")]))
+    };
+    let metrics = grpc().build().unwrap();
+    let service = metrics.layer().layer(service_fn(generate));
+    let response = service.oneshot(call(&format!("POST {CHECK}")).0).await.unwrap();
+    Scrape::of(&metrics).has("http_output_tokens_total", "grpc_status=", 3);
+    response.into_body().collect().await.unwrap();
+    Scrape::of(&metrics).has("http_output_tokens_total", "", 3).has(REQUESTS, "grpc_status=0", 1);
+}

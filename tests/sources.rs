@@ -1,7 +1,8 @@
-//! Dynamic labels from the request's head, and on the app's own metrics.
+//! Dynamic labels from the request and the response, and on the app's own metrics.
 
 #![cfg(all(feature = "axum", feature = "templates"))]
 
+mod rig;
 mod support;
 
 use axum::{
@@ -10,6 +11,7 @@ use axum::{
     http::StatusCode,
     routing::{any, get},
 };
+use rig::{Rig, refusal};
 use support::*;
 use tower_meter::{
     Metrics, RequestMetrics, Source,
@@ -138,4 +140,173 @@ fn labels_outside_requests_are_bounded_too() {
         ["a", "_OTHER", "a", "b", "_OTHER", "vip", "b"]
     );
     assert_eq!(shown(&metrics.labels(&[("signature", "x")]).unwrap()), "signature=_OTHER model=");
+}
+
+#[test]
+fn a_query_parameter_comes_decoded_and_the_first_counts() {
+    let cases = [
+        ("", "none"),
+        ("?", "none"),
+        ("?model", "none"),
+        ("?model=&model=b", "none"),
+        ("?Model=a&models=a&x=model=a", "none"),
+        ("?x=1&model=a&model=b", "a"),
+        ("?m%6Fdel=a+b%20c%2Bd%26", "a b c+d&"),
+        ("?model=m%C3%BCller", "müller"),
+        ("?model=100%", "100%"),
+        ("?model=%ff", "_OTHER"),
+        ("?model=a%0Ab", "_OTHER"),
+    ];
+    for (query, value) in cases {
+        let source = Source::query_param("model").default_value("none");
+        let (metrics, app) = build(Metrics::builder().label("model", source), routes(1));
+        call(&format!("GET /r0{query}")).to(&app);
+        assert_eq!(Scrape::of(&metrics).values(REQUESTS, "model"), [value], "{query}");
+    }
+}
+
+#[test]
+fn a_response_header_gives_the_value_on_its_routes_and_is_still_sent() {
+    let source =
+        Source::response_header("X-Cache").default_value("miss").on_routes(["/hit", "/r0"]);
+    let hit = get(async || [("x-cache", "hit")]);
+    let app = routes(1).route("/hit", hit.clone()).route("/elsewhere", hit);
+    let (metrics, app) = build(Metrics::builder().label("cache", source), app);
+    assert_eq!(call("GET /hit").to(&app).headers()["x-cache"], "hit");
+    call("GET /elsewhere").to(&app);
+    call("GET /r0").header("x-cache", "forged").to(&app);
+    Scrape::of(&metrics)
+        .has(REQUESTS, "route=/hit cache=hit", 1)
+        .has(REQUESTS, "route=/elsewhere cache=", 1)
+        .has(REQUESTS, "route=/r0 cache=miss", 1);
+}
+
+#[test]
+fn an_error_type_from_the_response_needs_trust_and_stays_bounded() {
+    let source =
+        Source::response_callback(|response| response.extensions.get::<String>().map(Into::into));
+    let builder = Metrics::builder().label("error", source).max_undeclared_values(2);
+    for (builder, expected) in [
+        (builder.clone(), &["", "_OTHER"][..]),
+        (builder.trusted("error"), &["", "_OTHER", "oom", "timeout"]),
+    ] {
+        for rig in Rig::both(builder) {
+            for error in ["oom", "timeout", "one too many"] {
+                let response = (StatusCode::BAD_GATEWAY, axum::Extension(error.to_owned()));
+                rig.start(call("GET /a")).respond(response).end();
+            }
+            drop(rig.start(call("GET /a")));
+            assert_eq!(rig.scrape().values(REQUESTS, "error"), expected);
+        }
+    }
+}
+
+#[test]
+fn a_response_callback_that_panics_is_counted_as_a_panic() {
+    let source = Source::response_callback(|_| quiet_panic());
+    let (metrics, app) = build(Metrics::builder().label("error", source), routes(1));
+    let request = std::panic::AssertUnwindSafe(|| call("GET /r0").to(&app));
+    assert!(std::panic::catch_unwind(request).is_err());
+    Scrape::of(&metrics).has(INCOMPLETE, "reason=panic status=500", 1).has(IN_FLIGHT, "", 0);
+}
+
+#[cfg(feature = "json")]
+#[test]
+fn a_json_scalar_is_taken_as_written_and_a_json_field_only_if_a_string() {
+    let cases = [
+        ("true", "true", "_OTHER"),
+        ("false ", "false", "_OTHER"),
+        ("-1.50e3", "-1.50e3", "_OTHER"),
+        (r#""\u0061""#, "a", "a"),
+        ("null", "none", "none"),
+        (r#""""#, "none", "none"),
+        ("[true]", "_OTHER", "_OTHER"),
+        ("{}", "_OTHER", "_OTHER"),
+        ("tru", "_OTHER", "_OTHER"),
+        (&"1".repeat(129), "_OTHER", "_OTHER"),
+    ];
+    let configured = |source: Source| source.on_routes(["/r0"]).default_value("none");
+    let builder = Metrics::builder()
+        .label("scalar", configured(Source::json_scalar("stream")))
+        .label("field", configured(Source::json_field("stream")));
+    for (json, scalar, field) in cases {
+        let (metrics, app) = build(builder.clone(), routes(1));
+        let body = format!(r#"{{"x":[Inf,"\ud800",{{"stream":0}}],"stream":{json}}}"#);
+        let bytes = Vec::from_iter(body.bytes().map(|byte| std::io::Result::Ok(vec![byte])));
+        call("POST /r0")
+            .body(axum::body::Body::from_stream(futures_util::stream::iter(bytes)))
+            .to(&app);
+        call("POST /r0").body(body).to(&app);
+        Scrape::of(&metrics).has(REQUESTS, &format!("scalar={scalar} field={field}"), 2);
+    }
+}
+
+#[cfg(feature = "json")]
+#[test]
+fn the_order_of_the_sources_decides_and_not_the_order_in_which_they_speak() {
+    let mut sources = [
+        ("query", Source::query_param("v")),
+        ("body", Source::json_scalar("v").on_routes(["/a"])),
+        ("header", Source::response_header("v")),
+        (
+            "callback",
+            Source::response_callback(|head| head.extensions.get::<&str>().map(|v| (*v).into())),
+        ),
+    ];
+    for turn in 0..8 {
+        if turn == 4 {
+            sources.reverse()
+        } else {
+            sources.rotate_left(1)
+        }
+        let add = |builder: tower_meter::MetricsBuilder, (_, source): &(_, Source)| {
+            builder.label("v", source.clone())
+        };
+        let names = sources.each_ref().map(|(name, _)| *name);
+        // Each request has an empty value for one more of the first sources.
+        for rig in Rig::both(sources.iter().fold(Metrics::builder(), add)) {
+            let send = |silent: usize, handler: Option<&str>| {
+                let value = |name| if names[..silent].contains(&name) { "" } else { name };
+                let body = format!(r#"{{"v":"{}"}}"#, value("body"));
+                let mut request =
+                    rig.start(call(&format!("POST /a?v={}", value("query"))).body(body));
+                handler.inspect(|value| request.set_label("v", value));
+                request.read();
+                request
+                    .respond(([("v", value("header"))], axum::Extension(value("callback"))))
+                    .end();
+            };
+            for (silent, winner) in names.into_iter().chain([""]).enumerate() {
+                send(silent, None);
+                rig.scrape().has(REQUESTS, &format!("v={winner}"), 1);
+            }
+            send(0, Some("handler"));
+            rig.scrape().has(REQUESTS, "v=handler", 1);
+        }
+    }
+}
+
+#[test]
+fn a_source_behind_a_default_value_is_refused() {
+    let builder = Metrics::builder()
+        .label("v", Source::response_header("v").default_value("default"))
+        .label("v", Source::query_param("v"));
+    assert!(refusal(builder).contains("would never be read"));
+}
+
+#[test]
+fn a_bad_source_is_named_with_its_cause() {
+    let cases = [
+        (Source::query_param(""), "not a query parameter's name"),
+        (Source::query_param("?model"), "without `?` or `=`"),
+        (Source::query_param("model="), "without `?` or `=`"),
+        (Source::response_header("x y"), r#""x y" is not a valid header name"#),
+        (Source::response_callback(|_| None).on_routes([""; 0]), "given no route"),
+        #[cfg(feature = "json")]
+        (Source::json_scalar("stream"), r#"hold "stream" with `on_routes`"#),
+    ];
+    for (source, cause) in cases {
+        let message = refusal(Metrics::builder().label("tenant", source));
+        assert!(message.contains("tenant") && message.contains(cause), "{message}");
+    }
 }
