@@ -158,7 +158,7 @@ impl Models {
         Ok(())
     }
 
-    /// Running requests keep the model's name. Its series go two minutes after the last of them.
+    /// The series of the model go two minutes after their last count.
     fn unload(&self, name: &str) -> Result<(), Refusal> {
         let mut loaded = self.loaded.write().unwrap();
         loaded.remove(name).ok_or(Refusal::NoModel)?;
