@@ -110,12 +110,12 @@ impl Meter {
         Ok(())
     }
 
-    /// Takes back declared or admitted values of a dynamic label or of `route`, such as a model
-    /// that has been unloaded. A value that has no series is ignored.
+    /// Takes back declared or admitted values of a dynamic label or of a route callback, such as
+    /// a model that has been unloaded. A value that has no series is ignored.
     ///
-    /// Requests that are running keep the value, and new ones have `_OTHER`. Its series, its places
-    /// in every limit and its memory are freed [a while](crate::MetricsBuilder::keep_retired_for)
-    /// after its last count. From then on it is like any value that was never seen.
+    /// New requests have `_OTHER` in its place. Its series, its places in every limit and its memory
+    /// are freed [a while](crate::MetricsBuilder::keep_retired_for) after its last count, and until
+    /// then the requests that were running keep it. Afterwards it is like a value never seen.
     ///
     /// A foreign recorder keeps the series until it expires them itself.
     ///

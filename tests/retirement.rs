@@ -200,3 +200,17 @@ async fn prometheus_sees_a_retired_models_last_requests() {
     let increase = prometheus.value(r#"increase(http_requests_total{model="m"}[5m])"#).await;
     assert!((7.0..=10.5).contains(&increase), "{increase}");
 }
+
+#[test]
+fn a_value_that_was_named_only_beside_a_retired_one_goes_too() {
+    let metrics = models(Duration::ZERO).build().unwrap();
+    metrics.labels(&[("model", "m"), ("signature", "s")]).unwrap();
+    let shown = async |request: RequestMetrics| {
+        request.set_signature("s");
+        request.labels().iter().next().unwrap().value().to_owned()
+    };
+    let app = measured(Router::new().route("/", get(shown)), &metrics);
+    metrics.retire("model", ["m"]).unwrap();
+    metrics.render();
+    assert_eq!(call("GET /").to(&app).body(), "_OTHER");
+}

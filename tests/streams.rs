@@ -202,3 +202,19 @@ fn streams_are_not_counted_if_excluded_or_without_the_metrics_they_go_with() {
         Scrape::of(&metrics).lacks(STARTED, "").lacks(ENDED, "");
     }
 }
+
+#[test]
+fn a_stream_ends_in_the_series_that_it_started_in() {
+    let builder = Metrics::builder().route_callback(|request| Some(request.uri.path().into()));
+    let stream = async || scripted(&[Act::Send("a"), Act::Hang]);
+    let (metrics, app) = build(builder, Router::new().fallback(stream));
+    let mut body = call("GET /new").open(&app);
+    futures_util::FutureExt::now_or_never(http_body_util::BodyExt::frame(&mut body)).unwrap();
+    drop(call("GET /new").open(&app));
+    drop(body);
+    Scrape::of(&metrics).has(REQUESTS, "route=/new", 2).has(
+        "http_streams_ended_total",
+        "route=_OTHER",
+        1,
+    );
+}

@@ -301,3 +301,11 @@ fn a_copy_with_the_same_uri_and_no_new_route_counts_once_its_extensions_are_clea
         Scrape::of(&metrics).has(REQUESTS, "", if clears { 2 } else { 1 });
     }
 }
+
+#[tokio::test]
+async fn a_sub_request_has_no_parameter_that_only_its_parent_has() {
+    let whole = Whole::default();
+    let (metrics, app) = build(builder(), models().route("/b/{model}", whole.batch()));
+    call("POST /b/a").body("/").send(&whole.is(app)).await;
+    recorded(&metrics, &["route=/b/{model} model=a", "route=/ model="]);
+}

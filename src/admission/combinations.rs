@@ -36,6 +36,11 @@ impl Combinations {
             || self.0[origin as usize].add(combination)
     }
 
+    pub(super) fn values(&self) -> HashSet<ValueId> {
+        let all = self.0.iter().flat_map(Roster::iter);
+        all.flat_map(|set| set.spelled().iter().map(|label| set[label])).collect()
+    }
+
     pub(super) fn forget(&mut self, values: &HashSet<ValueId>) {
         self.0.iter_mut().for_each(|roster| roster.forget(values));
     }

@@ -102,6 +102,10 @@ impl Roster {
         self.sets.contains(set)
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = &LabelSet> {
+        self.sets.iter()
+    }
+
     /// Whether the set is new, and had room.
     pub(super) fn add(&mut self, set: LabelSet) -> bool {
         self.sets.len() < self.limit && self.sets.insert(set)

@@ -392,9 +392,9 @@ impl Admission {
         if doomed.is_empty() {
             return Vec::new();
         }
-        self.values.free(&doomed, now);
         self.history.forget(&doomed);
         self.combinations.forget(&doomed);
+        self.values.free(&doomed, &self.combinations.values(), now);
         self.change();
         let freed = self.series.holding(&doomed);
         freed.iter().for_each(|series| self.series.remove(*series));

@@ -210,12 +210,19 @@ impl Values {
             .collect()
     }
 
-    /// Frees `doomed` and their places. A value whose only places were on doomed routes expires.
-    pub(super) fn free(&mut self, doomed: &HashSet<ValueId>, now: Seconds) {
+    /// Frees `doomed` and their places. An undeclared value that is then left with no place, and is
+    /// not `combined` with others for the app's metrics, expires.
+    pub(super) fn free(
+        &mut self,
+        doomed: &HashSet<ValueId>,
+        combined: &HashSet<ValueId>,
+        now: Seconds,
+    ) {
         self.places.retain(|(_, route), _| !doomed.contains(route));
-        for (_, value) in self.all.iter_mut().filter(|(_, value)| !value.routes.is_empty()) {
+        for (id, value) in &mut self.all {
             value.routes.retain(|route| !doomed.contains(route));
-            if value.routes.is_empty() && !value.declared && value.life == Life::Live {
+            let is_used = !value.routes.is_empty() || combined.contains(&ValueId(id as u32));
+            if !is_used && !value.declared && value.life == Life::Live {
                 value.life = Life::Expired { at: now };
             }
         }
@@ -250,7 +257,7 @@ mod tests {
         assert_eq!(values.carry(MODEL, "m", 9.0, 100.0), Standing::Leaving(id));
         assert!(values.due(120.0, 219.0).is_empty());
 
-        values.free(&values.due(120.0, 220.0), 220.0);
+        values.free(&values.due(120.0, 220.0), &HashSet::default(), 220.0);
         assert_eq!(values.carry(MODEL, "m", 9.0, 221.0), Standing::Retired);
         assert_eq!(values.carry(MODEL, "m", 221.0, 222.0), Standing::Unknown);
     }
@@ -269,14 +276,14 @@ mod tests {
     }
 
     #[test]
-    fn a_freed_route_leaves_its_own_values_to_expire() {
+    fn a_value_expires_when_the_last_thing_that_used_it_is_freed() {
         let mut values = Values::new();
         let [gone, kept] = ["/gone", "/kept"].map(|text| values.declare(LabelId::ROUTE, text));
-        let [only, both] = ["only", "both"].map(|text| values.insert(MODEL, text));
+        let [only, both, named] = ["only", "both", "named"].map(|text| values.insert(MODEL, text));
         for (value, route) in [(only, gone), (both, gone), (both, kept)] {
             values.admit(value, route);
         }
-        values.free(&HashSet::from_iter([gone]), 0.0);
+        values.free(&HashSet::from_iter([gone]), &HashSet::from_iter([named]), 0.0);
         assert_eq!(Vec::from_iter(values.due(0.0, 0.0)), [only]);
         assert_eq!([gone, kept].map(|route| values.places_taken(MODEL, route)), [0, 1]);
     }

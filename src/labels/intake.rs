@@ -145,6 +145,11 @@ impl Intake {
         proposal: &mut Proposal,
         offer: impl Fn(&mut Proposal, &[u8]),
     ) {
+        // axum adds a sub-request's parameters to those of its parent.
+        let names = |start| proposal.route_label().contains(&format!("{start}{name}}}"));
+        if is_sub_request && origin != Origin::Callback && !names("{") && !names("{*") {
+            return;
+        }
         let of_callback;
         let templates = match origin {
             Origin::Template => &self.templates,

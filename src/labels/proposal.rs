@@ -62,6 +62,12 @@ pub(crate) struct Proposal {
 }
 
 impl Proposal {
+    pub(crate) fn with_folded_route() -> Self {
+        let mut proposal = Self::default();
+        proposal.route.refuse(Fold::Unproven);
+        proposal
+    }
+
     /// Makes it as new, but keeps the buffers.
     #[inline]
     pub(crate) fn clear(&mut self) {

@@ -89,7 +89,7 @@ impl ForeignSeries {
             Kind::Histogram(layout) => {
                 // The mean keeps the sum, but rounding can carry it over a bound.
                 let mean = sum / count as f64;
-                let is_sound = count > 1 && layout.are_alike(mean, value);
+                let is_sound = count > 1 && layout.bins(mean) == layout.bins(value);
                 self.writer.record(if is_sound { mean } else { value }, count as usize);
             }
         }

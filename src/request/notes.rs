@@ -39,7 +39,8 @@ pub(crate) struct Notes {
     pub(super) lineage: Lineage,
     proposal: Proposal,
     in_flight: Option<Place>,
-    is_stream: bool,
+    /// How its stream was counted, once that has begun.
+    stream: Option<Taken>,
     /// These wait for the end.
     samples: Samples,
     /// These wait only until the response has begun and the values have series.
@@ -59,7 +60,7 @@ impl Notes {
         self.proposal.clear();
         self.samples.clear();
         self.marks = Marks::default();
-        (self.in_flight, self.is_stream) = (None, false);
+        (self.in_flight, self.stream) = (None, None);
         (self.first_token, self.last_token, self.bytes_read) = (None, None, None);
         (self.trace_id, self.given) = (None, None);
     }
@@ -196,28 +197,30 @@ impl Notes {
         let head = Head { status: Some(status), outcome: Outcome::Streaming, ..head };
         let event = Event { head, proposal: &self.proposal, started: self.started };
         let trace = self.trace_id.as_ref().map(|id| (id, at));
-        if lease.store.record(lease.shard(), &event, &self.tokens, trace, None) == Taken::Yes {
+        if lease.store.record(lease.shard(), event, &self.tokens, trace, None) != Taken::NotYet {
             self.tokens.clear();
         }
     }
 
     pub(crate) fn begin_stream(&mut self, lease: &Lease) {
-        self.is_stream = self.phase != Phase::Closed;
-        if self.is_stream {
-            self.count_stream(lease, FamilyId::STREAMS_STARTED);
+        if self.phase != Phase::Closed {
+            self.stream = Some(self.count_stream(lease, FamilyId::STREAMS_STARTED));
         }
     }
 
     /// Both counters get their series at the start, so that one can be taken from the other.
     #[inline(never)]
-    fn count_stream(&self, lease: &Lease, counter: FamilyId) {
+    fn count_stream(&self, lease: &Lease, counter: FamilyId) -> Taken {
         let mut samples = Samples::default();
         for family in [FamilyId::STREAMS_STARTED, FamilyId::STREAMS_ENDED] {
             samples.set(family, (family == counter).into());
         }
         let head = self.head(samples.families().within(lease.schema.enabled), LabelMask::default());
-        let event = Event { head, proposal: &self.proposal, started: self.started };
-        lease.store.record(lease.shard(), &event, &samples, None, None);
+        // A route that had no series at the start may have earned one since.
+        let folded = (self.stream == Some(Taken::Folded)).then(Proposal::with_folded_route);
+        let proposal = folded.as_ref().unwrap_or(&self.proposal);
+        let event = Event { head, proposal, started: self.started };
+        lease.store.record(lease.shard(), event, &samples, None, None)
     }
 
     #[inline(always)]
@@ -226,7 +229,7 @@ impl Notes {
             let head =
                 self.head(FamilyMask::from_iter([FamilyId::IN_FLIGHT]), lease.schema.in_flight);
             let event = Event { head, proposal: &self.proposal, started: self.started };
-            lease.store.enter(lease.shard(), &event, &mut self.in_flight);
+            lease.store.enter(lease.shard(), event, &mut self.in_flight);
         }
     }
 
@@ -236,7 +239,7 @@ impl Notes {
             return;
         }
         let (schema, now) = (&*lease.schema, clock::now());
-        if self.is_stream {
+        if self.stream.is_some() {
             self.count_stream(lease, FamilyId::STREAMS_ENDED);
         }
         let since_start = |at| clock::between(self.started, at);
@@ -269,7 +272,7 @@ impl Notes {
         };
         let event = Event { head, proposal: &self.proposal, started: self.started };
         let trace = self.trace_id.as_ref().map(|id| (id, now));
-        lease.store.record(lease.shard(), &event, &self.samples, trace, self.in_flight.take());
+        lease.store.record(lease.shard(), event, &self.samples, trace, self.in_flight.take());
         lease.store.refresh_budget();
     }
 

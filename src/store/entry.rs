@@ -1,19 +1,16 @@
 //! A verdict of admission, with the counts of the events that it was for.
 
-use std::{
-    hash::{BuildHasher, Hasher},
-    sync::Arc,
-};
+use std::{hash::Hasher, sync::Arc};
 
-use foldhash::fast::RandomState;
+use foldhash::{SharedSeed, fast::FoldHasher};
 
 use super::{Samples, tally::Tally};
 use crate::{
     admission::{Event, SeriesId},
     histogram::Trace,
-    labels::Fold,
+    labels::{Fold, Proposal},
     recorder::ForeignSeries,
-    schema::{FamilyId, Schema},
+    schema::{FamilyId, LabelMask, Schema},
 };
 
 /// Ends each text in a key. This byte and those that stand for a fold are never in UTF-8.
@@ -30,42 +27,44 @@ pub(super) struct Key {
 
 /// An event's key, without a copy of its texts.
 pub(super) struct Probe<'e> {
-    pub(super) event: &'e Event<'e>,
     pub(super) hash: u64,
     head: [u64; 2],
-    route: &'e [u8],
+    proposal: &'e Proposal,
+    values: LabelMask,
 }
 
 impl<'e> Probe<'e> {
     #[inline(always)]
-    pub(super) fn new(event: &'e Event<'e>, state: &RandomState) -> Self {
-        let route = bytes(event.proposal.route());
-        let mut probe = Self { event, hash: 0, head: event.head.packed(), route };
-        let mut hasher = state.build_hasher();
-        hasher.write_u64(event.proposal.route_hash());
-        probe.values().for_each(|value| hasher.write(value));
-        hasher.write_u64(probe.head[0].rotate_left(32) ^ probe.head[1]);
-        probe.hash = hasher.finish();
-        probe
+    pub(super) fn new(Event { head, proposal, .. }: Event<'e>) -> Self {
+        let hasher = |seed| FoldHasher::with_seed(seed, SharedSeed::global_random());
+        let mut hash = proposal.route_hash();
+        for label in head.values.iter() {
+            let mut hasher = hasher(hash);
+            hasher.write(bytes(proposal.value(label)));
+            hash = hasher.finish();
+        }
+        let (mut hasher, packed) = (hasher(hash), head.packed());
+        packed.into_iter().for_each(|word| hasher.write_u64(word));
+        Self { hash: hasher.finish(), head: packed, proposal, values: head.values }
     }
 
     #[inline(always)]
     pub(super) fn matches(&self, key: &Key) -> bool {
-        let rest = || {
-            self.values()
-                .try_fold(&*key.texts, |rest, value| rest.strip_prefix(value)?.strip_prefix(&[END]))
-        };
-        self.head == key.head && rest() == Some(self.route)
+        let mut rest = &*key.texts;
+        for label in self.values.iter() {
+            match rest.strip_prefix(bytes(self.proposal.value(label))) {
+                Some([END, after @ ..]) => rest = after,
+                _ => return false,
+            }
+        }
+        self.head == key.head && rest == bytes(self.proposal.route())
     }
 
     pub(super) fn to_key(&self) -> Key {
-        let values = self.values().flat_map(|value| [value, &[END]]);
-        Key { head: self.head, texts: Vec::from_iter(values.chain([self.route])).concat().into() }
-    }
-
-    fn values(&self) -> impl Iterator<Item = &'e [u8]> {
-        let Event { head, proposal, .. } = self.event;
-        head.values.iter().map(|label| bytes(proposal.value(label)))
+        let values =
+            self.values.iter().flat_map(|label| [bytes(self.proposal.value(label)), &[END]]);
+        let texts = Vec::from_iter(values.chain([bytes(self.proposal.route())]));
+        Key { head: self.head, texts: texts.concat().into() }
     }
 }
 

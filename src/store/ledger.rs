@@ -8,7 +8,7 @@ use super::{
     tally::Tally,
 };
 use crate::{
-    admission::{Admission, SeriesId, Validity},
+    admission::{Admission, Event, SeriesId, Validity},
     clock::{self, Seconds},
     encode::{self, LabelText, Value},
     recorder::Foreign,
@@ -65,8 +65,8 @@ impl Ledger {
     }
 
     /// Asks admission about an event.
-    pub(super) fn entry(&mut self, probe: &Probe<'_>) -> (Entry, Validity) {
-        let verdict = self.admission.judge(probe.event, clock::now());
+    pub(super) fn entry(&mut self, probe: &Probe<'_>, event: &Event<'_>) -> (Entry, Validity) {
+        let verdict = self.admission.judge(event, clock::now());
         let cell = |&series| {
             let (family, total) = self.open(series);
             let tally = total.foreign().map_or_else(|| Tally::new(&family.kind), Tally::Foreign);

@@ -13,7 +13,6 @@ use std::sync::{
 };
 
 use crossbeam_utils::CachePadded;
-use foldhash::fast::RandomState;
 
 pub(crate) use self::{entry::Place, samples::Samples};
 use self::{
@@ -39,7 +38,9 @@ const MAX_CACHED_BYTES: usize = 48 << 20;
 /// Whether a request's samples were taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Taken {
-    Yes,
+    Whole,
+    /// They were, under fewer labels than it has.
+    Folded,
     /// One of its values may yet earn a series.
     NotYet,
 }
@@ -47,7 +48,6 @@ pub(crate) enum Taken {
 #[derive(Debug)]
 pub(crate) struct Store {
     schema: Arc<Schema>,
-    hasher: RandomState,
     /// Admission's, as of the last time that the ledger was unlocked.
     epoch: AtomicU32,
     shards: Box<[CachePadded<Mutex<Shard>>; SHARDS]>,
@@ -72,7 +72,6 @@ impl Store {
         });
         Self {
             budget: budget.collect(),
-            hasher: RandomState::default(),
             epoch: AtomicU32::new(0),
             shards: Box::new(std::array::from_fn(|_| CachePadded::default())),
             ledger: Mutex::new(ledger).into(),
@@ -83,7 +82,7 @@ impl Store {
 
     /// Counts a request in flight, and takes it from the place that it had until now.
     #[inline(always)]
-    pub(crate) fn enter(&self, shard: usize, event: &Event<'_>, place: &mut Option<Place>) {
+    pub(crate) fn enter(&self, shard: usize, event: Event<'_>, place: &mut Option<Place>) {
         self.with_entry(shard, event, |entry, departures| {
             if let Some(earlier) = std::mem::replace(place, entry.enter()) {
                 departures.add(earlier);
@@ -96,7 +95,7 @@ impl Store {
     pub(crate) fn record(
         &self,
         shard: usize,
-        event: &Event<'_>,
+        event: Event<'_>,
         samples: &Samples,
         trace: Trace<'_>,
         place: Option<Place>,
@@ -107,7 +106,7 @@ impl Store {
             }
             entry.add(&self.schema, samples, trace);
             place.into_iter().for_each(|place| departures.add(place));
-            Taken::Yes
+            if entry.epoch.is_some() { Taken::Folded } else { Taken::Whole }
         })
     }
 
@@ -121,18 +120,18 @@ impl Store {
     fn with_entry<T>(
         &self,
         shard: usize,
-        event: &Event<'_>,
+        event: Event<'_>,
         write: impl FnOnce(&mut Entry, &mut Departures) -> T,
     ) -> T {
         if let Some(foreign) = &self.foreign {
             self.introduce_to(foreign);
         }
-        let probe = &Probe::new(event, &self.hasher);
+        let probe = &Probe::new(event);
         let epoch = self.epoch.load(Ordering::Acquire);
         if let Some((entry, departures)) = lock(&self.shards[shard]).find(probe, epoch) {
             return write(entry, departures);
         }
-        self.miss(shard, probe, write)
+        self.miss(shard, event, write)
     }
 
     /// Shows every family and series to a foreign recorder, if it has just appeared.
@@ -148,14 +147,15 @@ impl Store {
     fn miss<T>(
         &self,
         shard: usize,
-        probe: &Probe<'_>,
+        event: Event<'_>,
         write: impl FnOnce(&mut Entry, &mut Departures) -> T,
     ) -> T {
         self.change(|ledger| {
             if ledger.cached_bytes > MAX_CACHED_BYTES {
                 self.clear(ledger);
             }
-            let (mut entry, validity) = ledger.entry(probe);
+            let probe = &Probe::new(event);
+            let (mut entry, validity) = ledger.entry(probe, &event);
             let shard = &mut *lock(&self.shards[shard]);
             let result = write(&mut entry, &mut shard.departures);
             if let Some(mut stale) = shard.remove(probe) {

@@ -42,7 +42,11 @@ impl Shard {
         probe: &Probe<'_>,
         epoch: u32,
     ) -> Option<(&mut Entry, &mut Departures)> {
-        let entry = self.entries.find_mut(probe.hash, |entry| probe.matches(&entry.key))?;
+        let entry = self.entries.find_mut(
+            probe.hash,
+            #[inline(always)]
+            |entry| probe.matches(&entry.key),
+        )?;
         entry.epoch.is_none_or(|valid| valid == epoch).then_some((entry, &mut self.departures))
     }
 
