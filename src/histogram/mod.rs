@@ -2,12 +2,14 @@
 
 mod exemplar;
 mod native;
+mod summary;
 
 use std::sync::Arc;
 
 pub(crate) use self::{
     exemplar::{Exemplar, Exemplars, TraceId},
     native::Native,
+    summary::Summary,
 };
 use crate::clock::Seconds;
 

@@ -1,43 +1,39 @@
 //! One series of the app's own, behind its `metrics` handles.
 
-use std::{
-    num::NonZeroU32,
-    sync::{Arc, Mutex, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::sync::{Mutex, atomic::Ordering::Relaxed};
 
 use metrics::{CounterFn, GaugeFn, HistogramFn, atomics::AtomicU64};
-use metrics_exporter_prometheus::Distribution;
-use quanta::Instant;
+use metrics_util::storage;
 
 use crate::{
     clock::Seconds,
     encode::{Kind, LabelText, Value},
-    histogram::Histogram,
+    histogram::{Histogram, Summary},
     lock::lock,
 };
-
-/// A summary covers three spans of 20 seconds.
-const SPANS: NonZeroU32 = NonZeroU32::new(3).unwrap();
-const SPAN: Duration = Duration::from_secs(20);
 
 #[derive(Debug)]
 pub(super) struct AppSeries {
     pub(super) labels: LabelText,
     /// A counter's value, or a gauge's bits.
     scalar: AtomicU64,
-    /// Samples go in at once and so in order, which the exporter's summaries rely on.
     distribution: Option<Mutex<Distribution>>,
     /// When it was last known to be in use, as `f64` bits.
     used: AtomicU64,
+}
+
+#[derive(Debug)]
+enum Distribution {
+    Histogram(storage::Histogram),
+    Summary(Summary),
 }
 
 impl AppSeries {
     pub(super) fn new(kind: &Kind, labels: LabelText) -> Self {
         let distribution = match kind {
             Kind::Counter | Kind::Gauge => None,
-            Kind::Histogram(bounds) => Some(Distribution::new_histogram(bounds)),
-            Kind::Summary(_) => Some(Distribution::new_summary(Arc::default(), SPAN, SPANS)),
+            Kind::Histogram(bounds) => storage::Histogram::new(bounds).map(Distribution::Histogram),
+            Kind::Summary(_) => Some(Distribution::Summary(Summary::default())),
         };
         let [scalar, used] = [0; 2].map(AtomicU64::new);
         Self { labels, scalar, distribution: distribution.map(Mutex::new), used }
@@ -52,8 +48,8 @@ impl AppSeries {
     }
 
     pub(super) fn value(&self, kind: &Kind) -> Value {
-        let distribution = self.distribution.as_ref().map(lock);
-        match (distribution.as_deref(), kind) {
+        let mut distribution = self.distribution.as_ref().map(lock);
+        match (distribution.as_deref_mut(), kind) {
             (Some(Distribution::Histogram(histogram)), _) => {
                 let cumulative = histogram.buckets().into_iter().map(|(_, count)| count);
                 let buckets = cumulative
@@ -65,15 +61,11 @@ impl AppSeries {
                     extras: None,
                 })
             }
-            (Some(Distribution::Summary(summary, _, sum)), Kind::Summary(quantiles)) => {
-                let recent = summary.snapshot(Instant::now());
-                let quantiles = quantiles.iter().map(|q| recent.quantile(*q).unwrap_or(0.0));
-                Value::Summary {
-                    quantiles: quantiles.collect(),
-                    sum: *sum,
-                    count: summary.count() as u64,
-                }
-            }
+            (Some(Distribution::Summary(summary)), Kind::Summary(quantiles)) => Value::Summary {
+                quantiles: summary.quantiles(quantiles),
+                sum: summary.sum,
+                count: summary.count,
+            },
             (_, Kind::Counter) => Value::Integer(self.scalar.load(Relaxed)),
             _ => Value::Float(f64::from_bits(self.scalar.load(Relaxed))),
         }
@@ -112,13 +104,15 @@ impl HistogramFn for AppSeries {
         };
         match &mut *lock(distribution) {
             Distribution::Histogram(histogram) => histogram.record(value),
-            summary => summary.record_samples(&[(value, Instant::now())]),
+            Distribution::Summary(summary) => summary.record(value),
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     #[test]
@@ -136,6 +130,9 @@ mod tests {
                 let Value::Summary { quantiles, .. } = series.value(&kind) else { panic!() };
                 assert!((quantiles[0] / scale - 500.0).abs() < 2.0, "{quantiles:?}");
             }
+            time.increment(Duration::from_secs(61));
+            let Value::Summary { quantiles, count, .. } = series.value(&kind) else { panic!() };
+            assert_eq!((quantiles[0], count), (0.0, 2_000));
         });
     }
 }
