@@ -65,6 +65,14 @@ struct AppFamily {
     overflow: Option<Vec<(String, String)>>,
 }
 
+impl AppFamily {
+    /// The series that count towards the limit.
+    fn places_taken(&self) -> usize {
+        let is_there = |labels: &Vec<_>| self.series.contains_key(&identity(labels));
+        self.series.len() - usize::from(self.overflow.as_ref().is_some_and(is_there))
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Gate {
     schema: Arc<Schema>,
@@ -124,20 +132,14 @@ impl Gate {
             series: HashMap::default(),
             overflow: None,
         });
-        let is_full = self.settings.max_series.is_some_and(|max| family.series.len() >= max)
+        let is_own = |label: &(String, String)| is_own(&self.schema, label);
+        // A metric has one series without labels of its own, and `_OTHER` has no place in it.
+        let is_full = self.settings.max_series.is_some_and(|max| family.places_taken() >= max)
+            && labels.iter().any(is_own)
             && !family.series.contains_key(&identity(&labels));
         let labels = if is_full {
-            let defaults = &self.schema.labels.defaults;
-            family.overflow.get_or_insert_with(|| {
-                let is_default = |name: &str, value: &str| {
-                    defaults.iter().any(|default| (&*default.0, &*default.1) == (name, value))
-                };
-                let fold = |(name, value): (String, String)| {
-                    let value = if is_default(&name, &value) { value } else { OTHER.to_owned() };
-                    (name, value)
-                };
-                labels.into_iter().map(fold).collect()
-            })
+            let fold = |label| if is_own(&label) { (label.0, OTHER.to_owned()) } else { label };
+            family.overflow.get_or_insert_with(|| labels.into_iter().map(fold).collect())
         } else {
             &labels
         };
@@ -154,14 +156,14 @@ impl Gate {
         let mut labels = Vec::<(String, String)>::new();
         for label in key.labels() {
             let name = sanitize_label_key(label.key());
-            match (&*name, kind) {
-                ("" | "__name__", _)
-                | ("le", Kind::Histogram(_))
-                | ("quantile", Kind::Summary(_)) => {
-                    return Err(Refusal::Label);
-                }
-                _ => labels.retain(|(earlier, _)| *earlier != name),
+            let is_of_lines = matches!(
+                (&*name, kind),
+                ("le", Kind::Histogram(_)) | ("quantile", Kind::Summary(_))
+            );
+            if is_of_lines || name.is_empty() || name.starts_with("__") {
+                return Err(Refusal::Label);
             }
+            labels.retain(|(earlier, _)| *earlier != name);
             labels.push((name, label.value().to_owned()));
         }
         for (name, value) in &self.schema.labels.defaults {
@@ -184,13 +186,9 @@ impl Gate {
         {
             // A series may join one of the layer's families if it has a label that the layer's own
             // series never have, as those of a second meter do.
-            let is_apart = |(name, value): &(String, String)| {
-                !value.is_empty()
-                    && ours.labels.iter().all(|label| *known[label].exposed != **name)
-                    && known
-                        .defaults
-                        .iter()
-                        .all(|default| (&*default.0, &*default.1) != (&**name, &**value))
+            let is_apart = |label: &(String, String)| {
+                is_own(&self.schema, label)
+                    && ours.labels.iter().all(|id| *known[id].exposed != *label.0)
             };
             Kind::from(&ours.kind) == *kind && labels.iter().any(is_apart)
         } else if let Some(family) = self.families.get(name) {
@@ -246,6 +244,12 @@ impl Gate {
             .enabled
             .then(|| encode::Family { series: series.collect(), ..encode::Family::of(family) })
     }
+}
+
+/// Whether a label sets a series apart from one that has only the default labels.
+fn is_own(schema: &Schema, (name, value): &(String, String)) -> bool {
+    let mut defaults = schema.labels.defaults.iter();
+    !value.is_empty() && defaults.all(|default| (&*default.0, &*default.1) != (&**name, &**value))
 }
 
 fn identity(labels: &[(String, String)]) -> LabelText {
