@@ -47,7 +47,8 @@ impl Outbox {
         self.renderings.len() > ALWAYS_ALLOWED && sizes.sum::<usize>() > MAX_BYTES
     }
 
-    pub(super) fn hold(&mut self, rendering: Vec<u8>) -> Bytes {
+    pub(super) fn hold(&mut self, mut rendering: Vec<u8>) -> Bytes {
+        rendering.shrink_to_fit();
         let rendering = Arc::new(rendering);
         self.renderings.push(Arc::downgrade(&rendering));
         Bytes::from_owner(Rendering(rendering))
