@@ -12,10 +12,9 @@ use crate::{
 };
 
 /// nginx's code for a client that left before the response.
-const CLIENT_CLOSED_REQUEST: StatusCode = match StatusCode::from_u16(499) {
-    Ok(status) => status,
-    Err(_) => StatusCode::BAD_REQUEST,
-};
+fn client_closed_request() -> StatusCode {
+    StatusCode::from_u16(499).unwrap_or(StatusCode::BAD_REQUEST)
+}
 
 /// What has just happened to the response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,7 +141,7 @@ impl Progress {
         }
         let status = self.status.unwrap_or(match self.failure {
             Some(_) => StatusCode::INTERNAL_SERVER_ERROR,
-            None => CLIENT_CLOSED_REQUEST,
+            None => client_closed_request(),
         });
         let is_whole = self.complete || marks.complete && self.status.is_some();
         let grpc_failed =
