@@ -54,7 +54,7 @@ pub const OVERFLOW: &str = "http_metrics_overflow_total";
 pub const OVERFLOW_SERVED: &str = "http_metrics_overflow_served_total";
 
 /// Counter of the uses of the app's own metrics that were dropped or folded, by `reason`.
-pub const REFUSED: &str = "http_metrics_refused_total";
+pub const APP_REFUSED: &str = "http_metrics_app_refused_total";
 
 /// Gauge of the label sets charged to the budget of [`DURATION`].
 pub const LABEL_SETS: &str = "http_metrics_label_sets";

@@ -43,7 +43,7 @@ fn the_counter_of_refusals_is_absent_until_needed_and_can_be_renamed_or_disabled
     scrape_after(Metrics::builder(), || counter!("jobs").increment(1)).lacks(REFUSED, "");
     let refuse = || counter!("").increment(1);
     let renamed = Metrics::builder().prefix("shop").rename_label("reason", "why");
-    scrape_after(renamed, refuse).has("shop_http_metrics_refused_total", "why=name", 1);
+    scrape_after(renamed, refuse).has("shop_http_metrics_app_refused_total", "why=name", 1);
     scrape_after(Metrics::builder().disable(REFUSED), refuse).lacks(REFUSED, "");
 }
 

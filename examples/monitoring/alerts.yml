@@ -342,7 +342,7 @@ groups:
           summary: "{{ $value | humanizePercentage }} of the label budget is used; raise max_label_sets"
 
       - alert: HttpAppMetricsRefused
-        expr: group by (job, reason) (http_metrics_refused_total > 0)
+        expr: group by (job, reason) (http_metrics_app_refused_total > 0)
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.job }}: one of the app's metrics is refused ({{ $labels.reason }})"

@@ -4,7 +4,8 @@
 
 use foldhash::HashMap;
 
-use super::values::ValueId;
+use super::{label_set::LabelSet, values::ValueId};
+use crate::schema::LabelId;
 
 /// The undeclared label sets that a route can have although their share is full.
 const FIRST_ON_ROUTE: usize = 2;
@@ -47,6 +48,24 @@ pub(super) struct Claim {
     pub(super) route: ValueId,
     /// The route is all that it has left to lose.
     pub(super) is_bare: bool,
+}
+
+impl Claim {
+    /// For a label set that the app announces, whatever its status.
+    pub(super) fn declared(set: &LabelSet) -> Self {
+        Self {
+            traffic: Traffic::Own,
+            detail: if set.spelled().is_empty() { Detail::NoValue } else { Detail::Declared },
+            served: Served::No,
+            route: set[LabelId::ROUTE],
+            is_bare: false,
+        }
+    }
+
+    /// Whether it is a 2xx's, or an error's whose labels have had one.
+    pub(super) fn is_served(&self) -> bool {
+        matches!(self.traffic, Traffic::Own | Traffic::Undeclared) || self.served == Served::Yes
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! Which combinations of method, route and values have had a 2xx.
 
 use foldhash::HashSet;
+use smallvec::SmallVec;
 
 use super::{
     budget::Served,
@@ -46,15 +47,14 @@ impl History {
             .then(|| set.only(LabelMask::FOLDABLE.without(self.trusted | lost)))
     }
 
-    /// Whether any of it is news.
-    pub(super) fn add(&mut self, set: &LabelSet, is_own: impl Fn(&LabelSet) -> bool) -> bool {
-        let mut is_news = false;
-        for view in &self.views {
-            if let Some(key) = self.key(&set.only(*view)) {
-                is_news |= if is_own(&key) { self.own.add(key) } else { self.others.add(key) };
-            }
-        }
-        is_news
+    /// What a 2xx with these labels vouches for, in each view.
+    pub(super) fn keys(&self, set: &LabelSet) -> SmallVec<[LabelSet; 4]> {
+        self.views.iter().filter_map(|view| self.key(&set.only(*view))).collect()
+    }
+
+    /// Whether it is news.
+    pub(super) fn add(&mut self, key: LabelSet, is_own: bool) -> bool {
+        if is_own { self.own.add(key) } else { self.others.add(key) }
     }
 
     pub(super) fn served(&self, set: &LabelSet) -> Served {

@@ -264,8 +264,9 @@ impl MetricsBuilder {
         self
     }
 
-    /// The series that each of the app's own metrics may have; no limit by default. All that come
-    /// later share one more series, whose labels are `_OTHER`, so a counter keeps its total.
+    /// The label sets that each of the app's own metrics may have; no limit by default. All that
+    /// come later share one more, whose values are `_OTHER`, so a counter keeps its total. A series
+    /// with no labels of its own is always kept.
     pub fn max_app_series(mut self, limit: usize) -> Self {
         self.max_app_series = Some(limit);
         self
@@ -337,7 +338,8 @@ impl MetricsBuilder {
     /// Declares a histogram for [`RequestMetrics::observe`](crate::RequestMetrics::observe).
     ///
     /// It is one of the layer's: it has the request labels and a budget, and its series retire with
-    /// their values. Its name gets no prefix. There can be 32 of these and of request counters.
+    /// their values. Its name gets no prefix, and it has exemplars if that ends in `seconds`.
+    /// There can be 32 of these and of request counters.
     pub fn request_histogram(
         mut self,
         name: impl Into<String>,
@@ -349,7 +351,8 @@ impl MetricsBuilder {
         self
     }
 
-    /// Declares a counter, as [`request_histogram`](Self::request_histogram) does a histogram.
+    /// Declares a counter of what handlers [`observe`](crate::RequestMetrics::observe), such as prompt
+    /// tokens, as [`request_histogram`](Self::request_histogram) does a histogram.
     pub fn request_counter(mut self, name: impl Into<String>, help: impl Into<String>) -> Self {
         self.families.declared.push(Declared {
             name: name.into(),
@@ -432,7 +435,8 @@ impl MetricsBuilder {
 
     /// Runs `hook` before each scrape, to bring the app's own metrics up to date. Each call adds one.
     ///
-    /// It runs outside any async runtime, and the `metrics` macros in it record into this endpoint.
+    /// It runs on the meter's thread, or on the one that calls [`render`](Metrics::render). The
+    /// macros of `metrics` 0.25 in it record into this endpoint, and those of 0.24 need the bridge.
     /// The scrape waits for it, so it must not scrape. If it panics, the scrape still answers.
     pub fn before_scrape(mut self, hook: impl FnMut() + Send + 'static) -> Self {
         self.hooks.push(Arc::new(Mutex::new(hook)));

@@ -44,15 +44,6 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    const HANG_UP: Ending = Ending {
-        status: CLIENT_CLOSED_REQUEST,
-        grpc: GrpcStatus::NONE,
-        incomplete: Some(Incomplete::Cancelled),
-        outcome: Outcome::Rejected,
-        first_byte: None,
-        bytes_sent: None,
-    };
-
     pub(super) fn new(method: MethodLabel, reads_grpc: bool) -> Self {
         Self { failure: Some(Incomplete::Panic), method, reads_grpc, ..Self::default() }
     }
@@ -155,7 +146,14 @@ impl Progress {
             Upload::Abandoned => true,
         };
         if was_abandoned && self.failure != Some(Incomplete::Panic) {
-            return Self::HANG_UP;
+            return Ending {
+                status: client_closed_request(),
+                grpc: GrpcStatus::NONE,
+                incomplete: Some(Incomplete::Cancelled),
+                outcome: Outcome::Rejected,
+                first_byte: None,
+                bytes_sent: None,
+            };
         }
         let status = self.status.unwrap_or(match self.failure {
             Some(_) => StatusCode::INTERNAL_SERVER_ERROR,

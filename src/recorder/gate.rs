@@ -234,7 +234,7 @@ impl Gate {
     }
 
     fn refused(&self) -> Option<encode::Family> {
-        let (family, labels) = (&self.schema[FamilyId::REFUSED], &self.schema.labels);
+        let (family, labels) = (&self.schema[FamilyId::APP_REFUSED], &self.schema.labels);
         let series = self.refusals.iter().map(|(refusal, count)| {
             let reason = (labels[LabelId::REASON].exposed.clone(), refusal.as_str().into());
             let labels = LabelText::new([reason].into_iter().chain(labels.defaults.clone()));

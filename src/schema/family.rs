@@ -26,7 +26,7 @@ impl FamilyId {
     pub(crate) const RESPONSE_SIZE: Self = Self::named(names::RESPONSE_SIZE);
     pub(crate) const OVERFLOW: Self = Self::named(names::OVERFLOW);
     pub(crate) const OVERFLOW_SERVED: Self = Self::named(names::OVERFLOW_SERVED);
-    pub(crate) const REFUSED: Self = Self::named(names::REFUSED);
+    pub(crate) const APP_REFUSED: Self = Self::named(names::APP_REFUSED);
     pub(crate) const LABEL_SETS: Self = Self::named(names::LABEL_SETS);
     pub(crate) const LABEL_SETS_LIMIT: Self = Self::named(names::LABEL_SETS_LIMIT);
 
@@ -181,7 +181,7 @@ pub(crate) const BUILT_IN: &[Row<'static>] = &[
     row(names::RESPONSE_SIZE, Holds::Bytes, REQUEST, "Bytes of the response body that were sent."),
     row(names::OVERFLOW, Holds::Count, FOLD, "HTTP requests that had a label folded to _OTHER."),
     row(names::OVERFLOW_SERVED, Holds::Count, FOLD, "Labels that traffic which the app serves lost to a limit."),
-    row(names::REFUSED, Holds::Count, REASON, "Uses of the app's own metrics that were dropped or folded."),
+    row(names::APP_REFUSED, Holds::Count, REASON, "Uses of the app's own metrics that were dropped or folded."),
     row(names::LABEL_SETS, Holds::Level, NOTHING, "Label sets charged to the cardinality budget."),
     row(names::LABEL_SETS_LIMIT, Holds::Level, NOTHING, "Label sets that the cardinality budget allows."),
 ];

@@ -13,7 +13,7 @@ use crate::support::{build, call, routes};
 #[rustfmt::skip]
 const STEMS: &[&str] = &[
     "", "a", "a", "q", "q", "signed", "1", "é", "a.b", "a_b", ":", "a b\n", "# EOF", "http_requests",
-    names::REQUESTS, names::DURATION, names::IN_FLIGHT, names::REFUSED, names::LABEL_SETS,
+    names::REQUESTS, names::DURATION, names::IN_FLIGHT, names::APP_REFUSED, names::LABEL_SETS,
 ];
 #[rustfmt::skip]
 const SUFFIXES: &[&str] = &[
