@@ -2,7 +2,7 @@
 //!
 //! The layer counts and times every request by method, route template, status and signature. It
 //! times a response to the end of its body, counts hang-ups and panics, and lets no client grow
-//! the number of series.
+//! the number of series past a bound.
 //!
 //! ```
 //! # #[cfg(feature = "axum")] {
@@ -25,16 +25,17 @@
 //!
 //! [`MetricsBuilder`] has the settings, [`names`] lists the metrics, and [`RequestMetrics`] is the
 //! handler's side. Record the app's own metrics through the re-exported [`metrics`] crate. The
-//! manual is in the package's `docs` folder.
+//! [`manual`] has a page for each topic.
 //!
 //! # Features
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `axum` | yes | Routes from axum 0.8, the extractor and `Metrics::endpoint` |
-//! | `templates` | yes | `MetricsBuilder::route_templates` and `Source::path_param` |
-//! | `json` | no | `Source::json_field` |
-//! | `metrics-024` | no | `Metrics::bridge_metrics_024` |
+//! | `templates` | yes | Declared route templates, and `Source::path_param` |
+//! | `protobuf` | yes | The protobuf format, and `MetricsBuilder::native_histograms` |
+//! | `json` | no | `Source::json_field` and `Source::json_scalar` |
+//! | `metrics-024` | no | The methods that end in `_024`, for code and recorders on `metrics` 0.24 |
 
 #![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
 
@@ -48,6 +49,21 @@ mod histogram;
 mod labels;
 mod lease;
 mod lock;
+// Its code is compiled as doctests, and needs every feature.
+#[cfg(all(
+    doc,
+    any(
+        not(doctest),
+        all(
+            feature = "axum",
+            feature = "templates",
+            feature = "json",
+            feature = "protobuf",
+            feature = "metrics-024"
+        )
+    )
+))]
+pub mod manual;
 mod meter;
 pub mod middleware;
 pub mod names;
@@ -69,22 +85,3 @@ pub use crate::{
     middleware::{request_body::RequestBodyLayer, service::MetricsLayer},
     request::RequestMetrics,
 };
-
-/// The manual's code, compiled as doctests.
-#[cfg(all(doctest, feature = "axum", feature = "templates"))]
-mod manual {
-    #[doc = include_str!("../README.md")]
-    struct Readme;
-    #[doc = include_str!("../docs/cardinality.md")]
-    struct Cardinality;
-    #[doc = include_str!("../docs/deployment.md")]
-    struct Deployment;
-    #[doc = include_str!("../docs/migrating.md")]
-    struct Migrating;
-    #[cfg(feature = "json")]
-    #[doc = include_str!("../docs/model-serving.md")]
-    struct ModelServing;
-    #[cfg(feature = "metrics-024")]
-    #[doc = include_str!("../docs/recorders.md")]
-    struct Recorders;
-}

@@ -46,7 +46,8 @@ pub const REQUEST_SIZE: &str = "http_request_size_bytes";
 /// Opt-in histogram of the response body bytes sent, by the request labels.
 pub const RESPONSE_SIZE: &str = "http_response_size_bytes";
 
-/// Counter of requests that had a label folded to `_OTHER`, by `label` and `reason`.
+/// Counter of requests that had a label folded to `_OTHER`, by `label` and
+/// [`reason`](crate::manual::cardinality#why-a-label-was-folded).
 pub const OVERFLOW: &str = "http_metrics_overflow_total";
 
 /// Counter of the labels that a 2xx, or an error like one that has had a 2xx, lost to a limit. It

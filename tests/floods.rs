@@ -73,6 +73,21 @@ fn no_flood_takes_the_route_from_the_counters_and_own_traffic_still_fits() {
 }
 
 #[test]
+fn the_reserve_holds_twenty_statuses_on_each_route_with_values_and_without() {
+    let (metrics, app) = build(models(0).disable(names::DURATION), routes(1_000));
+    flood(&app, 1_000, &[400]);
+    for (route, status) in
+        (0..1_000).flat_map(|route| (400..420).map(move |status| (route, status)))
+    {
+        for model in ["", "junk"] {
+            call(&format!("PUT /r{route}")).header("model", model).status(status).to(&app);
+        }
+    }
+    let text = metrics.render();
+    assert!(text.matches("status=").count() > 40_000 && !text.contains(r#"route="_OTHER""#));
+}
+
+#[test]
 fn errors_for_many_models_leave_room_for_one_with_none() {
     let (metrics, app) = build(models(1_251), routes(1));
     for n in 0..1_251 {
@@ -179,7 +194,7 @@ fn the_formula_bounds_the_worst_traffic_and_is_not_slack() {
         }
     }
     let (s, b, d) = (STATUSES.len(), tower_meter::DEFAULT_BUCKETS.len(), 3);
-    let formula = (B + 2 * s) * 3 * (b + 3) + 24 * B + 8 * s + 12 * (d + 2) + 9;
+    let formula = (B + 2 * s) * 3 * (b + 3) + 24 * B + 8 * s + 12 * (d + 2) + 8;
     let series = Scrape::of(&metrics).samples.len();
     assert!((formula * 3 / 4..=formula).contains(&series), "{series} of {formula}");
 }

@@ -220,7 +220,8 @@ impl MetricsBuilder {
 /// # Limits
 impl MetricsBuilder {
     /// The budget of each histogram, in label sets; 5,000 by default. Counters and gauges have a
-    /// multiple of it. Past a budget, labels are folded and requests are still counted.
+    /// multiple of it. Past a [budget](crate::manual::cardinality#the-budget), labels are folded and
+    /// requests are still counted.
     pub fn max_label_sets(mut self, limit: usize) -> Self {
         self.limits.label_sets = limit;
         self
