@@ -121,15 +121,20 @@ impl Meter {
     ///
     /// # Errors
     ///
-    /// If the label is not a dynamic one or `route`.
+    /// If the label is neither a dynamic one, nor `route` with a route callback.
     pub fn retire(
         &self,
         label: &str,
         values: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<(), BuildError> {
-        let Shared { schema, store, .. } = self.shared();
-        if schema.labels.find(label) == Some(LabelId::METHOD) {
-            return Err(BuildError::invalid("label name", label, "a method cannot be retired"));
+        let Shared { schema, store, intake, .. } = self.shared();
+        let refuse = |cause| Err(BuildError::invalid("label name", label, cause));
+        match schema.labels.find(label) {
+            Some(LabelId::METHOD) => return refuse("a method cannot be retired"),
+            Some(LabelId::ROUTE) if intake.route_callback.is_none() => {
+                return refuse("it is dynamic only with a `route_callback`");
+            }
+            _ => {}
         }
         let values = Vec::from_iter(values);
         let texts = values.iter().map(AsRef::as_ref).filter(|text| *text != UNMATCHED);

@@ -13,7 +13,7 @@ use support::{DURATION_COUNT, INCOMPLETE, REQUESTS, Scrape, build, call, eventua
 use tower_meter::{
     Metrics, MetricsBuilder, RequestMetrics,
     metrics::{counter, describe_counter, gauge, histogram},
-    names::{self, REFUSED},
+    names::{self, APP_REFUSED},
 };
 
 fn scrape_after(builder: MetricsBuilder, macros: impl FnOnce()) -> Scrape {
@@ -34,17 +34,17 @@ fn the_first_to_use_a_name_keeps_it_and_each_refusal_is_counted() {
         counter!("").increment(1);
     });
     scrape.has("jobs", "", 2).has("queue_depth", "", 3).lacks("queue_depth_count", "");
-    scrape.has(REFUSED, "reason=name service=shop", 4).has(REFUSED, "", 4);
+    scrape.has(APP_REFUSED, "reason=name service=shop", 4).has(APP_REFUSED, "", 4);
     assert!(scrape.text.contains("# TYPE jobs counter\n"));
 }
 
 #[test]
 fn the_counter_of_refusals_is_absent_until_needed_and_can_be_renamed_or_disabled() {
-    scrape_after(Metrics::builder(), || counter!("jobs").increment(1)).lacks(REFUSED, "");
+    scrape_after(Metrics::builder(), || counter!("jobs").increment(1)).lacks(APP_REFUSED, "");
     let refuse = || counter!("").increment(1);
     let renamed = Metrics::builder().prefix("shop").rename_label("reason", "why");
     scrape_after(renamed, refuse).has("shop_http_metrics_app_refused_total", "why=name", 1);
-    scrape_after(Metrics::builder().disable(REFUSED), refuse).lacks(REFUSED, "");
+    scrape_after(Metrics::builder().disable(APP_REFUSED), refuse).lacks(APP_REFUSED, "");
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn a_name_is_refused_if_another_familys_lines_have_it() {
         histogram!("g").record(1.0);
     });
     scrape.has("h_count", "", 1).has("h_sum", "", 1).has("q_count", "", 1);
-    scrape.has("g_sum", "", 9).lacks("g_count", "").has(REFUSED, "reason=name", 5);
+    scrape.has("g_sum", "", 9).lacks("g_count", "").has(APP_REFUSED, "reason=name", 5);
 }
 
 #[test]
@@ -71,10 +71,10 @@ fn the_app_cannot_touch_the_layers_series() {
         gauge!(names::LABEL_SETS_LIMIT).set(9.0);
         // No request has been incomplete yet.
         gauge!(INCOMPLETE).set(9.0);
-        counter!(REFUSED, "reason" => "name").increment(9);
+        counter!(APP_REFUSED, "reason" => "name").increment(9);
     });
     scrape.has(REQUESTS, "", 1).has(DURATION_COUNT, "", 1).has(names::LABEL_SETS_LIMIT, "", 5_000);
-    scrape.lacks(INCOMPLETE, "").has(REFUSED, "reason=name", 7);
+    scrape.lacks(INCOMPLETE, "").has(APP_REFUSED, "reason=name", 7);
 }
 
 #[test]
@@ -86,7 +86,10 @@ fn a_second_meter_shares_the_endpoint_under_another_default_label() {
         call("GET /r0").to(app);
     }
     let scrape = Scrape::of(&metrics);
-    scrape.has(REQUESTS, "port=public", 1).has(DURATION_COUNT, "port=admin", 2).lacks(REFUSED, "");
+    scrape
+        .has(REQUESTS, "port=public", 1)
+        .has(DURATION_COUNT, "port=admin", 2)
+        .lacks(APP_REFUSED, "");
 }
 
 #[test]
@@ -100,7 +103,7 @@ fn reserved_labels_are_refused() {
         gauge!("g", "le" => "x", "quantile" => "y").set(1.0);
     });
     scrape.lacks("h_count", "").lacks("q_count", "").lacks("c", "");
-    scrape.has("g", "le=x quantile=y", 1).has(REFUSED, "reason=label", 6);
+    scrape.has("g", "le=x quantile=y", 1).has(APP_REFUSED, "reason=label", 6);
 }
 
 #[test]
@@ -113,7 +116,7 @@ fn keys_that_prometheus_cannot_tell_apart_are_one_series() {
         counter!("d_e", "z" => "2", "a_b" => "1").increment(2);
         counter!("d_e", "z" => "overridden", "a_b" => "1", "z" => "2").increment(4);
     });
-    scrape.has("c", "", 7).has("d_e", "a_b=1 z=2", 7).lacks(REFUSED, "");
+    scrape.has("c", "", 7).has("d_e", "a_b=1 z=2", 7).lacks(APP_REFUSED, "");
     assert_eq!((scrape.count("c", ""), scrape.count("d_e", "")), (1, 1));
 }
 
@@ -221,7 +224,7 @@ fn past_max_app_series_labels_fold_and_totals_stay() {
         assert_eq!(scrape.values(name, "user"), ["0", "1", "2", "_OTHER"]);
         scrape.has(name, "service=shop", 101).has(name, "user=0", 2).has(name, "user=_OTHER", 97);
     }
-    scrape.has(REFUSED, "reason=series_limit", 2 * 97);
+    scrape.has(APP_REFUSED, "reason=series_limit", 2 * 97);
 }
 
 #[test]
@@ -262,7 +265,7 @@ async fn an_idle_series_expires_unless_its_handle_is_held_and_comes_back_from_ze
     waits.set(2.0);
     drop(held);
     let scrape = until_gone(&metrics, "held", "").await;
-    scrape.has("jobs", "", 1).has("waits", "", 2).lacks(REFUSED, "");
+    scrape.has("jobs", "", 1).has("waits", "", 2).lacks(APP_REFUSED, "");
     assert!(scrape.text.contains("# HELP jobs Jobs done.\n"));
 }
 

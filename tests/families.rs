@@ -166,6 +166,7 @@ fn bad_settings_name_the_value_and_the_cause() {
     ];
     let at_run_time = [
         (metrics.retire("model", ["m"]), "model", "dynamic labels"),
+        (metrics.retire("route", ["/r0"]), "route", "route_callback"),
         (metrics.retire("method", ["PROPFIND"]), "method", "cannot be retired"),
     ];
     let built = cases.map(|(builder, value, cause)| (builder.build().map(drop), value, cause));

@@ -147,9 +147,45 @@ fn a_flood_leaves_a_served_model_its_place_in_flight() {
             .status(401)
             .to(&app);
     }
-    call("GET /").header("model", "m0").to(&app);
+    let first = call("GET /?hang").header("model", "m0").open(&app);
+    Scrape::of(&metrics).has(IN_FLIGHT, "route=/ model=_OTHER", 1);
+    drop(first);
     let _open = call("GET /?hang").header("model", "m0").open(&app);
     Scrape::of(&metrics).has(IN_FLIGHT, "route=/ model=m0", 1);
+}
+
+#[test]
+fn a_new_model_is_in_flight_by_name_beside_thousands_that_were_rejected() {
+    let builder = models(101).labels_for(names::IN_FLIGHT, ["route", "model"]);
+    let (metrics, app) =
+        build(builder, routes(30).route("/", any(async || scripted(&[Act::Hang]))));
+    for n in 0..3_000 {
+        call(&format!("GET /r{}", n % 30))
+            .header("model", format!("m{}", n / 30))
+            .status(401)
+            .to(&app);
+    }
+    let _open = call("GET /").header("model", "m100").open(&app);
+    Scrape::of(&metrics).has(IN_FLIGHT, "route=/ model=m100", 1);
+}
+
+#[test]
+fn successes_past_their_share_keep_their_routes_in_the_histogram() {
+    let (metrics, app) = build(models(0), routes(400));
+    for n in 0..1_600 {
+        call(&format!("GET /r{}", n / 4)).header("model", format!("u{}", n % 4)).to(&app);
+    }
+    Scrape::of(&metrics).lacks(DURATION_COUNT, "route=_OTHER");
+}
+
+#[test]
+fn declaring_a_value_gives_back_its_place() {
+    let (metrics, app) = build(models(0).max_undeclared_values(1), routes(1));
+    for model in ["a", "b"] {
+        call("GET /r0").header("model", model).to(&app);
+        metrics.allow("model", [model]).unwrap();
+    }
+    assert_eq!(Scrape::of(&metrics).values(REQUESTS, "model"), ["a", "b"]);
 }
 
 #[test]

@@ -17,6 +17,8 @@ pub(super) enum Traffic {
     Own,
     /// Any other 2xx.
     Undeclared,
+    /// A running request with values that have had no 2xx together.
+    Unproven,
     /// Any other status below 500.
     Rejected,
     Failed,
@@ -138,7 +140,11 @@ impl Budget {
     /// Charges the first share that takes the claim and has room.
     pub(super) fn charge(&mut self, claim: &Claim, reserve: &mut Reserve) -> Option<Charge> {
         let shares: &[Share] = match claim.traffic {
-            Traffic::Own => &[Share::Own],
+            Traffic::Own | Traffic::Unproven => &[Share::Own],
+            // A success's route is worth more than a scanner's errors.
+            Traffic::Undeclared if claim.detail == Detail::NoValue => {
+                &[Share::Undeclared, Share::SuccessSpare, Share::Errors]
+            }
             Traffic::Undeclared => &[Share::Undeclared, Share::SuccessSpare],
             Traffic::Rejected => &[Share::ServedReserve, Share::Errors],
             Traffic::Failed => &[Share::ServedReserve, Share::Errors, Share::FailureSpare],
@@ -164,6 +170,8 @@ impl Budget {
         let (limit, spare) = (self.limit, self.limit / 20);
         let fits = |size| self.used() < limit && self.used[share as usize] < size;
         match share {
+            // It may be a new model's first request or a flood's, so it leaves room for the served.
+            Share::Own if claim.traffic == Traffic::Unproven => fits(limit * 2 / 5),
             Share::Own if claim.detail == Detail::NoValue => fits(limit),
             Share::Own => fits(limit.div_ceil(2)) || self.used() < limit - 2 * spare,
             Share::Undeclared | Share::Errors => fits(limit / 5),

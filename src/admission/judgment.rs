@@ -195,9 +195,10 @@ impl<'a> Judgment<'a> {
             Outcome::Served | Outcome::Streaming => success,
             // By route and method alone, a gauge has room for all. With values, a running request
             // is taken for a success only if its like has been one.
-            Outcome::Running if set.only(LabelMask::DYNAMIC) == LabelSet::EMPTY => Traffic::Own,
+            Outcome::Running if detail == Detail::NoValue => Traffic::Own,
             Outcome::Running if served == Served::Yes => success,
-            Outcome::Running | Outcome::Redirected | Outcome::Rejected => Traffic::Rejected,
+            Outcome::Running => Traffic::Unproven,
+            Outcome::Redirected | Outcome::Rejected => Traffic::Rejected,
             Outcome::Failed => Traffic::Failed,
         };
         Claim { traffic, detail, served, route: set[LabelId::ROUTE], is_bare }
@@ -257,7 +258,7 @@ impl<'a> Judgment<'a> {
         for label in self.shown.iter() {
             let Some(fold) = self.folds[label.index()] else { continue };
             let limit = match self.losses[label.index()] {
-                Some(Traffic::Own) => Some("own_share"),
+                Some(Traffic::Own | Traffic::Unproven) => Some("own_share"),
                 Some(Traffic::Undeclared) => Some("undeclared_share"),
                 Some(Traffic::Rejected | Traffic::Failed) => Some("error_share"),
                 None => {

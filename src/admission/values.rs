@@ -134,7 +134,16 @@ impl Values {
         let id = self.find(label, text).unwrap_or_else(|| self.insert(label, text));
         let value = self.get_mut(id);
         (value.declared, value.life) = (true, Life::Live);
+        self.vacate(id);
         id
+    }
+
+    /// Gives back the places that a value took while it was undeclared.
+    fn vacate(&mut self, id: ValueId) {
+        let value = &mut self.all[id.0 as usize];
+        for route in value.routes.drain() {
+            self.places.entry((value.label, route)).and_modify(|taken| *taken -= 1);
+        }
     }
 
     /// Notes that a request which `started` at that time carries this text.
@@ -227,10 +236,8 @@ impl Values {
             }
         }
         for &id in doomed {
-            let Value { label, text, routes, life, .. } = &self.all[id.0 as usize];
-            for route in routes {
-                self.places.entry((*label, *route)).and_modify(|taken| *taken -= 1);
-            }
+            self.vacate(id);
+            let Value { label, text, life, .. } = &self.all[id.0 as usize];
             if matches!(life, Life::Retired { .. }) {
                 if self.freed.len() == REMEMBERED {
                     self.freed.pop_front();

@@ -259,7 +259,9 @@ impl MetricsBuilder {
     /// that is carried again before it is freed stays.
     ///
     /// A client can then win each place for undeclared values anew, at most once in this time plus
-    /// [`keep_retired_for`](Self::keep_retired_for).
+    /// [`keep_retired_for`](Self::keep_retired_for). If the app's own metrics take a request's
+    /// labels, set [`expire_idle_app_series`](Self::expire_idle_app_series) too, or their series
+    /// pile up at that rate.
     pub fn expire_idle_values(mut self, idle: Duration) -> Self {
         self.limits.idle = Some(idle.as_secs_f64());
         self
