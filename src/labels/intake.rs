@@ -6,7 +6,7 @@ use http::request::Parts;
 
 use super::{
     Proposal, Rank,
-    route::{Templates, original_uri},
+    route::{Templates, original_uri, own_part},
     source::{Callback, Source},
 };
 use crate::schema::{LabelId, Limits};
@@ -31,6 +31,20 @@ enum Origin {
     Nobody,
 }
 
+/// How a request came by its route.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Routing {
+    origin: Origin,
+    is_sub_request: bool,
+}
+
+impl Routing {
+    /// Whether the route is the whole of axum's template.
+    pub(crate) fn is_axums(self) -> bool {
+        self.origin == Origin::Axum && !self.is_sub_request
+    }
+}
+
 pub(crate) struct Intake {
     pub(crate) templates: Option<Templates>,
     pub(crate) route_callback: Option<Callback>,
@@ -45,16 +59,16 @@ pub(crate) struct Intake {
 }
 
 impl Intake {
-    /// Proposes the route and the labels, and returns whether the request is measured. `matched` is
-    /// axum's template. An excluded request has its labels too, for the app's own metrics.
+    /// Proposes the labels, and returns whether the request is measured. An excluded request has
+    /// its labels too, for the app's own metrics.
     #[inline]
-    pub(crate) fn read(
+    pub(crate) fn read_labels(
         &self,
         parts: &mut Parts,
-        (matched, is_sub_request): (&str, bool),
+        routing: Routing,
         proposal: &mut Proposal,
     ) -> bool {
-        let origin = self.read_route(parts, (matched, is_sub_request), proposal);
+        let Routing { origin, is_sub_request } = routing;
         let is_unrouted = matches!(origin, Origin::FallbackTemplate | Origin::Nobody);
         let is_listed = |text| self.excluded_routes.iter().any(|excluded| excluded == text);
         let is_excluded = !self.excluded_routes.is_empty()
@@ -65,19 +79,22 @@ impl Intake {
             if rule.source.applies_to(proposal.route_label())
                 && proposal.is_open(rule.label, rule.rank)
             {
-                self.apply(rule, parts, (origin, is_sub_request), proposal);
+                self.apply(rule, parts, routing, proposal);
             }
         }
         !is_excluded
     }
 
+    /// Proposes the route. `matched` is axum's template, of which a sub-request has `inherited` some.
     #[inline]
-    fn read_route(
+    pub(crate) fn read_route(
         &self,
         parts: &Parts,
-        (matched, is_sub_request): (&str, bool),
+        matched: &str,
+        inherited: Option<usize>,
         proposal: &mut Proposal,
-    ) -> Origin {
+    ) -> Routing {
+        let (matched, is_sub_request) = (own_part(matched, inherited), inherited.is_some());
         let declared = |templates| {
             Option::as_ref(templates)
                 .and_then(|templates| Templates::find(templates, path(parts, is_sub_request)))
@@ -89,27 +106,21 @@ impl Intake {
         {
             proposal.set_route(&text, self.limits.value_bytes);
             proposal.route_is_dynamic = true;
-            return Origin::Callback;
+            return Routing { origin: Origin::Callback, is_sub_request };
         } else if !matched.is_empty() {
             (Origin::Axum, matched)
         } else if let Some(template) = declared(&self.fallback_templates) {
             (Origin::FallbackTemplate, template)
         } else {
-            return Origin::Nobody;
+            return Routing { origin: Origin::Nobody, is_sub_request };
         };
         proposal.set_route(text, usize::MAX);
-        origin
+        Routing { origin, is_sub_request }
     }
 
     #[cfg_attr(not(feature = "templates"), allow(unused_variables))]
     #[inline(never)]
-    fn apply(
-        &self,
-        rule: &Rule,
-        parts: &mut Parts,
-        routed: (Origin, bool),
-        proposal: &mut Proposal,
-    ) {
+    fn apply(&self, rule: &Rule, parts: &mut Parts, routing: Routing, proposal: &mut Proposal) {
         let Rule { label, rank, source } = rule;
         let offer = |proposal: &mut Proposal, value: &[u8]| {
             proposal.offer(*label, *rank, value, self.limits.value_bytes);
@@ -126,7 +137,7 @@ impl Intake {
             }
             #[cfg(feature = "templates")]
             super::source::Kind::PathParam(name) => {
-                self.read_param(name, parts, routed, proposal, offer)
+                self.read_param(name, parts, routing, proposal, offer)
             }
             _ => {
                 if let Some(value) = source.read_request(parts) {
@@ -141,7 +152,7 @@ impl Intake {
         &self,
         name: &str,
         parts: &mut Parts,
-        (origin, is_sub_request): (Origin, bool),
+        Routing { origin, is_sub_request }: Routing,
         proposal: &mut Proposal,
         offer: impl Fn(&mut Proposal, &[u8]),
     ) {

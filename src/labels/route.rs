@@ -92,6 +92,11 @@ pub(crate) fn matched(parts: &Parts) -> &str {
     ""
 }
 
+/// What is left of axum's template without the bytes that a sub-request has `inherited`.
+pub(crate) fn own_part(matched: &str, inherited: Option<usize>) -> &str {
+    inherited.map_or(matched, |start| matched.get(start..).unwrap_or_default())
+}
+
 /// The URI as the client sent it, before a nested router took its prefix off.
 #[cfg_attr(not(feature = "axum"), allow(unused_variables))]
 pub(crate) fn original_uri(parts: &Parts) -> Option<&http::Uri> {

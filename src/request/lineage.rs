@@ -5,7 +5,7 @@ use http::{Uri, request::Parts};
 
 use super::{RequestMetrics, State};
 use crate::{
-    labels::route::{fits, matched, nested, original_uri},
+    labels::route::{fits, matched, nested, original_uri, own_part},
     lease::Lease,
 };
 
@@ -30,7 +30,8 @@ impl Arrival {
     }
 
     fn within(outer: &State, is_copy: bool, parts: &Parts, lease: &Lease) -> Self {
-        let lineage = &mut outer.notes().lineage;
+        let mut notes = outer.notes();
+        let lineage = notes.lineage();
         // The last of a batch may have the parent's own parts, and not a copy.
         if (is_copy || lineage.has_sub_requests)
             && (lineage.was_routed_again(parts) || lineage.has_another_uri(parts))
@@ -52,6 +53,8 @@ impl Arrival {
 pub(super) struct Lineage {
     /// axum's template, or the empty string.
     matched: String,
+    /// The template is the request's route, and has not been copied yet. Few requests need it.
+    is_pending: bool,
     inherited: Option<usize>,
     /// Only a sub-request keeps this, since axum's original URI is its parent's.
     uri: Option<Box<Uri>>,
@@ -61,19 +64,26 @@ pub(super) struct Lineage {
 }
 
 impl Lineage {
+    /// `matched` is `None` if it is the request's route.
     #[inline]
-    pub(super) fn begin(&mut self, parts: &Parts, inherited: Option<usize>) {
-        self.matched.clear();
-        self.matched.push_str(matched(parts));
+    pub(super) fn begin(&mut self, parts: &Parts, matched: Option<&str>, inherited: Option<usize>) {
+        self.is_pending = matched.is_none();
+        if let Some(matched) = matched {
+            self.matched.clear();
+            self.matched.push_str(matched);
+        }
         self.uri = inherited.map(|_| Box::new(parts.uri.clone()));
         (self.inherited, self.has_sub_requests, self.was_forwarded) = (inherited, false, false);
     }
 
-    /// The request's own part of axum's template, and whether it is a sub-request.
-    #[inline]
-    pub(super) fn route(&self) -> (&str, bool) {
-        let own = self.matched.get(self.inherited.unwrap_or(0)..).unwrap_or_default();
-        (own, self.inherited.is_some())
+    pub(super) fn complete(&mut self, route: &str) {
+        if std::mem::take(&mut self.is_pending) {
+            route.clone_into(&mut self.matched);
+        }
+    }
+
+    fn has_route(&self) -> bool {
+        !own_part(&self.matched, self.inherited).is_empty()
     }
 
     /// Whether the request had reached its route, and has now reached another.
@@ -82,7 +92,7 @@ impl Lineage {
         let is_mount = parts.uri.path() == "/"
             && !nested(parts).is_empty()
             && nested(parts) == self.matched.trim_end_matches('/');
-        !self.route().0.is_empty() && matched(parts) != self.matched && !is_mount
+        self.has_route() && matched(parts) != self.matched && !is_mount
     }
 
     /// Whether more has happened to the URI than nested routers do. Where no router has kept it,
@@ -100,8 +110,7 @@ impl Lineage {
     /// How much of a sub-request's template is this request's.
     fn share_of_template(&self, parts: &Parts) -> usize {
         let template = matched(parts);
-        if !self.route().0.is_empty() && !self.was_forwarded && template.starts_with(&self.matched)
-        {
+        if self.has_route() && !self.was_forwarded && template.starts_with(&self.matched) {
             return self.matched.len();
         }
         // It was routed out of the layer's sight, so the sub-request's path has to tell.

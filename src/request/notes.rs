@@ -5,13 +5,13 @@ use http::{StatusCode, request::Parts};
 
 use super::{Ending, Marks, Upload, lineage::Lineage};
 use crate::{
-    admission::{Event, Head, Outcome},
+    admission::{Event, Head, Outcome, SeriesId},
     clock::{self, Seconds},
     histogram::TraceId,
-    labels::{Fold, MethodLabel, Proposal, Rank},
+    labels::{Fold, MethodLabel, Proposal, Rank, route::matched},
     lease::Lease,
     schema::{FamilyId, FamilyMask, Kind, LabelId, LabelMask, Pair},
-    store::{Place, Samples, Taken},
+    store::{Samples, Taken},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,9 +36,9 @@ pub(crate) struct Notes {
     started: Seconds,
     method: MethodLabel,
     pub(crate) marks: Marks,
-    pub(super) lineage: Lineage,
+    lineage: Lineage,
     proposal: Proposal,
-    in_flight: Option<Place>,
+    in_flight: Option<SeriesId>,
     /// How its stream was counted, once that has begun.
     stream: Option<Taken>,
     /// These wait for the end.
@@ -69,6 +69,11 @@ impl Notes {
         self.proposal.route_label()
     }
 
+    pub(super) fn lineage(&mut self) -> &mut Lineage {
+        self.lineage.complete(self.proposal.route_label());
+        &mut self.lineage
+    }
+
     /// Starts the clock, reads the request's head and counts it in flight.
     pub(crate) fn start(
         &mut self,
@@ -78,8 +83,10 @@ impl Notes {
         inherited: Option<usize>,
     ) {
         (self.phase, self.started, self.method) = (Phase::Waiting, clock::now(), method);
-        self.lineage.begin(parts, inherited);
-        if !lease.intake.read(parts, self.lineage.route(), &mut self.proposal) {
+        let matched = matched(parts);
+        let routing = lease.intake.read_route(parts, matched, inherited, &mut self.proposal);
+        self.lineage.begin(parts, (!routing.is_axums()).then_some(matched), inherited);
+        if !lease.intake.read_labels(parts, routing, &mut self.proposal) {
             self.phase = Phase::Closed;
         }
         if lease.schema.exemplars {
@@ -227,9 +234,9 @@ impl Notes {
     fn enter(&mut self, lease: &Lease) {
         if self.phase != Phase::Closed && lease.schema.enabled.has(FamilyId::IN_FLIGHT) {
             let head =
-                self.head(FamilyMask::from_iter([FamilyId::IN_FLIGHT]), lease.schema.in_flight);
+                self.head(const { FamilyMask::of(&[FamilyId::IN_FLIGHT]) }, lease.schema.in_flight);
             let event = Event { head, proposal: &self.proposal, started: self.started };
-            lease.store.enter(lease.shard(), event, &mut self.in_flight);
+            self.in_flight = lease.store.enter(lease.shard(), event, self.in_flight);
         }
     }
 
@@ -244,7 +251,7 @@ impl Notes {
         }
         let since_start = |at| clock::between(self.started, at);
         let mut add = |family, value: Option<f64>| {
-            if let Some(value) = value {
+            if let Some(value) = value.filter(|_| schema.enabled.has(family)) {
                 self.samples.set(family, value);
             }
         };

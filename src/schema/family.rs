@@ -62,6 +62,22 @@ const fn is_same(a: &[u8], b: &[u8]) -> bool {
 pub(crate) struct FamilyMask(u64);
 
 impl FamilyMask {
+    /// The families that take no sample: an event adds 1 to them.
+    pub(crate) const COUNTS_EVENTS: Self = Self::of(&[
+        FamilyId::REQUESTS,
+        FamilyId::INCOMPLETE,
+        FamilyId::IN_FLIGHT,
+        FamilyId::OVERFLOW,
+        FamilyId::OVERFLOW_SERVED,
+    ]);
+
+    pub(crate) const fn of(families: &[FamilyId]) -> Self {
+        match families {
+            [] => Self(0),
+            [first, rest @ ..] => Self(1 << first.0 | Self::of(rest).0),
+        }
+    }
+
     pub(crate) fn add(&mut self, family: FamilyId) {
         self.0 |= 1 << family.0;
     }

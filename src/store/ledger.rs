@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    entry::{Cell, Entry, Probe},
+    entry::{Cell, Entry, Step},
+    key::Probe,
     shard::Shard,
     tally::Tally,
 };
@@ -12,7 +13,7 @@ use crate::{
     clock::{self, Seconds},
     encode::{self, LabelText, Value},
     recorder::Foreign,
-    schema::{Family, FamilyId, Kind, Schema},
+    schema::{Family, FamilyId, FamilyMask, Kind, Schema},
 };
 
 #[derive(Debug)]
@@ -65,44 +66,64 @@ impl Ledger {
     }
 
     /// Asks admission about an event.
-    pub(super) fn entry(&mut self, probe: &Probe<'_>, event: &Event<'_>) -> (Entry, Validity) {
-        let verdict = self.admission.judge(event, clock::now());
-        let cell = |&series| {
+    pub(super) fn entry(
+        &mut self,
+        event: Event<'_>,
+        leaves: Option<SeriesId>,
+    ) -> (Entry, Validity) {
+        let verdict = self.admission.judge(&event, clock::now());
+        let (mut cells, mut steps) = (Vec::new(), Vec::new());
+        for &series in verdict.series.iter().chain(&verdict.overflow) {
             let (family, total) = self.open(series);
-            let tally = total.foreign().map_or_else(|| Tally::new(&family.kind), Tally::Foreign);
-            Cell { family: family.id, series, tally }
-        };
+            if FamilyMask::COUNTS_EVENTS.has(family.id) {
+                steps.push(Step { series, by: 1, foreign: total.foreign() });
+            } else {
+                let tally =
+                    total.foreign().map_or_else(|| Tally::new(&family.kind), Tally::Foreign);
+                cells.push(Cell { family: family.id, series, tally });
+            }
+        }
+        steps.extend(leaves.map(|series| Step {
+            series,
+            by: -1,
+            foreign: self.open(series).1.foreign(),
+        }));
         let entry = Entry {
-            hash: probe.hash,
-            key: probe.to_key(),
-            cells: verdict.series.iter().chain(&verdict.overflow).map(cell).collect(),
-            families: verdict.series.len() as u8,
+            key: Probe::new(event, leaves).to_key(),
+            events: 0,
+            cells: cells.into(),
+            steps: steps.into(),
             epoch: (verdict.validity != Validity::Lasting).then(|| self.admission.epoch()),
             waits: verdict.wait,
-            has_counts: false,
+            is_foreign: self.foreign.is_some(),
         };
         (entry, verdict.validity)
     }
 
     /// Moves an entry's counts to the totals. `offset` turns the clock's readings into Unix time.
     pub(super) fn take_from(&mut self, entry: &mut Entry, offset: Seconds) {
-        if std::mem::take(&mut entry.has_counts) {
-            for cell in &mut entry.cells {
-                self.open(cell.series).1.take_from(&mut cell.tally, offset);
+        let events = std::mem::take(&mut entry.events);
+        if events == 0 {
+            return;
+        }
+        for cell in &mut entry.cells {
+            self.open(cell.series).1.take_from(&mut cell.tally, offset);
+        }
+        for step in &entry.steps {
+            if let Tally::Sum(total) = self.open(step.series).1 {
+                *total += f64::from(step.by) * events as f64;
             }
         }
     }
 
     /// Moves a shard's counts to the totals, and returns the bytes that it still holds.
     pub(super) fn collect(&mut self, shard: &mut Shard, offset: Seconds) -> usize {
-        for (series, count) in shard.departures.drain() {
-            self.open(series).1.add_to_sum(-f64::from(count));
-        }
         shard.collect(|entry| self.take_from(entry, offset))
     }
 
-    /// Frees the values that are due, with their series. The shards must have been collected.
-    pub(super) fn free(&mut self, now: Seconds) {
+    /// Frees the values that are due, and returns whether any series went with them. The shards
+    /// must have been collected.
+    pub(super) fn free(&mut self, now: Seconds) -> bool {
         let is_busy = |series: SeriesId| match self.totals.get(series.index()) {
             Some(Some(Total { family, tally, .. })) => match (&self.schema[*family].kind, tally) {
                 (Kind::Gauge, Tally::Sum(level)) => *level != 0.0,
@@ -111,9 +132,11 @@ impl Ledger {
             },
             _ => false,
         };
-        for series in self.admission.free(now, is_busy) {
+        let freed = self.admission.free(now, is_busy);
+        for series in &freed {
             self.totals.get_mut(series.index()).map(Option::take);
         }
+        !freed.is_empty()
     }
 
     /// Brings the two gauges of the budget up to date.
@@ -144,7 +167,7 @@ impl Ledger {
         for Total { family, labels, tally } in self.totals.iter().flatten() {
             let value = match tally {
                 Tally::Sum(sum) => Value::Float(*sum),
-                Tally::Histogram(histogram) => Value::Histogram(histogram.clone()),
+                Tally::Histogram(histogram, _) => Value::Histogram(histogram.clone()),
                 Tally::Foreign(_) => continue,
             };
             families[family.index()].series.push(encode::Series { labels: labels.clone(), value });

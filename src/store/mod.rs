@@ -2,6 +2,7 @@
 //! the ledger's lock and asks admission. Whoever holds both locks took the ledger's first.
 
 mod entry;
+mod key;
 mod ledger;
 mod samples;
 mod shard;
@@ -14,12 +15,8 @@ use std::sync::{
 
 use crossbeam_utils::CachePadded;
 
-pub(crate) use self::{entry::Place, samples::Samples};
-use self::{
-    entry::{Entry, Probe},
-    ledger::Ledger,
-    shard::{Departures, Shard},
-};
+pub(crate) use self::samples::Samples;
+use self::{entry::Entry, key::Probe, ledger::Ledger, shard::Shard};
 use crate::{
     admission::{Admission, Event, SeriesId, Validity},
     clock, encode,
@@ -80,17 +77,27 @@ impl Store {
         }
     }
 
-    /// Counts a request in flight, and takes it from the place that it had until now.
+    /// Counts a request in flight, and returns its series. It `leaves` the one it had until now.
     #[inline(always)]
-    pub(crate) fn enter(&self, shard: usize, event: Event<'_>, place: &mut Option<Place>) {
-        self.with_entry(shard, event, |entry, departures| {
-            if let Some(earlier) = std::mem::replace(place, entry.enter()) {
-                departures.add(earlier);
-            }
-        });
+    pub(crate) fn enter(
+        &self,
+        shard: usize,
+        event: Event<'_>,
+        leaves: Option<SeriesId>,
+    ) -> Option<SeriesId> {
+        self.with_entry(
+            shard,
+            event,
+            leaves,
+            #[inline(always)]
+            |entry| {
+                entry.step();
+                entry.steps.first().map(|step| step.series)
+            },
+        )
     }
 
-    /// Adds the samples and gives up the place in flight, in one step that no scrape can come between.
+    /// Adds the samples and `leaves` a series in flight, in one step that no scrape can come between.
     #[inline(always)]
     pub(crate) fn record(
         &self,
@@ -98,16 +105,21 @@ impl Store {
         event: Event<'_>,
         samples: &Samples,
         trace: Trace<'_>,
-        place: Option<Place>,
+        leaves: Option<SeriesId>,
     ) -> Taken {
-        self.with_entry(shard, event, |entry, departures| {
-            if entry.waits {
-                return Taken::NotYet;
-            }
-            entry.add(&self.schema, samples, trace);
-            place.into_iter().for_each(|place| departures.add(place));
-            if entry.epoch.is_some() { Taken::Folded } else { Taken::Whole }
-        })
+        self.with_entry(
+            shard,
+            event,
+            leaves,
+            #[inline(always)]
+            move |entry| {
+                if entry.waits {
+                    return Taken::NotYet;
+                }
+                entry.add(samples, trace);
+                if entry.epoch.is_some() { Taken::Folded } else { Taken::Whole }
+            },
+        )
     }
 
     /// Brings back the budget's gauges, in case a foreign recorder has let them expire.
@@ -121,17 +133,18 @@ impl Store {
         &self,
         shard: usize,
         event: Event<'_>,
-        write: impl FnOnce(&mut Entry, &mut Departures) -> T,
+        leaves: Option<SeriesId>,
+        write: impl FnOnce(&mut Entry) -> T,
     ) -> T {
         if let Some(foreign) = &self.foreign {
             self.introduce_to(foreign);
         }
-        let probe = &Probe::new(event);
+        let probe = &Probe::new(event, leaves);
         let epoch = self.epoch.load(Ordering::Acquire);
-        if let Some((entry, departures)) = lock(&self.shards[shard]).find(probe, epoch) {
-            return write(entry, departures);
+        if let Some(entry) = lock(&self.shards[shard]).find(probe, epoch) {
+            return write(entry);
         }
-        self.miss(shard, event, write)
+        self.miss(shard, event, leaves, write)
     }
 
     /// Shows every family and series to a foreign recorder, if it has just appeared.
@@ -148,17 +161,17 @@ impl Store {
         &self,
         shard: usize,
         event: Event<'_>,
-        write: impl FnOnce(&mut Entry, &mut Departures) -> T,
+        leaves: Option<SeriesId>,
+        write: impl FnOnce(&mut Entry) -> T,
     ) -> T {
         self.change(|ledger| {
             if ledger.cached_bytes > MAX_CACHED_BYTES {
                 self.clear(ledger);
             }
-            let probe = &Probe::new(event);
-            let (mut entry, validity) = ledger.entry(probe, &event);
+            let (mut entry, validity) = ledger.entry(event, leaves);
+            let result = write(&mut entry);
             let shard = &mut *lock(&self.shards[shard]);
-            let result = write(&mut entry, &mut shard.departures);
-            if let Some(mut stale) = shard.remove(probe) {
+            if let Some(mut stale) = shard.remove(entry.key.hash) {
                 ledger.take_from(&mut stale, clock::unix_offset());
             }
             if validity != Validity::Once && shard.has_room_for(&entry) {
@@ -208,7 +221,7 @@ impl Store {
             self.clear(ledger);
             let now = clock::now();
             texts.iter().for_each(|text| ledger.admission.retire(label, text, now));
-            ledger.free(now);
+            self.free(ledger, now);
         });
     }
 
@@ -241,7 +254,14 @@ impl Store {
                     shards.map(|shard| ledger.collect(&mut lock(shard), offset)).sum();
             }
         }
-        ledger.free(now);
+        self.free(ledger, now);
+    }
+
+    fn free(&self, ledger: &mut Ledger, now: clock::Seconds) {
+        // An entry may leave a freed series, whose number will be another's.
+        if ledger.free(now) {
+            self.clear(ledger);
+        }
     }
 
     /// Collects the shards, and forgets every verdict.

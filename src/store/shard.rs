@@ -1,58 +1,31 @@
 //! One thread's counts, which are also its cache of verdicts.
 
-use foldhash::HashMap;
 use hashbrown::HashTable;
 
-use super::entry::{Entry, Place, Probe};
-use crate::admission::SeriesId;
+use super::{entry::Entry, key::Probe};
 
 /// A flood of junk values gets this many entries, until the next collection.
 const MAX_PROVISIONAL: usize = 512;
 
-/// How many requests have left each gauge since the last collection.
-#[derive(Debug, Default)]
-pub(super) struct Departures(HashMap<SeriesId, u32>);
-
-impl Departures {
-    #[inline]
-    pub(super) fn add(&mut self, place: Place) {
-        match place.foreign {
-            Some(gauge) => gauge.add((-1.0).into()),
-            None => *self.0.entry(place.series).or_default() += 1,
-        }
-    }
-
-    pub(super) fn drain(&mut self) -> impl Iterator<Item = (SeriesId, u32)> {
-        self.0.drain()
-    }
-}
-
+/// It has one entry for each hash. Should two keys share one, they take turns.
 #[derive(Debug, Default)]
 pub(super) struct Shard {
     entries: HashTable<Entry>,
     provisional: usize,
-    pub(super) departures: Departures,
 }
 
 impl Shard {
     /// The event's entry, unless it is provisional and from another `epoch`.
     #[inline(always)]
-    pub(super) fn find(
-        &mut self,
-        probe: &Probe<'_>,
-        epoch: u32,
-    ) -> Option<(&mut Entry, &mut Departures)> {
-        let entry = self.entries.find_mut(
-            probe.hash,
-            #[inline(always)]
-            |entry| probe.matches(&entry.key),
-        )?;
-        entry.epoch.is_none_or(|valid| valid == epoch).then_some((entry, &mut self.departures))
+    pub(super) fn find(&mut self, probe: &Probe<'_>, epoch: u32) -> Option<&mut Entry> {
+        let entry = self.entries.find_mut(probe.hash, |entry| entry.key.hash == probe.hash)?;
+        (entry.epoch.is_none_or(|valid| valid == epoch) && probe.matches(&entry.key))
+            .then_some(entry)
     }
 
-    pub(super) fn remove(&mut self, probe: &Probe<'_>) -> Option<Entry> {
+    pub(super) fn remove(&mut self, hash: u64) -> Option<Entry> {
         let (entry, _) =
-            self.entries.find_entry(probe.hash, |entry| probe.matches(&entry.key)).ok()?.remove();
+            self.entries.find_entry(hash, |entry| entry.key.hash == hash).ok()?.remove();
         self.provisional -= usize::from(entry.epoch.is_some());
         Some(entry)
     }
@@ -63,7 +36,7 @@ impl Shard {
 
     pub(super) fn insert(&mut self, entry: Entry) {
         self.provisional += usize::from(entry.epoch.is_some());
-        self.entries.insert_unique(entry.hash, entry, |entry| entry.hash);
+        self.entries.insert_unique(entry.key.hash, entry, |entry| entry.key.hash);
     }
 
     /// Shows `take` every entry, then drops the provisional ones. Returns the bytes of the rest.

@@ -4,9 +4,9 @@ use std::{mem, sync::Arc};
 
 use crate::{
     clock::Seconds,
-    histogram::{Amount, Histogram, Trace},
+    histogram::{Amount, Histogram, Layout, Trace},
     recorder::ForeignSeries,
-    schema::{FamilyId, Kind, Schema},
+    schema::Kind,
 };
 
 /// A series's total in the ledger, or in a shard what has come since the last collection.
@@ -14,7 +14,7 @@ use crate::{
 pub(super) enum Tally {
     /// Of a counter or gauge. Whole numbers are exact up to 2^53.
     Sum(f64),
-    Histogram(Histogram),
+    Histogram(Histogram, Layout),
     /// Samples go straight to the app's recorder.
     Foreign(Arc<ForeignSeries>),
 }
@@ -23,7 +23,7 @@ impl Tally {
     pub(super) fn new(kind: &Kind) -> Self {
         match kind {
             Kind::Counter | Kind::Gauge => Self::Sum(0.0),
-            Kind::Histogram(layout) => Self::Histogram(Histogram::new(layout)),
+            Kind::Histogram(layout) => Self::Histogram(Histogram::new(layout), layout.clone()),
         }
     }
 
@@ -35,31 +35,11 @@ impl Tally {
     }
 
     #[inline]
-    pub(super) fn add(
-        &mut self,
-        schema: &Schema,
-        family: FamilyId,
-        amount: Amount,
-        trace: Trace<'_>,
-    ) {
+    pub(super) fn add(&mut self, amount: Amount, trace: Trace<'_>) {
         match self {
             Self::Sum(sum) => *sum += amount.sum,
-            Self::Histogram(histogram) => {
-                if let Kind::Histogram(layout) = &schema[family].kind {
-                    histogram.add(layout, amount, trace);
-                }
-            }
+            Self::Histogram(histogram, layout) => histogram.add(layout, amount, trace),
             Self::Foreign(series) => series.add(amount),
-        }
-    }
-
-    /// For a counter or gauge.
-    #[inline]
-    pub(super) fn add_to_sum(&mut self, value: f64) {
-        match self {
-            Self::Sum(sum) => *sum += value,
-            Self::Foreign(series) => series.add(value.into()),
-            Self::Histogram(_) => {}
         }
     }
 
@@ -67,14 +47,14 @@ impl Tally {
     pub(super) fn take_from(&mut self, other: &mut Self, offset: Seconds) {
         match (self, other) {
             (Self::Sum(total), Self::Sum(part)) => *total += mem::take(part),
-            (Self::Histogram(total), Self::Histogram(part)) => total.take_from(part, offset),
+            (Self::Histogram(total, _), Self::Histogram(part, _)) => total.take_from(part, offset),
             _ => {}
         }
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
         match self {
-            Self::Histogram(histogram) => histogram.heap_bytes(),
+            Self::Histogram(histogram, _) => histogram.heap_bytes(),
             _ => 0,
         }
     }
