@@ -68,21 +68,20 @@ impl Intake {
         routing: Routing,
         proposal: &mut Proposal,
     ) -> bool {
-        let Routing { origin, is_sub_request } = routing;
-        let is_unrouted = matches!(origin, Origin::FallbackTemplate | Origin::Nobody);
-        let is_listed = |text| self.excluded_routes.iter().any(|excluded| excluded == text);
         let is_excluded = !self.excluded_routes.is_empty()
-            && (is_listed(proposal.route_label())
-                || is_unrouted && is_listed(path(parts, is_sub_request)))
+            && self.is_listed(parts, routing, proposal)
             || self.exclusions.iter().any(|excludes| excludes(parts));
-        for rule in &self.rules {
-            if rule.source.applies_to(proposal.route_label())
-                && proposal.is_open(rule.label, rule.rank)
-            {
-                self.apply(rule, parts, routing, proposal);
-            }
+        if !self.rules.is_empty() {
+            self.apply_rules(parts, routing, proposal);
         }
         !is_excluded
+    }
+
+    fn is_listed(&self, parts: &Parts, routing: Routing, proposal: &Proposal) -> bool {
+        let is_path = |route: &String| route == path(parts, routing.is_sub_request);
+        proposal.is_on(&self.excluded_routes)
+            || matches!(routing.origin, Origin::FallbackTemplate | Origin::Nobody)
+                && self.excluded_routes.iter().any(is_path)
     }
 
     /// Proposes the route. `matched` is axum's template, of which a sub-request has `inherited` some.
@@ -118,8 +117,16 @@ impl Intake {
         Routing { origin, is_sub_request }
     }
 
-    #[cfg_attr(not(feature = "templates"), allow(unused_variables))]
     #[inline(never)]
+    fn apply_rules(&self, parts: &mut Parts, routing: Routing, proposal: &mut Proposal) {
+        for rule in &self.rules {
+            if rule.source.applies_to(proposal) && proposal.is_open(rule.label, rule.rank) {
+                self.apply(rule, parts, routing, proposal);
+            }
+        }
+    }
+
+    #[cfg_attr(not(feature = "templates"), allow(unused_variables))]
     fn apply(&self, rule: &Rule, parts: &mut Parts, routing: Routing, proposal: &mut Proposal) {
         let Rule { label, rank, source } = rule;
         let offer = |proposal: &mut Proposal, value: &[u8]| {

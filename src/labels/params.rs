@@ -1,7 +1,8 @@
 //! Path parameters as axum's router found them, which is what the handler's `Path` sees.
 
 use std::{
-    fmt,
+    cell::Cell,
+    fmt, mem,
     pin::pin,
     task::{Context, Poll, Waker},
 };
@@ -12,16 +13,20 @@ use axum::extract::{
 };
 use http::request::Parts;
 use serde_core::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
-use smallvec::SmallVec;
 
 use super::NOT_UTF_8;
 
 /// A byte that UTF-8 never holds.
 const END: u8 = 0xff;
 
+thread_local! {
+    /// The last one's buffer. `Path` has no way to hand one to what it deserializes.
+    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
 /// Each name and each value, followed by [`END`]. `RawPathParams` would cost an allocation.
 #[derive(Default)]
-pub(crate) struct Params(SmallVec<[u8; 128]>);
+pub(crate) struct Params(Vec<u8>);
 
 impl Params {
     pub(crate) fn of(parts: &mut Parts) -> Self {
@@ -29,9 +34,7 @@ impl Params {
         match extraction.poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(Ok(Path(params))) => params,
             Poll::Ready(Err(FailedToDeserializePathParams(error))) => match error.kind() {
-                InvalidUtf8InPathParam { key } => {
-                    Self([key.as_bytes(), NOT_UTF_8].join(&END).into())
-                }
+                InvalidUtf8InPathParam { key } => Self([key.as_bytes(), NOT_UTF_8].join(&END)),
                 _ => Self::default(),
             },
             _ => Self::default(),
@@ -46,9 +49,16 @@ impl Params {
     }
 }
 
+impl Drop for Params {
+    fn drop(&mut self) {
+        self.0.clear();
+        let _ = SPARE.try_with(|spare| spare.set(mem::take(&mut self.0)));
+    }
+}
+
 impl<'de> Deserialize<'de> for Params {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut params = Self::default();
+        let mut params = Self(SPARE.try_with(Cell::take).unwrap_or_default());
         deserializer.deserialize_map(&mut params)?;
         Ok(params)
     }
@@ -76,6 +86,7 @@ impl<'de> Visitor<'de> for &mut Params {
         Ok(())
     }
 
+    #[inline]
     fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
         self.0.extend_from_slice(text.as_bytes());
         self.0.push(END);

@@ -9,7 +9,7 @@ use foldhash::{SharedSeed, fast::FoldHasher};
 #[cfg(feature = "json")]
 use super::json::Scanner;
 use super::{Candidate, Fold, OTHER, UNMATCHED};
-use crate::schema::{LabelId, LabelMask, MAX_DYNAMIC};
+use crate::schema::{LabelId, LabelMask};
 
 /// Who gave a value. The lowest rank wins: the handler, then the sources in the builder's order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,21 +17,22 @@ pub(crate) struct Rank(usize);
 
 impl Rank {
     const HANDLER: Self = Self(0);
+    const NOBODY: Self = Self(usize::MAX);
 
     pub(crate) fn of_source(position: usize) -> Self {
         Self(position + 1)
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Slot {
     value: Candidate,
-    rank: Option<Rank>,
+    rank: Rank,
 }
 
-impl Slot {
-    fn yields_to(&self, rank: Rank) -> bool {
-        self.rank.is_none_or(|given| rank <= given)
+impl Default for Slot {
+    fn default() -> Self {
+        Self { value: Candidate::default(), rank: Rank::NOBODY }
     }
 }
 
@@ -52,7 +53,8 @@ pub(crate) struct Proposal {
     route_hash: u64,
     /// A callback made the route up, so it has to earn its series.
     pub(crate) route_is_dynamic: bool,
-    slots: [Slot; MAX_DYNAMIC],
+    /// By label. Only the dynamic ones are used.
+    slots: [Slot; LabelId::COUNT],
     /// The dynamic labels that may have a value.
     given: LabelMask,
     #[cfg(feature = "json")]
@@ -73,11 +75,10 @@ impl Proposal {
     pub(crate) fn clear(&mut self) {
         self.route.clear();
         (self.route_hash, self.route_is_dynamic) = (0, false);
-        for position in std::mem::take(&mut self.given).iter().filter_map(LabelId::dynamic_position)
-        {
-            let slot = &mut self.slots[position];
+        for label in std::mem::take(&mut self.given).iter() {
+            let slot = &mut self.slots[label.index()];
             slot.value.clear();
-            slot.rank = None;
+            slot.rank = Rank::NOBODY;
         }
         #[cfg(feature = "json")]
         {
@@ -90,12 +91,12 @@ impl Proposal {
     pub(crate) fn set_route(&mut self, route: &str, max_bytes: usize) {
         self.route.set(route, max_bytes);
         let mut hasher = FoldHasher::with_seed(0, SharedSeed::global_random());
-        hasher.write(self.route.get().unwrap_or_default().as_bytes());
+        hasher.write(self.route.spelling());
         self.route_hash = hasher.finish();
     }
 
-    pub(crate) fn route(&self) -> Result<&str, Fold> {
-        self.route.get()
+    pub(crate) fn route_spelling(&self) -> &[u8] {
+        self.route.spelling()
     }
 
     pub(crate) fn route_hash(&self) -> u64 {
@@ -109,7 +110,7 @@ impl Proposal {
 
     /// Whether no lower rank has given the label a value.
     pub(crate) fn is_open(&self, label: LabelId, rank: Rank) -> bool {
-        label.dynamic_position().is_some_and(|position| self.slots[position].yields_to(rank))
+        rank <= self.slots[label.index()].rank
     }
 
     /// The handler's word, which wins over every source. An empty value clears the label.
@@ -129,10 +130,10 @@ impl Proposal {
     }
 
     fn take_slot(&mut self, label: LabelId, rank: Rank) -> Option<&mut Candidate> {
-        let slot = &mut self.slots[label.dynamic_position()?];
-        slot.yields_to(rank).then(|| {
+        let slot = &mut self.slots[label.index()];
+        (rank <= slot.rank).then(|| {
             self.given.add(label);
-            slot.rank = Some(rank);
+            slot.rank = rank;
             &mut slot.value
         })
     }
@@ -146,28 +147,42 @@ impl Proposal {
         }
     }
 
-    /// The value of the route or of a dynamic label. The empty string stands for none.
-    #[inline]
-    pub(crate) fn value(&self, label: LabelId) -> Result<&str, Fold> {
-        let Some(position) = label.dynamic_position() else {
-            return self.route.get();
+    /// Whether [`route_label`](Self::route_label) is one of `routes`, without decoding it.
+    pub(crate) fn is_on(&self, routes: &[String]) -> bool {
+        let label = match self.route.spelling() {
+            // These may be the unmatched route, or a fold.
+            [] | [_] => self.route_label().as_bytes(),
+            text => text,
         };
-        let slot = &self.slots[position];
+        routes.iter().any(|route| route.as_bytes() == label)
+    }
+
+    /// The value of the route or of a dynamic label. The empty string stands for none.
+    pub(crate) fn value(&self, label: LabelId) -> Result<&str, Fold> {
+        if label == LabelId::ROUTE {
+            return self.route.get();
+        }
         #[cfg(feature = "json")]
-        if let Some(value) = self.json.as_ref().and_then(|json| self.in_body(json, label, slot)) {
+        if let Some(value) = self.json.as_ref().and_then(|json| self.in_body(json, label)) {
             return value;
         }
-        slot.value.get()
+        self.slots[label.index()].value.get()
+    }
+
+    /// A dynamic label's value as bytes that tell it from every other, and never hold `0xff`.
+    #[inline]
+    pub(crate) fn spelling(&self, label: LabelId) -> &[u8] {
+        #[cfg(feature = "json")]
+        if let Some(value) = self.json.as_ref().and_then(|json| self.in_body(json, label)) {
+            return value.map_or_else(|reason| reason.spelling(), str::as_bytes);
+        }
+        self.slots[label.index()].value.spelling()
     }
 
     #[cfg(feature = "json")]
-    fn in_body<'j>(
-        &self,
-        json: &'j Scanner,
-        label: LabelId,
-        slot: &Slot,
-    ) -> Option<Result<&'j str, Fold>> {
-        let counts = |wanted: &&Wanted| wanted.label == label && slot.yields_to(wanted.rank);
+    #[inline(never)]
+    fn in_body<'j>(&self, json: &'j Scanner, label: LabelId) -> Option<Result<&'j str, Fold>> {
+        let counts = |wanted: &&Wanted| wanted.label == label && self.is_open(label, wanted.rank);
         self.wanted.iter().filter(counts).find_map(|wanted| json.value(wanted.field))
     }
 

@@ -2,7 +2,7 @@ use std::{borrow::Cow, fmt, sync::Arc};
 
 use http::{HeaderName, request::Parts, response};
 
-use super::NOT_UTF_8;
+use super::{NOT_UTF_8, Proposal};
 use crate::error::BuildError;
 
 pub(crate) type Callback = Arc<dyn Fn(&Parts) -> Option<Cow<'_, str>> + Send + Sync>;
@@ -193,8 +193,8 @@ impl Source {
         Err(BuildError::invalid("source of label", label, cause))
     }
 
-    pub(crate) fn applies_to(&self, route: &str) -> bool {
-        self.routes.as_ref().is_none_or(|routes| routes.iter().any(|chosen| chosen == route))
+    pub(crate) fn applies_to(&self, proposal: &Proposal) -> bool {
+        self.routes.as_ref().is_none_or(|routes| proposal.is_on(routes))
     }
 
     /// The value, if the request's head holds one that does not depend on its route.

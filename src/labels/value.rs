@@ -17,6 +17,22 @@ pub(crate) enum Fold {
 }
 
 impl Fold {
+    const ALL: [Self; 8] = [
+        Self::Invalid,
+        Self::TooLong,
+        Self::Unreadable,
+        Self::Undeclared,
+        Self::Retired,
+        Self::Unproven,
+        Self::ValueLimit,
+        Self::Budget,
+    ];
+
+    /// One byte, which UTF-8 never holds.
+    pub(super) fn spelling(self) -> &'static [u8] {
+        std::slice::from_ref(&[0xf7, 0xf8, 0xf9, 0xfa, 0xfb, 0xfc, 0xfd, 0xfe][self as usize])
+    }
+
     pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Invalid => "invalid",
@@ -31,46 +47,49 @@ impl Fold {
     }
 }
 
-/// The value that a request proposes for a label. Its buffer is reused between requests.
+/// The value that a request proposes for a label. Its buffer is reused between requests, and holds
+/// UTF-8 or the spelling of a [`Fold`], so that the store can compare it without asking which.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Candidate {
-    text: String,
-    refused: Option<Fold>,
-}
+pub(crate) struct Candidate(Vec<u8>);
 
 impl Candidate {
     /// An overlong value is refused without being read or copied.
+    #[inline]
     pub(crate) fn set(&mut self, text: &str, max_bytes: usize) {
-        self.clear();
-        if text.len() > max_bytes {
-            self.refused = Some(Fold::TooLong);
-        } else {
-            self.text.push_str(text);
-        }
+        self.spell(if text.len() > max_bytes { Fold::TooLong.spelling() } else { text.as_bytes() });
     }
 
     pub(crate) fn set_bytes(&mut self, bytes: &[u8], max_bytes: usize) {
-        if bytes.len() > max_bytes {
-            return self.refuse(Fold::TooLong);
-        }
-        match str::from_utf8(bytes) {
-            Ok(text) => self.set(text, max_bytes),
-            Err(_) => self.refuse(Fold::Invalid),
-        }
+        self.spell(if bytes.len() > max_bytes {
+            Fold::TooLong.spelling()
+        } else if bytes.is_ascii() || str::from_utf8(bytes).is_ok() {
+            bytes
+        } else {
+            Fold::Invalid.spelling()
+        });
     }
 
     pub(crate) fn refuse(&mut self, reason: Fold) {
-        self.refused = Some(reason);
+        self.spell(reason.spelling());
+    }
+
+    fn spell(&mut self, spelling: &[u8]) {
+        self.0.clear();
+        self.0.extend_from_slice(spelling);
     }
 
     pub(crate) fn clear(&mut self) {
-        self.text.clear();
-        self.refused = None;
+        self.0.clear();
+    }
+
+    pub(super) fn spelling(&self) -> &[u8] {
+        &self.0
     }
 
     /// The empty string stands for no value.
     pub(crate) fn get(&self) -> Result<&str, Fold> {
-        self.refused.map_or(Ok(&self.text), Err)
+        let reason = || Fold::ALL.into_iter().find(|reason| reason.spelling() == self.0);
+        str::from_utf8(&self.0).map_err(|_| reason().unwrap_or(Fold::Invalid))
     }
 }
 

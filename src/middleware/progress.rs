@@ -158,33 +158,38 @@ impl Progress {
         if was_abandoned && self.failure != Some(Incomplete::Panic) {
             return Self::HANG_UP;
         }
-        let status = self.status.unwrap_or(match self.failure {
-            Some(_) => StatusCode::INTERNAL_SERVER_ERROR,
-            None => CLIENT_CLOSED_REQUEST,
-        });
-        let is_whole = self.complete || marks.complete && self.status.is_some();
-        let failure = match self.failure {
+        let incomplete = match self.failure {
+            None if marks.failed => Some(Incomplete::Error),
+            None if self.complete || marks.complete && self.status.is_some() => None,
+            None => Some(Incomplete::Cancelled),
             // A body that is made from the upload fails with it.
             Some(Incomplete::Error) if marks.has_left => Some(Incomplete::Cancelled),
             failure => failure,
         };
-        let grpc_failed =
-            self.grpc != GrpcStatus::OK && (self.grpc_due || self.grpc != GrpcStatus::NONE);
+        let (status, outcome) = match (self.status, self.failure) {
+            (Some(status), _) => (status, self.outcome(status, marks)),
+            (None, Some(_)) => (StatusCode::INTERNAL_SERVER_ERROR, Outcome::Failed),
+            (None, None) => (CLIENT_CLOSED_REQUEST, Outcome::Rejected),
+        };
         Ending {
             status,
             grpc: self.grpc,
-            incomplete: (failure.or(marks.failed.then_some(Incomplete::Error)))
-                .or((!is_whole).then_some(Incomplete::Cancelled)),
-            outcome: match status.as_u16() {
-                400..500 => Outcome::Rejected,
-                500.. => Outcome::Failed,
-                _ if marks.failed || self.grpc.blames_server() => Outcome::Failed,
-                _ if grpc_failed => Outcome::Rejected,
-                200..300 => Outcome::Served,
-                _ => Outcome::Redirected,
-            },
+            incomplete,
+            outcome,
             first_byte: self.first_byte,
             bytes_sent: self.status.map(|_| self.sent),
+        }
+    }
+
+    fn outcome(&self, status: StatusCode, marks: Marks) -> Outcome {
+        let has_grpc = self.grpc_due || self.grpc != GrpcStatus::NONE;
+        match status.as_u16() {
+            400..500 => Outcome::Rejected,
+            500.. => Outcome::Failed,
+            _ if marks.failed || has_grpc && self.grpc.blames_server() => Outcome::Failed,
+            _ if has_grpc && self.grpc != GrpcStatus::OK => Outcome::Rejected,
+            200..300 => Outcome::Served,
+            _ => Outcome::Redirected,
         }
     }
 }

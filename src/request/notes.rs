@@ -8,7 +8,7 @@ use crate::{
     admission::{Event, Head, Outcome, SeriesId},
     clock::{self, Seconds},
     histogram::TraceId,
-    labels::{Fold, MethodLabel, Proposal, Rank, route::matched},
+    labels::{MethodLabel, Proposal, Rank, route::matched},
     lease::Lease,
     schema::{FamilyId, FamilyMask, Kind, LabelId, LabelMask, Pair},
     store::{Samples, Taken},
@@ -26,7 +26,7 @@ enum Phase {
 /// The labels that the handler was last given, and the values that they were for.
 #[derive(Debug)]
 struct Given {
-    values: Vec<Result<String, Fold>>,
+    values: Vec<Vec<u8>>,
     labels: Vec<Pair>,
 }
 
@@ -65,8 +65,8 @@ impl Notes {
         (self.trace_id, self.given) = (None, None);
     }
 
-    pub(super) fn route(&self) -> &str {
-        self.proposal.route_label()
+    pub(super) fn proposal(&self) -> &Proposal {
+        &self.proposal
     }
 
     pub(super) fn lineage(&mut self) -> &mut Lineage {
@@ -139,14 +139,10 @@ impl Notes {
     /// The same answer for as long as the values stay the same, whatever other requests admit.
     pub(super) fn labels(&mut self, lease: &Lease) -> &[Pair] {
         let Self { proposal, started, given, .. } = self;
-        let values = || lease.schema.labels.dynamic.iter().map(|label| proposal.value(label));
-        given.take_if(|given| {
-            values()
-                .zip(&given.values)
-                .any(|(now, then)| now != then.as_deref().map_err(|fold| *fold))
-        });
+        let values = || lease.schema.labels.dynamic.iter().map(|label| proposal.spelling(label));
+        given.take_if(|given| values().ne(&given.values));
         let given = given.get_or_insert_with(|| Given {
-            values: values().map(|value| value.map(str::to_owned)).collect(),
+            values: values().map(Vec::from).collect(),
             labels: (lease.store).with_admission(|admission| {
                 admission.labels(proposal, Some(*started), clock::now())
             }),

@@ -55,7 +55,7 @@ impl State {
         let Some(lease) = &self.lease else { return };
         for rule in &lease.intake.response_rules {
             // The app's callback runs without the lock, since it may hold a handle.
-            let applies = rule.source.applies_to(self.notes().route());
+            let applies = rule.source.applies_to(self.notes().proposal());
             if let Some(value) = applies.then(|| rule.source.read_response(parts)).flatten() {
                 self.notes().offer(lease, rule.label, rule.rank, &value);
             }

@@ -26,10 +26,6 @@ impl LabelId {
         Self(Self::SIGNATURE.0 + position as u8)
     }
 
-    pub(crate) fn dynamic_position(self) -> Option<usize> {
-        LabelMask::DYNAMIC.has(self).then(|| usize::from(self.0 - Self::SIGNATURE.0))
-    }
-
     pub(crate) fn index(self) -> usize {
         self.0.into()
     }

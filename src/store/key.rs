@@ -6,13 +6,12 @@ use foldhash::{SharedSeed, fast::FoldHasher};
 
 use crate::{
     admission::{Event, SeriesId},
-    labels::{Fold, Proposal},
+    labels::Proposal,
     schema::LabelMask,
 };
 
-/// Ends each value in a key. This byte and those that stand for a fold are never in UTF-8.
+/// Ends each value in a key. No spelling holds it.
 const END: u8 = 0xff;
-const FOLDS: [u8; 8] = [0xf7, 0xf8, 0xf9, 0xfa, 0xfb, 0xfc, 0xfd, 0xfe];
 
 #[derive(Debug)]
 pub(super) struct Key {
@@ -42,7 +41,7 @@ impl<'e> Probe<'e> {
     pub(super) fn new(Event { head, proposal, .. }: Event<'e>, leaves: Option<SeriesId>) -> Self {
         let mut hasher = FoldHasher::with_seed(proposal.route_hash(), SharedSeed::global_random());
         for label in head.values.iter() {
-            hasher.write(bytes(proposal.value(label)));
+            hasher.write(proposal.spelling(label));
         }
         let [families, rest] = head.packed();
         let words = [families, rest, leaves.map_or(u64::MAX, |series| series.index() as u64)];
@@ -57,22 +56,17 @@ impl<'e> Probe<'e> {
         }
         let mut rest = &*key.texts;
         for label in self.values.iter() {
-            match rest.strip_prefix(bytes(self.proposal.value(label))) {
+            match rest.strip_prefix(self.proposal.spelling(label)) {
                 Some([END, after @ ..]) => rest = after,
                 _ => return false,
             }
         }
-        rest == bytes(self.proposal.route())
+        rest == self.proposal.route_spelling()
     }
 
     pub(super) fn to_key(&self) -> Key {
-        let values =
-            self.values.iter().flat_map(|label| [bytes(self.proposal.value(label)), &[END]]);
-        let texts = Vec::from_iter(values.chain([bytes(self.proposal.route())]));
+        let values = self.values.iter().flat_map(|label| [self.proposal.spelling(label), &[END]]);
+        let texts = Vec::from_iter(values.chain([self.proposal.route_spelling()]));
         Key { hash: self.hash, words: self.words, texts: texts.concat().into() }
     }
-}
-
-fn bytes(text: Result<&str, Fold>) -> &[u8] {
-    text.map_or_else(|reason| std::slice::from_ref(&FOLDS[reason as usize]), str::as_bytes)
 }
