@@ -25,7 +25,6 @@ thread_local! {
 }
 
 /// Each name and each value, followed by [`END`]. `RawPathParams` would cost an allocation.
-#[derive(Default)]
 pub(crate) struct Params(Vec<u8>);
 
 impl Params {
@@ -49,6 +48,12 @@ impl Params {
     }
 }
 
+impl Default for Params {
+    fn default() -> Self {
+        Self(SPARE.try_with(Cell::take).unwrap_or_default())
+    }
+}
+
 impl Drop for Params {
     fn drop(&mut self) {
         self.0.clear();
@@ -58,7 +63,7 @@ impl Drop for Params {
 
 impl<'de> Deserialize<'de> for Params {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut params = Self(SPARE.try_with(Cell::take).unwrap_or_default());
+        let mut params = Self::default();
         deserializer.deserialize_map(&mut params)?;
         Ok(params)
     }

@@ -237,6 +237,7 @@ impl Notes {
     }
 
     /// Stops the clock and records the request.
+    #[inline]
     pub(crate) fn finish(&mut self, lease: &Lease, ending: Ending) {
         if std::mem::take(&mut self.phase) == Phase::Closed {
             return;

@@ -26,16 +26,24 @@ impl State {
     /// Records the request. If no handle is still out, makes the state spare and returns true.
     #[inline]
     pub(crate) fn finish(state: &mut Arc<Self>, ending: impl Fn(Marks) -> Ending) -> bool {
-        let Some(Self { lease, notes }) = Arc::get_mut(state) else {
-            state.update(|notes, lease| notes.finish(lease, ending(notes.marks)));
-            return false;
+        let (taken, mut locked);
+        let (is_spare, lease, notes) = match Arc::get_mut(state) {
+            Some(Self { lease, notes }) => {
+                taken = lease.take();
+                (true, &taken, notes.get_mut().unwrap_or_else(PoisonError::into_inner))
+            }
+            None => {
+                locked = state.notes();
+                (false, &state.lease, &mut *locked)
+            }
         };
-        let notes = notes.get_mut().unwrap_or_else(PoisonError::into_inner);
-        if let Some(lease) = lease.take() {
-            notes.finish(&lease, ending(notes.marks));
+        if let Some(lease) = lease {
+            notes.finish(lease, ending(notes.marks));
         }
-        notes.clear();
-        true
+        if is_spare {
+            notes.clear();
+        }
+        is_spare
     }
 
     #[inline]

@@ -19,7 +19,8 @@ pub(crate) use self::samples::Samples;
 use self::{entry::Entry, key::Probe, ledger::Ledger, shard::Shard};
 use crate::{
     admission::{Admission, Event, SeriesId, Validity},
-    clock, encode,
+    clock::{self, Seconds},
+    encode,
     histogram::Trace,
     lock::lock,
     recorder::{Foreign, ForeignSeries},
@@ -257,7 +258,7 @@ impl Store {
         self.free(ledger, now);
     }
 
-    fn free(&self, ledger: &mut Ledger, now: clock::Seconds) {
+    fn free(&self, ledger: &mut Ledger, now: Seconds) {
         // An entry may leave a freed series, whose number will be another's.
         if ledger.free(now) {
             self.clear(ledger);
