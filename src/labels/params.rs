@@ -1,7 +1,8 @@
 //! Path parameters as axum's router found them, which is what the handler's `Path` sees.
 
 use std::{
-    fmt,
+    cell::Cell,
+    fmt, mem,
     pin::pin,
     task::{Context, Poll, Waker},
 };
@@ -12,16 +13,19 @@ use axum::extract::{
 };
 use http::request::Parts;
 use serde_core::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
-use smallvec::SmallVec;
 
 use super::NOT_UTF_8;
 
 /// A byte that UTF-8 never holds.
 const END: u8 = 0xff;
 
+thread_local! {
+    /// The last one's buffer. `Path` has no way to hand one to what it deserializes.
+    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
 /// Each name and each value, followed by [`END`]. `RawPathParams` would cost an allocation.
-#[derive(Default)]
-pub(crate) struct Params(SmallVec<[u8; 128]>);
+pub(crate) struct Params(Vec<u8>);
 
 impl Params {
     pub(crate) fn of(parts: &mut Parts) -> Self {
@@ -29,9 +33,7 @@ impl Params {
         match extraction.poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(Ok(Path(params))) => params,
             Poll::Ready(Err(FailedToDeserializePathParams(error))) => match error.kind() {
-                InvalidUtf8InPathParam { key } => {
-                    Self([key.as_bytes(), NOT_UTF_8].join(&END).into())
-                }
+                InvalidUtf8InPathParam { key } => Self([key.as_bytes(), NOT_UTF_8].join(&END)),
                 _ => Self::default(),
             },
             _ => Self::default(),
@@ -43,6 +45,19 @@ impl Params {
         let mut texts = self.0.split(|byte| *byte == END);
         let pairs = std::iter::from_fn(|| texts.next().zip(texts.next()));
         pairs.filter(|(key, _)| *key == name.as_bytes()).map(|(_, value)| value).last()
+    }
+}
+
+impl Default for Params {
+    fn default() -> Self {
+        Self(SPARE.try_with(Cell::take).unwrap_or_default())
+    }
+}
+
+impl Drop for Params {
+    fn drop(&mut self) {
+        self.0.clear();
+        let _ = SPARE.try_with(|spare| spare.set(mem::take(&mut self.0)));
     }
 }
 
@@ -76,6 +91,7 @@ impl<'de> Visitor<'de> for &mut Params {
         Ok(())
     }
 
+    #[inline]
     fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
         self.0.extend_from_slice(text.as_bytes());
         self.0.push(END);

@@ -26,16 +26,24 @@ impl State {
     /// Records the request. If no handle is still out, makes the state spare and returns true.
     #[inline]
     pub(crate) fn finish(state: &mut Arc<Self>, ending: impl Fn(Marks) -> Ending) -> bool {
-        let Some(Self { lease, notes }) = Arc::get_mut(state) else {
-            state.update(|notes, lease| notes.finish(lease, ending(notes.marks)));
-            return false;
+        let (taken, mut locked);
+        let (is_spare, lease, notes) = match Arc::get_mut(state) {
+            Some(Self { lease, notes }) => {
+                taken = lease.take();
+                (true, &taken, notes.get_mut().unwrap_or_else(PoisonError::into_inner))
+            }
+            None => {
+                locked = state.notes();
+                (false, &state.lease, &mut *locked)
+            }
         };
-        let notes = notes.get_mut().unwrap_or_else(PoisonError::into_inner);
-        if let Some(lease) = lease.take() {
-            notes.finish(&lease, ending(notes.marks));
+        if let Some(lease) = lease {
+            notes.finish(lease, ending(notes.marks));
         }
-        notes.clear();
-        true
+        if is_spare {
+            notes.clear();
+        }
+        is_spare
     }
 
     #[inline]
@@ -55,7 +63,7 @@ impl State {
         let Some(lease) = &self.lease else { return };
         for rule in &lease.intake.response_rules {
             // The app's callback runs without the lock, since it may hold a handle.
-            let applies = rule.source.applies_to(self.notes().route());
+            let applies = rule.source.applies_to(self.notes().proposal());
             if let Some(value) = applies.then(|| rule.source.read_response(parts)).flatten() {
                 self.notes().offer(lease, rule.label, rule.rank, &value);
             }
