@@ -70,11 +70,11 @@ impl Guard {
         if state.reads_responses() {
             progress.watch(|| with_parts(response, |parts| state.read_response(parts)));
         }
-        // Only a handle or the request body needs to know.
-        if Arc::strong_count(state) > 1 {
+        let step = progress.respond(response);
+        // Only a handle, the request body, or a stream's early tokens need to know.
+        if Arc::strong_count(state) > 1 || progress.may_stream() {
             state.update(|notes, lease| notes.respond(lease, response.status()));
         }
-        let step = progress.respond(response);
         self.take(step);
     }
 

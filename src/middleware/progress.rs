@@ -83,6 +83,11 @@ impl Progress {
         Step::Continues
     }
 
+    /// Whether a body is due whose length is not known.
+    pub(super) fn may_stream(&self) -> bool {
+        !self.complete && self.length.is_none()
+    }
+
     /// Takes the result of a poll, after which the body may say that it `is_end_stream`.
     #[inline]
     pub(super) fn advance<D: Buf, E>(
