@@ -53,7 +53,7 @@ impl From<&schema::Kind> for Kind {
 pub(crate) enum Value {
     Integer(u64),
     Float(f64),
-    Histogram(Histogram),
+    Histogram(Box<Histogram>),
     Summary { quantiles: Vec<f64>, sum: f64, count: u64 },
 }
 

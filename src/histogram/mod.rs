@@ -6,12 +6,14 @@ mod summary;
 
 use std::sync::Arc;
 
+use smallvec::{SmallVec, smallvec};
+
 pub(crate) use self::{
     exemplar::{Exemplar, Exemplars, TraceId},
     native::Native,
     summary::Summary,
 };
-use crate::clock::Seconds;
+use crate::{DEFAULT_BUCKETS, clock::Seconds};
 
 /// How a family's histograms are kept.
 #[derive(Clone, Debug)]
@@ -54,7 +56,7 @@ pub(crate) type Trace<'a> = Option<(&'a TraceId, Seconds)>;
 pub(crate) struct Histogram {
     pub(crate) sum: f64,
     /// One for each bound, then one for the rest. They are not cumulative.
-    pub(crate) buckets: Box<[u64]>,
+    pub(crate) buckets: SmallVec<[u64; DEFAULT_BUCKETS.len() + 1]>,
     pub(crate) extras: Option<Box<Extras>>,
 }
 
@@ -81,7 +83,7 @@ impl Histogram {
         let extras = || Extras { native: layout.native.then(Native::default), ..Extras::default() };
         Self {
             sum: 0.0,
-            buckets: vec![0; layout.bounds.len() + 1].into(),
+            buckets: smallvec![0; layout.bounds.len() + 1],
             extras: (layout.native || layout.exemplars).then(|| Box::new(extras())),
         }
     }
@@ -123,7 +125,8 @@ impl Histogram {
             let native = extras.native.as_ref().map_or(0, Native::heap_bytes);
             size_of::<Extras>() + native + extras.exemplars.heap_bytes()
         };
-        size_of_val(&*self.buckets) + self.extras.as_deref().map_or(0, extras)
+        let buckets = if self.buckets.spilled() { size_of_val(&*self.buckets) } else { 0 };
+        buckets + self.extras.as_deref().map_or(0, extras)
     }
 }
 

@@ -55,11 +55,11 @@ impl AppSeries {
                 let buckets = cumulative
                     .chain([histogram.count()])
                     .scan(0, |below, count| Some(count - std::mem::replace(below, count)));
-                Value::Histogram(Histogram {
+                Value::Histogram(Box::new(Histogram {
                     sum: histogram.sum(),
                     buckets: buckets.collect(),
                     extras: None,
-                })
+                }))
             }
             (Some(Distribution::Summary(summary)), Kind::Summary(quantiles)) => Value::Summary {
                 quantiles: summary.quantiles(quantiles),

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::{Samples, key::Key, tally::Tally};
 use crate::{admission::SeriesId, histogram::Trace, recorder::ForeignSeries, schema::FamilyId};
 
@@ -21,14 +23,15 @@ pub(super) struct Step {
     pub(super) foreign: Option<Arc<ForeignSeries>>,
 }
 
+/// The usual one is a single allocation, since with thousands each costs a request a cache miss.
 #[derive(Debug)]
 pub(super) struct Entry {
     pub(super) key: Key,
     /// How many there have been since the last collection.
     pub(super) events: u64,
-    pub(super) cells: Box<[Cell]>,
+    pub(super) cells: SmallVec<[Cell; 1]>,
     /// Those of the event's families, then the overflow counters, then the gauge that it leaves.
-    pub(super) steps: Box<[Step]>,
+    pub(super) steps: SmallVec<[Step; 2]>,
     /// The epoch that a provisional verdict holds in.
     pub(super) epoch: Option<u32>,
     /// The verdict was to wait, and there is no series.
@@ -61,10 +64,13 @@ impl Entry {
         }
     }
 
-    /// What it takes of memory, counting the free half of its table.
+    /// About what it takes of memory.
     pub(super) fn bytes(&self) -> usize {
-        let cells = self.cells.iter().map(|cell| size_of::<Cell>() + cell.tally.heap_bytes());
-        let heap = self.key.heap_bytes() + cells.sum::<usize>() + size_of_val(&*self.steps);
-        2 * size_of::<Self>() + heap
+        let cells =
+            if self.cells.spilled() { self.cells.capacity() * size_of::<Cell>() } else { 0 };
+        let steps =
+            if self.steps.spilled() { self.steps.capacity() * size_of::<Step>() } else { 0 };
+        let tallies = self.cells.iter().map(|cell| cell.tally.heap_bytes());
+        size_of::<Self>() + self.key.heap_bytes() + cells + steps + tallies.sum::<usize>()
     }
 }

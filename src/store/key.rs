@@ -4,6 +4,8 @@ use std::hash::Hasher;
 
 use foldhash::{SharedSeed, fast::FoldHasher};
 
+use smallvec::SmallVec;
+
 use crate::{
     admission::{Event, SeriesId},
     labels::Proposal,
@@ -19,12 +21,12 @@ pub(super) struct Key {
     /// The event's head, and the gauge that it leaves.
     words: [u64; 3],
     /// The values, each followed by [`END`], and then the route.
-    texts: Box<[u8]>,
+    texts: SmallVec<[u8; 56]>,
 }
 
 impl Key {
     pub(super) fn heap_bytes(&self) -> usize {
-        self.texts.len()
+        if self.texts.spilled() { self.texts.capacity() } else { 0 }
     }
 }
 
@@ -67,6 +69,6 @@ impl<'e> Probe<'e> {
     pub(super) fn to_key(&self) -> Key {
         let values = self.values.iter().flat_map(|label| [self.proposal.spelling(label), &[END]]);
         let texts = Vec::from_iter(values.chain([self.proposal.route_spelling()]));
-        Key { hash: self.hash, words: self.words, texts: texts.concat().into() }
+        Key { hash: self.hash, words: self.words, texts: SmallVec::from_slice(&texts.concat()) }
     }
 }

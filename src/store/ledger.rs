@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::{
     entry::{Cell, Entry, Step},
     key::Probe,
@@ -12,6 +14,7 @@ use crate::{
     admission::{Admission, Event, SeriesId, Validity},
     clock::{self, Seconds},
     encode::{self, LabelText, Value},
+    histogram::Histogram,
     recorder::Foreign,
     schema::{Family, FamilyId, FamilyMask, Kind, Schema},
 };
@@ -20,7 +23,7 @@ use crate::{
 struct Total {
     family: FamilyId,
     labels: LabelText,
-    tally: Tally,
+    tally: Tally<Box<Histogram>>,
 }
 
 #[derive(Debug)]
@@ -49,7 +52,7 @@ impl Ledger {
     }
 
     /// A series's total. It is exposed from the first call on.
-    pub(super) fn open(&mut self, series: SeriesId) -> (&Family, &mut Tally) {
+    pub(super) fn open(&mut self, series: SeriesId) -> (&Family, &mut Tally<Box<Histogram>>) {
         if self.totals.len() <= series.index() {
             self.totals.resize_with(series.index() + 1, || None);
         }
@@ -72,7 +75,7 @@ impl Ledger {
         leaves: Option<SeriesId>,
     ) -> (Entry, Validity) {
         let verdict = self.admission.judge(&event, clock::now());
-        let (mut cells, mut steps) = (Vec::new(), Vec::new());
+        let (mut cells, mut steps) = (SmallVec::new(), SmallVec::new());
         for &series in verdict.series.iter().chain(&verdict.overflow) {
             let (family, total) = self.open(series);
             if FamilyMask::COUNTS_EVENTS.has(family.id) {
@@ -88,11 +91,12 @@ impl Ledger {
             by: -1,
             foreign: self.open(series).1.foreign(),
         }));
+        cells.shrink_to_fit();
         let entry = Entry {
             key: Probe::new(event, leaves).to_key(),
             events: 0,
-            cells: cells.into(),
-            steps: steps.into(),
+            cells,
+            steps,
             epoch: (verdict.validity != Validity::Lasting).then(|| self.admission.epoch()),
             waits: verdict.wait,
             is_foreign: self.foreign.is_some(),

@@ -10,7 +10,7 @@ const MAX_PROVISIONAL: usize = 512;
 /// It has one entry for each hash. Should two keys share one, they take turns.
 #[derive(Debug, Default)]
 pub(super) struct Shard {
-    entries: HashTable<Entry>,
+    entries: HashTable<Box<Entry>>,
     provisional: usize,
 }
 
@@ -20,10 +20,10 @@ impl Shard {
     pub(super) fn find(&mut self, probe: &Probe<'_>, epoch: u32) -> Option<&mut Entry> {
         let entry = self.entries.find_mut(probe.hash, |entry| entry.key.hash == probe.hash)?;
         (entry.epoch.is_none_or(|valid| valid == epoch) && probe.matches(&entry.key))
-            .then_some(entry)
+            .then_some(&mut **entry)
     }
 
-    pub(super) fn remove(&mut self, hash: u64) -> Option<Entry> {
+    pub(super) fn remove(&mut self, hash: u64) -> Option<Box<Entry>> {
         let (entry, _) =
             self.entries.find_entry(hash, |entry| entry.key.hash == hash).ok()?.remove();
         self.provisional -= usize::from(entry.epoch.is_some());
@@ -36,7 +36,7 @@ impl Shard {
 
     pub(super) fn insert(&mut self, entry: Entry) {
         self.provisional += usize::from(entry.epoch.is_some());
-        self.entries.insert_unique(entry.key.hash, entry, |entry| entry.key.hash);
+        self.entries.insert_unique(entry.key.hash, Box::new(entry), |entry| entry.key.hash);
     }
 
     /// Shows `take` every entry, then drops the provisional ones. Returns the bytes of the rest.

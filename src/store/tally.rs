@@ -1,6 +1,6 @@
 //! Where one series's samples go.
 
-use std::{mem, sync::Arc};
+use std::{borrow::BorrowMut, mem, sync::Arc};
 
 use crate::{
     clock::Seconds,
@@ -10,20 +10,24 @@ use crate::{
 };
 
 /// A series's total in the ledger, or in a shard what has come since the last collection.
+///
+/// A shard has its histograms in place, and the ledger, where most series are counters, in a box.
 #[derive(Debug)]
-pub(super) enum Tally {
+pub(super) enum Tally<H = Histogram> {
     /// Of a counter or gauge. Whole numbers are exact up to 2^53.
     Sum(f64),
-    Histogram(Histogram, Layout),
+    Histogram(H, Layout),
     /// Samples go straight to the app's recorder.
     Foreign(Arc<ForeignSeries>),
 }
 
-impl Tally {
+impl<H: From<Histogram> + BorrowMut<Histogram>> Tally<H> {
     pub(super) fn new(kind: &Kind) -> Self {
         match kind {
             Kind::Counter | Kind::Gauge => Self::Sum(0.0),
-            Kind::Histogram(layout) => Self::Histogram(Histogram::new(layout), layout.clone()),
+            Kind::Histogram(layout) => {
+                Self::Histogram(Histogram::new(layout).into(), layout.clone())
+            }
         }
     }
 
@@ -38,23 +42,25 @@ impl Tally {
     pub(super) fn add(&mut self, amount: Amount, trace: Trace<'_>) {
         match self {
             Self::Sum(sum) => *sum += amount.sum,
-            Self::Histogram(histogram, layout) => histogram.add(layout, amount, trace),
+            Self::Histogram(histogram, layout) => histogram.borrow_mut().add(layout, amount, trace),
             Self::Foreign(series) => series.add(amount),
         }
     }
 
     /// Moves all of `other` here. `offset` turns a reading of the clock into Unix time.
-    pub(super) fn take_from(&mut self, other: &mut Self, offset: Seconds) {
+    pub(super) fn take_from(&mut self, other: &mut Tally, offset: Seconds) {
         match (self, other) {
-            (Self::Sum(total), Self::Sum(part)) => *total += mem::take(part),
-            (Self::Histogram(total, _), Self::Histogram(part, _)) => total.take_from(part, offset),
+            (Self::Sum(total), Tally::Sum(part)) => *total += mem::take(part),
+            (Self::Histogram(total, _), Tally::Histogram(part, _)) => {
+                total.borrow_mut().take_from(part, offset)
+            }
             _ => {}
         }
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
         match self {
-            Self::Histogram(histogram, _) => histogram.heap_bytes(),
+            Self::Histogram(histogram, _) => histogram.borrow().heap_bytes(),
             _ => 0,
         }
     }

@@ -20,10 +20,11 @@ static GLOBAL: Allocator = &ALLOCATOR;
 const THREADS: usize = 64;
 
 fn main() {
-    allocations();
+    // The peers' threads free memory at any time, so what measures the heap comes before them.
     no_scraper();
     full_budget();
     scan();
+    allocations();
 }
 
 /// Sends the calls, and returns the most heap that was in use meanwhile.
@@ -57,8 +58,6 @@ fn allocations() {
     for entry in settings::all().into_iter().chain(peers) {
         let added = count(&entry.contender, &entry.calls) - count(&entry.baseline, &entry.calls);
         println!("{:<32}{added:>8.2}", entry.label);
-        // Its threads may free it at any time, which would skew later figures.
-        std::mem::forget(entry);
     }
 }
 
@@ -69,6 +68,7 @@ fn no_scraper() {
     let peaks =
         Vec::from_iter((0..10).map(|_| run(&contender, repeat(&calls, 1_000_000)) - before));
     assert_eq!(contender.recorded().unwrap().requests, 10_000_000);
+    std::mem::forget(contender);
     println!("\nPeak MiB in each of ten million requests with no scraper\n{peaks:.2?}");
 }
 
@@ -108,6 +108,7 @@ fn full_budget() {
         });
         println!("{name:<40}{:>8.1}", peaks.fold(0.0, f64::max) - before);
         assert!(contender.recorded().unwrap().label_sets >= 5_000);
+        std::mem::forget(contender);
     }
 }
 
@@ -130,6 +131,7 @@ fn scan() {
         let recorded = contender.recorded().unwrap();
         assert_eq!(recorded.requests, 1_000_000);
         println!("{:<24}{:>16}{added:>16.2}", contender.name, recorded.label_sets);
+        // Freeing it would skew the next contender's figure.
         std::mem::forget(contender);
     }
 }
