@@ -21,7 +21,7 @@ pub(super) struct Key {
     /// The event's head, and the gauge that it leaves.
     words: [u64; 3],
     /// The values, each followed by [`END`], and then the route.
-    texts: SmallVec<[u8; 56]>,
+    texts: SmallVec<[u8; 64]>,
 }
 
 impl Key {

@@ -20,11 +20,11 @@ static GLOBAL: Allocator = &ALLOCATOR;
 const THREADS: usize = 64;
 
 fn main() {
-    // The peers' threads free memory at any time, so what measures the heap comes before them.
+    // The peers' threads allocate at any time, and far more after a scan, so they come last.
     no_scraper();
     full_budget();
-    scan();
     allocations();
+    scan();
 }
 
 /// Sends the calls, and returns the most heap that was in use meanwhile.
@@ -58,6 +58,9 @@ fn allocations() {
     for entry in settings::all().into_iter().chain(peers) {
         let added = count(&entry.contender, &entry.calls) - count(&entry.baseline, &entry.calls);
         println!("{:<32}{added:>8.2}", entry.label);
+        // Neither its waiting samples nor itself may be freed while the scan measures the heap.
+        entry.contender.recorded();
+        std::mem::forget(entry);
     }
 }
 
