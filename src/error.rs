@@ -46,6 +46,10 @@ impl BuildError {
     ) -> Self {
         Self::Invalid { setting, value: value.to_string(), cause: cause.to_string() }
     }
+
+    pub(crate) fn route_needs_callback() -> Self {
+        Self::invalid("label name", "route", "it is dynamic only with a `route_callback`")
+    }
 }
 
 impl fmt::Display for BuildError {

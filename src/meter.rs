@@ -128,11 +128,12 @@ impl Meter {
         values: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<(), BuildError> {
         let Shared { schema, store, intake, .. } = self.shared();
-        let refuse = |cause| Err(BuildError::invalid("label name", label, cause));
         match schema.labels.find(label) {
-            Some(LabelId::METHOD) => return refuse("a method cannot be retired"),
+            Some(LabelId::METHOD) => {
+                return Err(BuildError::invalid("label name", label, "a method cannot be retired"));
+            }
             Some(LabelId::ROUTE) if intake.route_callback.is_none() => {
-                return refuse("it is dynamic only with a `route_callback`");
+                return Err(BuildError::route_needs_callback());
             }
             _ => {}
         }

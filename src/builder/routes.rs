@@ -29,8 +29,7 @@ impl RouteSettings {
         self.excluded.iter().try_for_each(|route| self.check_route(route))?;
         let mut bounded = labels.strict.iter().chain(labels.allowed.iter().map(|(label, _)| label));
         if self.callback.is_none() && bounded.any(|label| label == "route") {
-            let cause = "it is dynamic only with a `route_callback`";
-            return Err(BuildError::invalid("label name", "route", cause));
+            return Err(BuildError::route_needs_callback());
         }
         let rules = self.rules(labels, schema)?;
         Ok(Intake {

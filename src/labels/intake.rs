@@ -164,8 +164,10 @@ impl Intake {
         offer: impl Fn(&mut Proposal, &[u8]),
     ) {
         // axum adds a sub-request's parameters to those of its parent.
-        let names = |start| proposal.route_label().contains(&format!("{start}{name}}}"));
-        if is_sub_request && origin != Origin::Callback && !names("{") && !names("{*") {
+        if is_sub_request
+            && origin != Origin::Callback
+            && !super::route::has_param(proposal.route_label(), name)
+        {
             return;
         }
         let of_callback;

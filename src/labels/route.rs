@@ -22,6 +22,12 @@ pub(crate) fn check_template(template: &str) -> Result<(), BuildError> {
     Err(BuildError::invalid("route", template, cause))
 }
 
+/// Whether `template` has a parameter or wildcard of this name.
+#[cfg(feature = "templates")]
+pub(super) fn has_param(template: &str, name: &str) -> bool {
+    ["{", "{*"].iter().any(|start| template.contains(&format!("{start}{name}}}")))
+}
+
 /// Templates that the app declared.
 #[cfg(feature = "templates")]
 #[derive(Debug)]

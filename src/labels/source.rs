@@ -182,8 +182,7 @@ impl Source {
             }
             #[cfg(feature = "templates")]
             (Kind::PathParam(name), Some(routes)) => {
-                let forms = [format!("{{{name}}}"), format!("{{*{name}}}")];
-                match routes.iter().find(|route| !forms.iter().any(|form| route.contains(form))) {
+                match routes.iter().find(|route| !super::route::has_param(route, name)) {
                     Some(route) => format!("the route {route:?} has no parameter {name:?}"),
                     None => return Ok(()),
                 }
