@@ -71,6 +71,8 @@ mod recorder;
 mod request;
 mod schema;
 mod store;
+#[allow(dead_code)]
+mod warnings;
 mod worker;
 
 pub use metrics;

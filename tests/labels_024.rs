@@ -2,11 +2,9 @@
 
 #![cfg(all(feature = "axum", feature = "metrics-024"))]
 
-mod rig;
 mod support;
 
 use metrics_024::{counter, gauge, histogram};
-use rig::*;
 use support::*;
 use tower_meter::{Meter, Metrics, RequestMetrics, Source};
 

@@ -2,9 +2,8 @@
 
 #![cfg(all(feature = "axum", feature = "metrics-024"))]
 
-#[path = "recipes/otlp.rs"]
+#[path = "integration/recipes/otlp.rs"]
 mod otlp;
-mod rig;
 mod support;
 
 use std::fmt::Write;
@@ -15,7 +14,6 @@ use opentelemetry_sdk::metrics::{
     InMemoryMetricExporter, SdkMeterProvider,
     data::{AggregatedMetrics, Metric, MetricData},
 };
-use rig::*;
 use support::*;
 use tower_meter::{Metrics, MetricsBuilder, Source, names};
 
@@ -81,7 +79,9 @@ fn builder() -> MetricsBuilder {
 
 #[test]
 fn the_manual_has_the_code_that_is_tested() {
-    assert!(include_str!("../docs/recorders.md").contains(include_str!("recipes/otlp.rs")));
+    assert!(
+        include_str!("../docs/recorders.md").contains(include_str!("integration/recipes/otlp.rs"))
+    );
 }
 
 #[test]

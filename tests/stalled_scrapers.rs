@@ -2,15 +2,14 @@
 
 #![cfg(feature = "axum")]
 
-mod scraping;
 mod support;
 
 use std::{alloc::System, net::SocketAddr};
 
 use axum::{Router, http::HeaderMap};
 use http_body_util::BodyExt;
-use scraping::{TEXT, ask, record};
 use stats_alloc::{INSTRUMENTED_SYSTEM as ALLOCATOR, StatsAlloc};
+use support::{TEXT, ask, record};
 use support::{eventually, fetch, serve};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},

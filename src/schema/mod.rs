@@ -9,7 +9,7 @@ pub(crate) use self::{
     family::{Family, FamilyId, FamilyMask, Kind},
     label::{Label, LabelId, LabelMask, MAX_DYNAMIC},
 };
-use crate::{clock::Seconds, error::BuildError, labels::Methods};
+use crate::{clock::Seconds, error::BuildError, labels::Methods, warnings::Warnings};
 
 /// A label's exposed name, and its value.
 pub(crate) type Pair = (Arc<str>, Arc<str>);
@@ -81,6 +81,8 @@ pub(crate) struct Schema {
     pub(crate) families: Vec<Family>,
     pub(crate) methods: Methods,
     pub(crate) limits: Limits,
+    #[allow(dead_code)]
+    pub(crate) warnings: Warnings,
     /// These three are what every request needs to know of the families.
     pub(crate) enabled: FamilyMask,
     pub(crate) exemplars: bool,
@@ -94,6 +96,7 @@ impl Schema {
             |family: &Family| matches!(&family.kind, Kind::Histogram(layout) if layout.exemplars);
         Self {
             methods: Methods::default(),
+            warnings: Warnings::default(),
             exemplars: families.iter().any(has_exemplars),
             enabled: families
                 .iter()

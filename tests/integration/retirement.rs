@@ -1,0 +1,214 @@
+//! Taking values back, by the app's word or because they are idle.
+
+#![cfg(feature = "axum")]
+
+use std::time::{Duration, Instant};
+
+use crate::support::*;
+use axum::{Router, http::Method, routing::get};
+use tower_meter::{
+    Metrics, MetricsBuilder, RequestMetrics, Source,
+    metrics_exporter_prometheus::PrometheusBuilder, names,
+};
+
+const HOUR: Duration = Duration::from_secs(3_600);
+
+fn models(keep: Duration) -> MetricsBuilder {
+    Metrics::builder().label("model", Source::header("model")).keep_retired_for(keep)
+}
+
+/// `/` streams until its body is dropped.
+fn app() -> Router {
+    routes(2).route("/", get(async || scripted(&[Act::Hang])))
+}
+
+fn ask(model: &str) -> Call {
+    call("GET /r0").header("model", model)
+}
+
+#[test]
+fn a_retired_value_stays_for_running_requests_and_allow_brings_it_back() {
+    let (metrics, app) = build(models(HOUR).allow("model", ["declared"]), app());
+    for model in ["declared", "admitted"] {
+        ask(model).to(&app);
+        let running = call("GET /").header("model", model).open(&app);
+        metrics.retire("model", [model, "never seen"]).unwrap();
+        ask(model).to(&app);
+        drop(running);
+        Scrape::of(&metrics).has(REQUESTS, &format!("model={model}"), 2);
+        metrics.allow("model", [model]).unwrap();
+        ask(model).status(404).to(&app);
+        Scrape::of(&metrics).has(REQUESTS, &format!("model={model}"), 3);
+    }
+    Scrape::of(&metrics).has(REQUESTS, "model=_OTHER", 2).has(OVERFLOW, "reason=retired", 2);
+}
+
+#[test]
+fn every_place_that_a_value_took_is_freed() {
+    let builder = models(Duration::ZERO).max_label_sets(10).max_undeclared_values(1);
+    let labels = async |request: RequestMetrics| format!("{:?}", request.labels());
+    let (metrics, app) = build(builder, app().route("/labels", get(labels)));
+    call("GET /r0").to(&app);
+    call("GET /labels").to(&app);
+    let before = Scrape::of(&metrics).samples.into_keys().collect::<Vec<_>>();
+    for n in 0..200 {
+        let [declared, admitted, named] = ["d", "a", "n"].map(|kind| format!("{kind}{n}"));
+        metrics.declare_series(Method::GET, "/r0", &[200, 500], &[("model", &declared)]).unwrap();
+        ask(&admitted).to(&app);
+        ask(&admitted).status(500).to(&app);
+        assert!(format!("{:?}", metrics.labels(&[("model", &named)]).unwrap()).contains(&named));
+        let in_request = call("GET /labels").header("model", &named).to(&app).into_body();
+        assert!(str::from_utf8(&in_request).unwrap().contains(&named));
+        Scrape::of(&metrics).has(DURATION_COUNT, &format!("model={admitted}"), 2);
+        metrics.retire("model", [declared, admitted, named]).unwrap();
+    }
+    let scrape = Scrape::of(&metrics);
+    scrape.has("http_metrics_label_sets", "", 2);
+    assert_eq!(scrape.samples.into_keys().collect::<Vec<_>>(), before);
+}
+
+#[tokio::test]
+async fn series_go_only_after_they_have_been_kept() {
+    const KEEP: Duration = Duration::from_millis(200);
+    let (metrics, app) = build(models(KEEP), app());
+    ask("m").to(&app);
+    let retired = Instant::now();
+    metrics.retire("model", ["m"]).unwrap();
+    eventually("m to go", async || (Scrape::of(&metrics).count(REQUESTS, "") == 0).then_some(()))
+        .await;
+    assert!(retired.elapsed() >= KEEP.mul_f64(0.99));
+    ask("m").to(&app);
+    Scrape::of(&metrics).has(REQUESTS, "model=m", 1);
+}
+
+#[test]
+fn a_request_that_outlives_its_value_is_counted_and_does_not_bring_it_back() {
+    let (metrics, app) = build(models(Duration::ZERO).allow("model", ["m"]), app());
+    let running = call("GET /").header("model", "m").open(&app);
+    metrics.retire("model", ["m"]).unwrap();
+    drop(running);
+    Scrape::of(&metrics)
+        .has(REQUESTS, "model=_OTHER", 1)
+        .has(IN_FLIGHT, "", 0)
+        .lacks(REQUESTS, "model=m");
+}
+
+#[test]
+fn a_value_stays_while_the_gauge_shows_it_in_flight() {
+    let builder =
+        models(Duration::ZERO).allow("model", ["m"]).labels_for(names::IN_FLIGHT, ["model"]);
+    let (metrics, app) = build(builder, app());
+    let running = call("GET /").header("model", "m").open(&app);
+    metrics.retire("model", ["m"]).unwrap();
+    Scrape::of(&metrics).has(IN_FLIGHT, "model=m", 1);
+    drop(running);
+    Scrape::of(&metrics).lacks(IN_FLIGHT, "");
+}
+
+#[test]
+fn a_callbacks_route_can_be_retired() {
+    let builder = models(Duration::ZERO)
+        .max_undeclared_values(1)
+        .route_callback(|request| Some(request.uri.path().into()));
+    let (metrics, app) = build(builder, Router::new().fallback(obedient));
+    for route in ["/a", "/b", "/c"] {
+        (0..2).for_each(|_| drop(call(&format!("GET {route}")).header("model", route).to(&app)));
+        assert_eq!(
+            Scrape::of(&metrics)
+                .has(REQUESTS, &format!("model={route}"), 2)
+                .values(REQUESTS, "route"),
+            [route]
+        );
+        metrics.retire("route", [route]).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn idle_values_expire_and_a_flood_gets_new_series_no_faster_than_that() {
+    const IDLE: Duration = Duration::from_millis(100);
+    let builder =
+        models(IDLE).expire_idle_values(IDLE).max_undeclared_values(2).allow("model", ["vip"]);
+    let (metrics, app) = build(builder, app());
+    ask("vip").to(&app);
+    let (start, mut seen, mut n) = (Instant::now(), std::collections::BTreeSet::new(), 0);
+    eventually("three rounds of junk", async || {
+        for _ in 0..5 {
+            n += 1;
+            ask(&format!("junk{n}")).to(&app);
+        }
+        let models = Scrape::of(&metrics).values(REQUESTS, "model");
+        seen.extend(models.into_iter().filter(|model| model.starts_with("junk")));
+        (seen.len() >= 6).then_some(())
+    })
+    .await;
+    assert!(start.elapsed() >= (2 * IDLE * 2).mul_f64(0.99), "{:?}", start.elapsed());
+    Scrape::of(&metrics).has(REQUESTS, "model=vip", 1).lacks(REQUESTS, "model=junk1");
+}
+
+#[tokio::test]
+async fn a_value_that_is_carried_does_not_expire() {
+    let (metrics, app) = build(models(HOUR).expire_idle_values(Duration::from_millis(20)), app());
+    let (quick, other) =
+        build(models(Duration::ZERO).expire_idle_values(Duration::from_secs(2)), routes(1));
+    ask("back").to(&app);
+    ask("idle").to(&other);
+    let mut sent = 0;
+    eventually("idle to go", async || {
+        ask("busy").to(&other);
+        sent += 1;
+        (Scrape::of(&quick).count(REQUESTS, "model=idle") == 0).then_some(())
+    })
+    .await;
+    Scrape::of(&quick).has(REQUESTS, "model=busy", sent);
+
+    // It has expired by now, but has not been freed.
+    ask("back").status(404).to(&app);
+    Scrape::of(&metrics).has(REQUESTS, "model=back", 2);
+}
+
+#[test]
+fn with_a_foreign_recorder_the_budget_is_freed_and_the_series_stay() {
+    let exporter = PrometheusBuilder::new().build_recorder();
+    let handle = exporter.handle();
+    let meter = models(Duration::ZERO).max_label_sets(5).build_with_recorder(exporter).unwrap();
+    let app = measured(app(), &meter);
+    for model in (0..20).map(|n| format!("m{n}")) {
+        ask(&model).to(&app);
+        meter.retire("model", [model]).unwrap();
+    }
+    let scrape = Scrape::parse(handle.render());
+    assert_eq!(scrape.has("http_metrics_label_sets", "", 0).values(REQUESTS, "model").len(), 20);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs prometheus on PATH"]
+async fn prometheus_sees_a_retired_models_last_requests() {
+    let (metrics, app) = build(models(Duration::from_secs(4)), app());
+    metrics.declare_series(Method::GET, "/r0", &[200], &[("model", "m")]).unwrap();
+    let address = serve(Router::new().route("/metrics", metrics.endpoint())).await;
+    let config = format!(
+        "global: {{scrape_interval: 1s}}\nscrape_configs: [{{job_name: app, static_configs: [{{targets: ['{address}']}}]}}]"
+    );
+    let prometheus = Prometheus::start(&[("prometheus.yml", config)]).await;
+    prometheus.until(r#"http_requests_total{model="m"} == 0"#).await;
+    (0..7).for_each(|_| drop(ask("m").to(&app)));
+    metrics.retire("model", ["m"]).unwrap();
+    prometheus.until(r#"absent(http_requests_total{model="m"})"#).await;
+    // `increase` extrapolates by up to half an interval at the end.
+    let increase = prometheus.value(r#"increase(http_requests_total{model="m"}[5m])"#).await;
+    assert!((7.0..=10.5).contains(&increase), "{increase}");
+}
+
+#[test]
+fn a_value_that_was_named_only_beside_a_retired_one_goes_too() {
+    let metrics = models(Duration::ZERO).build().unwrap();
+    metrics.labels(&[("model", "m"), ("signature", "s")]).unwrap();
+    let shown = async |request: RequestMetrics| {
+        request.set_signature("s");
+        request.labels().iter().next().unwrap().value().to_owned()
+    };
+    let app = measured(Router::new().route("/", get(shown)), &metrics);
+    metrics.retire("model", ["m"]).unwrap();
+    metrics.render();
+    assert_eq!(call("GET /").to(&app).body(), "_OTHER");
+}

@@ -1,0 +1,304 @@
+//! Whatever the app records, the scrape is valid, consistent and in order.
+
+#![cfg(feature = "axum")]
+
+use std::{thread, time::Duration};
+
+use crate::support::*;
+use crate::support::{
+    DURATION_COUNT, INCOMPLETE, REQUESTS, Scrape, build, call, eventually, routes,
+};
+use axum::{Router, routing::get};
+use tower_meter::{
+    Metrics, MetricsBuilder, RequestMetrics,
+    metrics::{counter, describe_counter, gauge, histogram},
+    names::{self, APP_REFUSED},
+};
+
+fn scrape_after(builder: MetricsBuilder, macros: impl FnOnce()) -> Scrape {
+    let (metrics, app) = build(builder, routes(1));
+    call("GET /r0").to(&app);
+    record(&metrics, macros);
+    Scrape::of(&metrics)
+}
+
+#[test]
+fn the_first_to_use_a_name_keeps_it_and_each_refusal_is_counted() {
+    let scrape = scrape_after(Metrics::builder().default_label("service", "shop"), || {
+        counter!("jobs").increment(2);
+        gauge!("jobs").set(9.0);
+        gauge!("jobs").set(9.0);
+        gauge!("queue.depth").set(3.0);
+        histogram!("queue_depth").record(1.0);
+        counter!("").increment(1);
+    });
+    scrape.has("jobs", "", 2).has("queue_depth", "", 3).lacks("queue_depth_count", "");
+    scrape.has(APP_REFUSED, "reason=name service=shop", 4).has(APP_REFUSED, "", 4);
+    assert!(scrape.text.contains("# TYPE jobs counter\n"));
+}
+
+#[test]
+fn the_counter_of_refusals_is_absent_until_needed_and_can_be_renamed_or_disabled() {
+    scrape_after(Metrics::builder(), || counter!("jobs").increment(1)).lacks(APP_REFUSED, "");
+    let refuse = || counter!("").increment(1);
+    let renamed = Metrics::builder().prefix("shop").rename_label("reason", "why");
+    scrape_after(renamed, refuse).has("shop_http_metrics_app_refused_total", "why=name", 1);
+    scrape_after(Metrics::builder().disable(APP_REFUSED), refuse).lacks(APP_REFUSED, "");
+}
+
+#[test]
+fn a_name_is_refused_if_another_familys_lines_have_it() {
+    let scrape = scrape_after(Metrics::builder().quantiles_for("q", [0.5]), || {
+        histogram!("h").record(1.0);
+        histogram!("q").record(1.0);
+        for name in ["h_count", "h_sum", "h_bucket", "q_count", "g_sum"] {
+            gauge!(name).set(9.0);
+        }
+        histogram!("g").record(1.0);
+    });
+    scrape.has("h_count", "", 1).has("h_sum", "", 1).has("q_count", "", 1);
+    scrape.has("g_sum", "", 9).lacks("g_count", "").has(APP_REFUSED, "reason=name", 5);
+}
+
+#[test]
+fn the_app_cannot_touch_the_layers_series() {
+    let scrape = scrape_after(Metrics::builder(), || {
+        counter!(REQUESTS, "method" => "GET", "route" => "/r0", "status" => "200").increment(9);
+        counter!(REQUESTS, "empty" => "").increment(9);
+        gauge!(REQUESTS, "pool" => "a").set(9.0);
+        counter!(DURATION_COUNT).increment(9);
+        gauge!(names::LABEL_SETS_LIMIT).set(9.0);
+        // No request has been incomplete yet.
+        gauge!(INCOMPLETE).set(9.0);
+        counter!(APP_REFUSED, "reason" => "name").increment(9);
+    });
+    scrape.has(REQUESTS, "", 1).has(DURATION_COUNT, "", 1).has(names::LABEL_SETS_LIMIT, "", 5_000);
+    scrape.lacks(INCOMPLETE, "").has(APP_REFUSED, "reason=name", 7);
+}
+
+#[test]
+fn a_second_meter_shares_the_endpoint_under_another_default_label() {
+    let (metrics, public) = build(Metrics::builder().default_label("port", "public"), routes(1));
+    let admin = Metrics::builder().default_label("port", "admin");
+    let admin = routes(1).layer(admin.build_with_recorder(metrics.recorder()).unwrap().layer());
+    for app in [&public, &admin, &admin] {
+        call("GET /r0").to(app);
+    }
+    let scrape = Scrape::of(&metrics);
+    scrape
+        .has(REQUESTS, "port=public", 1)
+        .has(DURATION_COUNT, "port=admin", 2)
+        .lacks(APP_REFUSED, "");
+}
+
+#[test]
+fn reserved_labels_are_refused() {
+    let scrape = scrape_after(Metrics::builder().quantiles_for("q", [0.5]), || {
+        histogram!("h", "le" => "x").record(1.0);
+        histogram!("q", "quantile" => "x").record(1.0);
+        for label in ["__name__", "__other", "名前", ""] {
+            counter!("c", label => "x").increment(1);
+        }
+        gauge!("g", "le" => "x", "quantile" => "y").set(1.0);
+    });
+    scrape.lacks("h_count", "").lacks("q_count", "").lacks("c", "");
+    scrape.has("g", "le=x quantile=y", 1).has(APP_REFUSED, "reason=label", 6);
+}
+
+#[test]
+fn keys_that_prometheus_cannot_tell_apart_are_one_series() {
+    let scrape = scrape_after(Metrics::builder().default_label("service", "shop"), || {
+        counter!("c", "k" => "").increment(1);
+        counter!("c").increment(2);
+        counter!("c", "service" => "shop").increment(4);
+        counter!("d.e", "a.b" => "1", "z" => "2").increment(1);
+        counter!("d_e", "z" => "2", "a_b" => "1").increment(2);
+        counter!("d_e", "z" => "overridden", "a_b" => "1", "z" => "2").increment(4);
+    });
+    scrape.has("c", "", 7).has("d_e", "a_b=1 z=2", 7).lacks(APP_REFUSED, "");
+    assert_eq!((scrape.count("c", ""), scrape.count("d_e", "")), (1, 1));
+}
+
+#[test]
+fn a_histogram_whose_name_ends_like_a_line_has_all_its_lines() {
+    for name in ["prompt_token_count", "check_sum", "token_bucket"] {
+        for builder in [Metrics::builder(), Metrics::builder().quantiles_for(name, [0.5])] {
+            let scrape = scrape_after(builder, || histogram!(name).record(3.0));
+            scrape.has(&format!("{name}_count"), "", 1).has(&format!("{name}_sum"), "", 3);
+        }
+    }
+}
+
+#[test]
+fn a_sample_that_is_not_a_number_is_left_out() {
+    let scrape = scrape_after(Metrics::builder().quantiles_for("q", [0.5]), || {
+        for name in ["h", "q"] {
+            [f64::NAN, 2.0].into_iter().for_each(|value| histogram!(name).record(value));
+        }
+    });
+    scrape.has("h_sum", "", 2).has("h_count", "", 1).has("q_sum", "", 2).has("q_count", "", 1);
+}
+
+fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let macros = || values.into_iter().for_each(|value| histogram!("q").record(value));
+    scrape_after(Metrics::builder().quantiles_for("q", [0.5]), macros).sum("q", "quantile=0.5")
+}
+
+#[test]
+fn a_summarys_median_is_the_middle_sample_whatever_the_outliers() {
+    let ramp = || (1..=1_000).map(f64::from);
+    for (found, exact) in [
+        (median(ramp()), 500.0),
+        (median(ramp().rev()), 500.0),
+        (median(ramp().map(|value| -value)), -501.0),
+        (median([0.001; 99].into_iter().chain([60.0])), 0.001),
+        (median([1e-6, 1e-6, 1e12]), 1e-6),
+    ] {
+        assert!((found / exact - 1.0).abs() < 0.002, "{found} for {exact}");
+    }
+}
+
+#[test]
+fn the_layers_families_agree_within_a_scrape_while_every_request_fails() {
+    let fail = async |request: RequestMetrics| request.mark_failed();
+    let (metrics, app) = build(Metrics::builder(), Router::new().route("/", get(fail)));
+    thread::scope(|scope| {
+        let send = || (0..10_000).for_each(|_| drop(call("GET /").to(&app)));
+        let threads = [(); 4].map(|()| scope.spawn(send));
+        while !threads.iter().all(|thread| thread.is_finished()) {
+            let scrape = Scrape::of(&metrics);
+            let [requests, incomplete, timed] =
+                [REQUESTS, INCOMPLETE, DURATION_COUNT].map(|name| scrape.sum(name, ""));
+            assert_eq!((incomplete, timed), (requests, requests));
+            assert!((0.0..=4.0).contains(&scrape.sum(names::IN_FLIGHT, "")));
+        }
+    });
+    Scrape::of(&metrics).has(INCOMPLETE, "reason=error", 40_000);
+}
+
+#[test]
+fn the_order_of_a_scrape_does_not_depend_on_the_order_of_recording() {
+    let series_in_order = |seed| {
+        let (metrics, app) = build(Metrics::builder(), routes(20));
+        let mut numbers = Vec::from_iter(0..20);
+        fastrand::Rng::with_seed(seed).shuffle(&mut numbers);
+        for n in numbers {
+            call(&format!("GET /r{n}")).to(&app);
+            record(&metrics, || counter!(format!("c{}", n % 4), "n" => n.to_string()).increment(1));
+        }
+        let text = metrics.render();
+        Vec::from_iter(text.lines().filter_map(|line| Some(line.rsplit_once(' ')?.0.to_owned())))
+    };
+    let first = series_in_order(1);
+    assert!(first.len() > 400);
+    assert_eq!(first, series_in_order(2));
+}
+
+#[cfg(feature = "templates")]
+#[test]
+fn a_template_with_too_many_parameters_is_an_error() {
+    let template = |count, end| (0..count).map(|n| format!("/{{p{n}}}")).collect::<String>() + end;
+    for set in [MetricsBuilder::route_templates, MetricsBuilder::fallback_templates] {
+        let finish = |template| set(Metrics::builder(), [template]).build();
+        for end in ["", "/{*rest}", "/{{literal}}"] {
+            finish(template(25, end)).unwrap();
+            for count in [26, 27, 300] {
+                let error = finish(template(count, end)).unwrap_err().to_string();
+                assert!(error.contains("at most 25 parameters"), "{error}");
+            }
+        }
+    }
+}
+
+#[test]
+fn past_max_app_series_labels_fold_and_totals_stay() {
+    let builder = Metrics::builder().default_label("service", "shop").max_app_series(3);
+    let scrape = scrape_after(builder, || {
+        for user in (0..100).chain([0]) {
+            counter!("logins", "user" => user.to_string()).increment(1);
+            histogram!("waits", "user" => user.to_string()).record(1.0);
+        }
+    });
+    for name in ["logins", "waits_count"] {
+        assert_eq!(scrape.values(name, "user"), ["0", "1", "2", "_OTHER"]);
+        scrape.has(name, "service=shop", 101).has(name, "user=0", 2).has(name, "user=_OTHER", 97);
+    }
+    scrape.has(APP_REFUSED, "reason=series_limit", 2 * 97);
+}
+
+#[test]
+fn folded_series_never_land_on_the_one_without_labels() {
+    let scrape = scrape_after(Metrics::builder().max_app_series(1), || {
+        counter!("logins", "user" => "a").increment(1);
+        counter!("logins").increment(2);
+        counter!("logins", "user" => "b").increment(4);
+        counter!("logins", "team" => "c").increment(8);
+    });
+    scrape.has("logins", "", 15).has("logins", "user=_OTHER", 12);
+    assert_eq!(scrape.count("logins", ""), 3);
+}
+
+async fn until_gone(metrics: &Metrics, name: &str, filter: &str) -> Scrape {
+    let gone = async || Some(Scrape::of(metrics)).filter(|scrape| scrape.count(name, filter) == 0);
+    eventually("a series to expire", gone).await
+}
+
+#[tokio::test]
+async fn an_idle_series_expires_unless_its_handle_is_held_and_comes_back_from_zero() {
+    let builder = Metrics::builder().expire_idle_app_series(Duration::from_millis(20));
+    let (metrics, app) = build(builder, routes(1));
+    call("GET /r0").to(&app);
+    let held = record(&metrics, || {
+        describe_counter!("jobs", "Jobs done.");
+        let held = gauge!("held");
+        held.set(1.0);
+        histogram!("waits").record(1.0);
+        counter!("jobs").increment(5);
+        held
+    });
+    let scrape = until_gone(&metrics, "jobs", "").await;
+    scrape.has("held", "", 1).has(REQUESTS, "", 1).lacks("waits_count", "");
+
+    let (jobs, waits) = record(&metrics, || (counter!("jobs"), gauge!("waits")));
+    jobs.increment(1);
+    waits.set(2.0);
+    drop(held);
+    let scrape = until_gone(&metrics, "held", "").await;
+    scrape.has("jobs", "", 1).has("waits", "", 2).lacks(APP_REFUSED, "");
+    assert!(scrape.text.contains("# HELP jobs Jobs done.\n"));
+}
+
+#[test]
+fn a_series_that_was_just_used_does_not_expire() {
+    let builder = Metrics::builder().expire_idle_app_series(Duration::from_secs(3_600));
+    scrape_after(builder, || counter!("jobs").increment(1)).has("jobs", "", 1);
+}
+
+#[tokio::test]
+async fn an_expired_series_gives_its_place_to_the_next() {
+    let builder = Metrics::builder().max_app_series(1);
+    let metrics = builder.expire_idle_app_series(Duration::from_millis(20)).build().unwrap();
+    let login = |user| record(&metrics, || counter!("logins", "user" => user));
+    let (first, folded) = (login("a"), login("b"));
+    folded.increment(1);
+    drop(first);
+    until_gone(&metrics, "logins", "user=a").await;
+    let next = login("c");
+    next.increment(2);
+    Scrape::of(&metrics).has("logins", "user=c", 2).has("logins", "user=_OTHER", 1);
+}
+
+#[tokio::test]
+async fn every_format_has_the_same_samples_whatever_the_app_records() {
+    for seed in 0..200 {
+        let (metrics, context) = (arbitrary(seed), format!("seed {seed}"));
+        let text = Samples::parse(&lines(&metrics, TEXT).await);
+        text.assert_same(&Samples::parse(&lines(&metrics, OPEN_METRICS).await), &context);
+        #[cfg(feature = "protobuf")]
+        text.assert_same(&protobuf::samples(&body(&metrics, PROTOBUF).await), &context);
+
+        let request = [("method", "GET"), ("route", "/r0"), ("status", "200"), ("service", "shop")];
+        let labels = request.map(|(name, value)| (name.into(), value.into())).into();
+        assert_eq!(text.0[&(REQUESTS.into(), labels)], "1e0", "{context}");
+    }
+}

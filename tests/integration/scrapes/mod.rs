@@ -1,0 +1,6 @@
+//! The endpoint, its formats and the app's own metrics.
+
+mod app_metrics;
+mod consumers;
+mod endpoint;
+mod formats;

@@ -1,0 +1,34 @@
+//! What the crate says through `log`.
+
+use std::sync::{Mutex, Once};
+
+use log::{LevelFilter, Log, Metadata, Record};
+
+static TOLD: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+struct Listener;
+
+impl Log for Listener {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        metadata.target() == "tower_meter"
+    }
+
+    fn log(&self, record: &Record<'_>) {
+        if self.enabled(record.metadata()) {
+            TOLD.lock().unwrap().push(record.args().to_string());
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+/// The warnings so far that hold `word`. All tests share the logger, so each needs a word of its
+/// own, and calls this once before it makes its mistake.
+pub fn warnings_about(word: &str) -> Vec<String> {
+    static LISTEN: Once = Once::new();
+    LISTEN.call_once(|| {
+        log::set_logger(&Listener).unwrap();
+        log::set_max_level(LevelFilter::Warn);
+    });
+    TOLD.lock().unwrap().iter().filter(|warning| warning.contains(word)).cloned().collect()
+}
