@@ -32,5 +32,10 @@ pub(crate) fn between(start: Seconds, end: Seconds) -> Seconds {
 
 /// What to add to a recent reading to get Unix time.
 pub(crate) fn unix_offset() -> Seconds {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() - now()
+    unix_time() - now()
+}
+
+/// The system's time, in seconds since 1970.
+pub(crate) fn unix_time() -> Seconds {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
 }

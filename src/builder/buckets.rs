@@ -48,7 +48,7 @@ impl BucketSettings {
     pub(super) fn apply(
         &self,
         families: &mut [Family],
-    ) -> Result<BTreeMap<String, encode::Kind>, BuildError> {
+    ) -> Result<BTreeMap<String, encode::ExposedType>, BuildError> {
         let mut kinds = BTreeMap::new();
         for (metric, distribution) in &self.by_metric {
             let refuse = |cause| Err(BuildError::invalid("metric name", metric, cause));
@@ -62,12 +62,16 @@ impl BucketSettings {
                     layout.bounds = check_buckets(bounds)?;
                 }
                 (Distribution::Buckets(bounds), None) => {
-                    kinds
-                        .insert(app_name(metric)?, encode::Kind::Histogram(check_buckets(bounds)?));
+                    kinds.insert(
+                        app_name(metric)?,
+                        encode::ExposedType::Histogram(check_buckets(bounds)?),
+                    );
                 }
                 (Distribution::Quantiles(chosen), None) => {
-                    kinds
-                        .insert(app_name(metric)?, encode::Kind::Summary(check_quantiles(chosen)?));
+                    kinds.insert(
+                        app_name(metric)?,
+                        encode::ExposedType::Summary(check_quantiles(chosen)?),
+                    );
                 }
             }
         }

@@ -206,7 +206,7 @@ fn choose(row: &Row<'_>, names: &[String], labels: &Labels) -> Result<LabelMask,
 fn check_apart(families: &[Family]) -> Result<(), BuildError> {
     let mut owners = BTreeMap::new();
     for family in families.iter().filter(|family| family.enabled) {
-        for line in encode::Kind::from(&family.kind).names(&family.exposed) {
+        for line in encode::ExposedType::from(&family.kind).names(&family.exposed) {
             if let Some(other) = owners.insert(line.clone(), &family.name) {
                 let cause = format!("both {other} and {} would be exposed under it", family.name);
                 return Err(BuildError::invalid("metric name", line, cause));

@@ -25,7 +25,7 @@ use self::{
 };
 use crate::{
     clock::Seconds,
-    encode::Kind,
+    encode::ExposedType,
     endpoint::{Hook, Metrics},
     error::BuildError,
     labels::source::Source,
@@ -548,7 +548,7 @@ impl MetricsBuilder {
     /// If a name, a limit or a list of buckets is invalid.
     pub fn histograms(&self) -> Result<Vec<(String, Vec<f64>)>, BuildError> {
         let bounds = |(name, kind)| match kind {
-            Kind::Histogram(bounds) => Some((name, bounds.to_vec())),
+            ExposedType::Histogram(bounds) => Some((name, bounds.to_vec())),
             _ => None,
         };
         Ok(self.check()?.1.histograms.into_iter().filter_map(bounds).collect())
@@ -558,7 +558,7 @@ impl MetricsBuilder {
         let (schema, app) = self.check()?;
         let cause = |setter| format!("`{setter}` cannot configure the app's own recorder");
         if let Some((metric, _)) =
-            app.histograms.iter().find(|(_, kind)| matches!(kind, Kind::Summary(_)))
+            app.histograms.iter().find(|(_, kind)| matches!(kind, ExposedType::Summary(_)))
         {
             return Err(BuildError::invalid("metric name", metric, cause("quantiles_for")));
         }

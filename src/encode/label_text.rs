@@ -6,7 +6,7 @@ use std::sync::Arc;
 pub(crate) struct LabelText(Arc<str>);
 
 impl LabelText {
-    /// The names must be valid.
+    /// The caller must have checked the label names: only the values are escaped.
     pub(crate) fn new(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Self {
         let mut text = String::new();
         for (name, value) in pairs {
@@ -21,7 +21,7 @@ impl LabelText {
         &self.0
     }
 
-    /// The names and values again. Only protobuf needs them, so they are not kept.
+    /// Reads the names and the unescaped values back out of the text.
     #[cfg(any(feature = "protobuf", test))]
     pub(super) fn pairs(&self) -> impl Iterator<Item = (&str, String)> {
         let mut rest = self.as_str();

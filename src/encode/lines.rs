@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Family, Kind, Snapshot, Value, label_text::escape};
+use super::{ExposedType, MetricFamily, MetricPoint, Snapshot, label_text::escape};
 use crate::histogram::Exemplar;
 
 pub(crate) fn text(snapshot: &Snapshot) -> String {
@@ -15,12 +15,12 @@ pub(crate) fn text(snapshot: &Snapshot) -> String {
     lines.out
 }
 
-pub(super) fn type_name(kind: &Kind) -> &'static str {
+pub(super) fn type_name(kind: &ExposedType) -> &'static str {
     match kind {
-        Kind::Counter => "counter",
-        Kind::Gauge => "gauge",
-        Kind::Histogram(_) => "histogram",
-        Kind::Summary(_) => "summary",
+        ExposedType::Counter => "counter",
+        ExposedType::Gauge => "gauge",
+        ExposedType::Histogram(_) => "histogram",
+        ExposedType::Summary(_) => "summary",
     }
 }
 
@@ -33,10 +33,10 @@ pub(super) struct Lines {
 
 impl Lines {
     pub(super) fn new(snapshot: &Snapshot, is_open_metrics: bool) -> Self {
-        let size = |family: &Family| {
+        let size = |family: &MetricFamily| {
             let lines = match &family.kind {
-                Kind::Counter | Kind::Gauge => 1,
-                Kind::Histogram(points) | Kind::Summary(points) => points.len() + 3,
+                ExposedType::Counter | ExposedType::Gauge => 1,
+                ExposedType::Histogram(points) | ExposedType::Summary(points) => points.len() + 3,
             };
             let names =
                 family.series.iter().map(|series| family.name.len() + series.labels.as_str().len());
@@ -46,7 +46,7 @@ impl Lines {
         Self { out, is_open_metrics, has_exemplars: false }
     }
 
-    pub(super) fn header(&mut self, name: &str, family: &Family, type_name: &str) {
+    pub(super) fn header(&mut self, name: &str, family: &MetricFamily, type_name: &str) {
         if let Some(help) = &family.help {
             self.out.extend(["# HELP ", name, " "]);
             escape(help, self.is_open_metrics, &mut self.out);
@@ -57,13 +57,13 @@ impl Lines {
     }
 
     /// Writes the family's lines whose suffix is `wanted`.
-    pub(super) fn samples(&mut self, family: &Family, wanted: impl Fn(&str) -> bool) {
+    pub(super) fn samples(&mut self, family: &MetricFamily, wanted: impl Fn(&str) -> bool) {
         let (suffix, points) = match &family.kind {
-            Kind::Counter | Kind::Gauge => ("", Vec::new()),
-            Kind::Histogram(bounds) => {
+            ExposedType::Counter | ExposedType::Gauge => ("", Vec::new()),
+            ExposedType::Histogram(bounds) => {
                 ("_bucket", tails("le", bounds.iter().chain(&[f64::INFINITY])))
             }
-            Kind::Summary(quantiles) => ("", tails("quantile", quantiles.iter())),
+            ExposedType::Summary(quantiles) => ("", tails("quantile", quantiles.iter())),
         };
         let mut start = String::new();
         for series in &family.series {
@@ -74,15 +74,15 @@ impl Lines {
                 start.extend([name, suffix, "{", labels, if labels.is_empty() { "" } else { "," }]);
             }
             let (sum, count) = match value {
-                Value::Integer(integer) => {
+                MetricPoint::Integer(integer) => {
                     self.start(name, "", labels).integer(*integer).end();
                     continue;
                 }
-                Value::Float(float) => {
+                MetricPoint::Float(float) => {
                     self.start(name, "", labels).float(*float).end();
                     continue;
                 }
-                Value::Histogram(histogram) => {
+                MetricPoint::Histogram(histogram) => {
                     let mut below = 0;
                     for (bucket, (tail, count)) in points.iter().zip(&histogram.buckets).enumerate()
                     {
@@ -97,7 +97,7 @@ impl Lines {
                     }
                     (histogram.sum, histogram.count())
                 }
-                Value::Summary { quantiles, sum, count } => {
+                MetricPoint::Summary { quantiles, sum, count } => {
                     for (tail, quantile) in points.iter().zip(quantiles) {
                         self.text(&start).text(tail).float(*quantile).end();
                     }
@@ -142,7 +142,7 @@ impl Lines {
     }
 }
 
-/// For each point, the end of a line's labels.
+/// For each bucket bound or quantile, the text that closes its line's labels, such as `le="1"} `.
 fn tails<'p>(label: &str, points: impl Iterator<Item = &'p f64>) -> Vec<String> {
     let tail = |point: &f64| {
         let mut tail = format!("{label}=\"");

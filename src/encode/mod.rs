@@ -10,20 +10,21 @@ mod protobuf;
 use std::sync::Arc;
 
 pub(crate) use self::{format::Format, label_text::LabelText, lines::text};
-use crate::{histogram::Histogram, schema};
+use crate::{clock::Seconds, histogram::Histogram, schema};
 
+/// A family's type as a scrape shows it. Unlike the layer's own types, it can be a summary.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum ExposedType {
     Counter,
     Gauge,
-    /// With its bounds.
+    /// Holds the finite upper bounds of the buckets.
     Histogram(Arc<[f64]>),
-    /// With its quantiles.
+    /// Holds the ranks of the quantiles, from 0 to 1.
     Summary(Arc<[f64]>),
 }
 
-impl Kind {
-    /// What its lines add to the family's name.
+impl ExposedType {
+    /// The endings that the samples of such a family add to its name.
     pub(crate) fn suffixes(&self) -> &'static [&'static str] {
         match self {
             Self::Counter | Self::Gauge => &[""],
@@ -32,14 +33,14 @@ impl Kind {
         }
     }
 
-    /// The names that no other family may have or make.
+    /// Every name that such a family takes up in a scrape: `name`, and those of its samples.
     pub(crate) fn names(&self, name: &str) -> impl Iterator<Item = String> {
         let suffixes = self.suffixes().iter().filter(|suffix| !suffix.is_empty());
         suffixes.chain(&[""]).map(move |suffix| format!("{name}{suffix}"))
     }
 }
 
-impl From<&schema::Kind> for Kind {
+impl From<&schema::Kind> for ExposedType {
     fn from(kind: &schema::Kind) -> Self {
         match kind {
             schema::Kind::Counter => Self::Counter,
@@ -49,35 +50,41 @@ impl From<&schema::Kind> for Kind {
     }
 }
 
+/// The value of one series at the time of a scrape.
 #[derive(Debug)]
-pub(crate) enum Value {
+pub(crate) enum MetricPoint {
     Integer(u64),
     Float(f64),
     Histogram(Box<Histogram>),
     Summary { quantiles: Vec<f64>, sum: f64, count: u64 },
 }
 
+/// One label set of a family, with its value.
 #[derive(Debug)]
-pub(crate) struct Series {
+pub(crate) struct TimeSeries {
     pub(crate) labels: LabelText,
-    pub(crate) value: Value,
+    pub(crate) value: MetricPoint,
+    /// The Unix time at which the series began at zero, if that is known. Only protobuf carries it.
+    #[cfg_attr(not(feature = "protobuf"), expect(dead_code))]
+    pub(crate) start: Option<Seconds>,
 }
 
+/// All the series of one metric name, as a scrape shows them.
 #[derive(Debug)]
-pub(crate) struct Family {
+pub(crate) struct MetricFamily {
     pub(crate) name: Arc<str>,
     pub(crate) help: Option<Arc<str>>,
-    pub(crate) kind: Kind,
-    pub(crate) series: Vec<Series>,
+    pub(crate) kind: ExposedType,
+    pub(crate) series: Vec<TimeSeries>,
 }
 
-impl Family {
-    /// One of the layer's, with no series yet.
+impl MetricFamily {
+    /// One of the layer's families, with no series yet.
     pub(crate) fn of(family: &schema::Family) -> Self {
         Self {
             name: Arc::clone(&family.exposed),
             help: Some(Arc::clone(&family.help)),
-            kind: Kind::from(&family.kind),
+            kind: ExposedType::from(&family.kind),
             series: Vec::new(),
         }
     }
@@ -85,11 +92,11 @@ impl Family {
 
 /// Families in the order of their names, each with series in the order of their labels.
 #[derive(Debug)]
-pub(crate) struct Snapshot(Vec<Family>);
+pub(crate) struct Snapshot(Vec<MetricFamily>);
 
 impl Snapshot {
     /// Families that share a name must be of one kind, and are joined.
-    pub(crate) fn new(mut families: Vec<Family>) -> Self {
+    pub(crate) fn new(mut families: Vec<MetricFamily>) -> Self {
         families.retain(|family| !family.series.is_empty());
         families.sort_by(|a, b| a.name.cmp(&b.name));
         families.dedup_by(|later, first| {

@@ -4,7 +4,7 @@
 use foldhash::HashSet;
 
 use super::{
-    Family, Kind, Snapshot, Value,
+    ExposedType, MetricFamily, MetricPoint, Snapshot,
     lines::{Lines, type_name},
 };
 
@@ -26,26 +26,31 @@ pub(super) fn open_metrics(snapshot: &Snapshot) -> String {
     lines.out + "# EOF\n"
 }
 
-/// The family's name if it can keep its type, which takes more names than in the text format.
-fn typed_name<'f>(family: &'f Family, taken: &mut HashSet<String>) -> Option<&'f str> {
+/// The family's name in OpenMetrics, or `None` if it must be written as `unknown`. A typed family
+/// reserves more names than in the text format, and this adds them to `taken`.
+fn typed_name<'f>(family: &'f MetricFamily, taken: &mut HashSet<String>) -> Option<&'f str> {
     let name = &*family.name;
     let mut values = family.series.iter().map(|series| &series.value);
     let name = match &family.kind {
-        Kind::Gauge => return Some(name),
-        Kind::Counter => name
+        ExposedType::Gauge => return Some(name),
+        ExposedType::Counter => name
             .strip_suffix("_total")
             .filter(|stem| !stem.is_empty() && taken.insert((*stem).to_owned()))?,
-        Kind::Histogram(bounds) => (bounds[0] >= 0.0 && values.all(only_grows)).then_some(name)?,
-        Kind::Summary(_) => values.all(only_grows).then_some(name)?,
+        ExposedType::Histogram(bounds) => {
+            (bounds[0] >= 0.0 && values.all(is_non_negative)).then_some(name)?
+        }
+        ExposedType::Summary(_) => values.all(is_non_negative).then_some(name)?,
     };
     taken.insert(format!("{name}_created")).then_some(name)
 }
 
-/// OpenMetrics has no negative sums or quantiles.
-fn only_grows(value: &Value) -> bool {
+/// Whether the sum and the quantiles are free of negative values, which OpenMetrics forbids.
+fn is_non_negative(value: &MetricPoint) -> bool {
     match value {
-        Value::Histogram(histogram) => histogram.sum >= 0.0,
-        Value::Summary { quantiles, sum, .. } => quantiles.iter().chain([sum]).all(|x| *x >= 0.0),
-        Value::Integer(_) | Value::Float(_) => true,
+        MetricPoint::Histogram(histogram) => histogram.sum >= 0.0,
+        MetricPoint::Summary { quantiles, sum, .. } => {
+            quantiles.iter().chain([sum]).all(|x| *x >= 0.0)
+        }
+        MetricPoint::Integer(_) | MetricPoint::Float(_) => true,
     }
 }

@@ -2,8 +2,11 @@
 
 use prost::Message;
 
-use super::{Family, Kind, Series, Snapshot, Value};
-use crate::histogram::{Exemplar, Histogram, Native};
+use super::{ExposedType, MetricFamily, MetricPoint, Snapshot, TimeSeries};
+use crate::{
+    clock::Seconds,
+    histogram::{Exemplar, Histogram, Native},
+};
 
 pub(super) fn protobuf(snapshot: &Snapshot) -> Vec<u8> {
     let mut out = Vec::new();
@@ -13,15 +16,15 @@ pub(super) fn protobuf(snapshot: &Snapshot) -> Vec<u8> {
     out
 }
 
-fn family_message(family: &Family) -> wire::MetricFamily {
-    wire::MetricFamily {
+fn family_message(family: &MetricFamily) -> wire::FamilyMessage {
+    wire::FamilyMessage {
         name: family.name.to_string(),
         help: family.help.as_deref().map(str::to_owned),
         kind: match family.kind {
-            Kind::Counter => 0,
-            Kind::Gauge => 1,
-            Kind::Summary(_) => 2,
-            Kind::Histogram(_) => 4,
+            ExposedType::Counter => 0,
+            ExposedType::Gauge => 1,
+            ExposedType::Summary(_) => 2,
+            ExposedType::Histogram(_) => 4,
         },
         metric: family
             .series
@@ -31,34 +34,44 @@ fn family_message(family: &Family) -> wire::MetricFamily {
     }
 }
 
-fn metric(kind: &Kind, series: &Series) -> wire::Metric {
-    let label = series.labels.pairs().map(|(name, value)| wire::Label { name: name.into(), value });
-    let mut metric = wire::Metric { label: label.collect(), ..Default::default() };
-    let scalar = if *kind == Kind::Counter { &mut metric.counter } else { &mut metric.gauge };
+fn metric(kind: &ExposedType, series: &TimeSeries) -> wire::MetricMessage {
+    let label =
+        series.labels.pairs().map(|(name, value)| wire::LabelMessage { name: name.into(), value });
+    let mut metric = wire::MetricMessage { label: label.collect(), ..Default::default() };
+    let start = series.start.map(timestamp);
+    let mut scalar = |value, start| match kind {
+        ExposedType::Counter => metric.counter = Some(wire::ScalarMessage { value, start }),
+        _ => metric.gauge = Some(wire::ScalarMessage { value, start: None }),
+    };
     match (&series.value, kind) {
-        (Value::Integer(value), _) => *scalar = Some(wire::Scalar { value: *value as f64 }),
-        (Value::Float(value), _) => *scalar = Some(wire::Scalar { value: *value }),
-        (Value::Histogram(counts), Kind::Histogram(bounds)) => {
-            metric.histogram = Some(histogram(counts, bounds));
+        (MetricPoint::Integer(value), _) => scalar(*value as f64, start),
+        (MetricPoint::Float(value), _) => scalar(*value, start),
+        (MetricPoint::Histogram(counts), ExposedType::Histogram(bounds)) => {
+            metric.histogram = Some(wire::HistogramMessage { start, ..histogram(counts, bounds) });
         }
-        (Value::Summary { quantiles: values, sum, count }, Kind::Summary(quantiles)) => {
+        (
+            MetricPoint::Summary { quantiles: values, sum, count },
+            ExposedType::Summary(quantiles),
+        ) => {
             let pairs = quantiles.iter().zip(values);
-            let quantile = pairs.map(|(&quantile, &value)| wire::Quantile { quantile, value });
+            let quantile = pairs
+                .map(|(&quantile, &value)| wire::QuantileMessage { quantile, value })
+                .collect();
             metric.summary =
-                Some(wire::Summary { count: *count, sum: *sum, quantile: quantile.collect() });
+                Some(wire::SummaryMessage { count: *count, sum: *sum, quantile, start });
         }
-        (Value::Histogram(_) | Value::Summary { .. }, _) => {}
+        (MetricPoint::Histogram(_) | MetricPoint::Summary { .. }, _) => {}
     }
     metric
 }
 
-fn histogram(counts: &Histogram, bounds: &[f64]) -> wire::Histogram {
-    let mut message = wire::Histogram { sum: counts.sum, ..Default::default() };
+fn histogram(counts: &Histogram, bounds: &[f64]) -> wire::HistogramMessage {
+    let mut message = wire::HistogramMessage { sum: counts.sum, ..Default::default() };
     // `+Inf` is implied, but spelled out so that it can have an exemplar.
     for (bucket, &upper_bound) in bounds.iter().chain(&[f64::INFINITY]).enumerate() {
         message.count += counts.buckets[bucket];
         let exemplar = counts.exemplar(bucket).map(exemplar);
-        message.bucket.push(wire::Bucket {
+        message.bucket.push(wire::BucketMessage {
             cumulative_count: message.count,
             upper_bound,
             exemplar,
@@ -74,14 +87,15 @@ fn histogram(counts: &Histogram, bounds: &[f64]) -> wire::Histogram {
     message
 }
 
-/// Runs of neighbouring buckets, and each bucket's count less the one before.
-fn spans(buckets: impl Iterator<Item = (i32, u64)>) -> (Vec<wire::Span>, Vec<i64>) {
-    let (mut spans, mut deltas) = (Vec::<wire::Span>::new(), Vec::new());
+/// Native buckets as the format has them: spans of neighbouring indexes, and each bucket's count as
+/// its difference from the previous bucket's.
+fn spans(buckets: impl Iterator<Item = (i32, u64)>) -> (Vec<wire::SpanMessage>, Vec<i64>) {
+    let (mut spans, mut deltas) = (Vec::<wire::SpanMessage>::new(), Vec::new());
     let (mut next, mut before) = (0, 0);
     for (index, count) in buckets {
         match spans.last_mut() {
             Some(span) if index == next => span.length += 1,
-            _ => spans.push(wire::Span { offset: index - next, length: 1 }),
+            _ => spans.push(wire::SpanMessage { offset: index - next, length: 1 }),
         }
         deltas.push(count as i64 - before);
         (next, before) = (index + 1, count as i64);
@@ -89,98 +103,110 @@ fn spans(buckets: impl Iterator<Item = (i32, u64)>) -> (Vec<wire::Span>, Vec<i64
     (spans, deltas)
 }
 
-fn exemplar(Exemplar { trace_id, value, time, .. }: &Exemplar) -> wire::Exemplar {
-    wire::Exemplar {
-        label: vec![wire::Label { name: "trace_id".into(), value: trace_id.as_str().into() }],
+fn exemplar(Exemplar { trace_id, value, time, .. }: &Exemplar) -> wire::ExemplarMessage {
+    wire::ExemplarMessage {
+        label: vec![wire::LabelMessage {
+            name: "trace_id".into(),
+            value: trace_id.as_str().into(),
+        }],
         value: *value,
-        timestamp: wire::Timestamp { seconds: *time as i64, nanos: (time.fract() * 1e9) as i32 },
+        timestamp: timestamp(*time),
     }
 }
 
-/// The fields that are used of the format's messages. `required` has a field written even if it
-/// is zero, as readers of proto2 expect.
+fn timestamp(unix_time: Seconds) -> wire::TimestampMessage {
+    wire::TimestampMessage { seconds: unix_time as i64, nanos: (unix_time.fract() * 1e9) as i32 }
+}
+
+/// The format's messages, with only the fields that this crate writes. A `required` field is
+/// written even if it is zero, as readers of proto2 expect.
 #[rustfmt::skip]
 mod wire {
     use prost::Message;
 
     #[derive(Message)]
-    pub(super) struct MetricFamily {
+    pub(super) struct FamilyMessage {
         #[prost(string, required, tag = 1)] pub(super) name: String,
         #[prost(string, optional, tag = 2)] pub(super) help: Option<String>,
         #[prost(int32, required, tag = 3)] pub(super) kind: i32,
-        /// Each [`Metric`] is encoded as soon as it is made, so that only its bytes are held.
+        /// Each [`MetricMessage`] is encoded as soon as it is made, so that only its bytes are held.
         #[prost(bytes, repeated, tag = 4)] pub(super) metric: Vec<Vec<u8>>,
     }
 
     #[derive(Message)]
-    pub(super) struct Metric {
-        #[prost(message, repeated, tag = 1)] pub(super) label: Vec<Label>,
-        #[prost(message, optional, tag = 2)] pub(super) gauge: Option<Scalar>,
-        #[prost(message, optional, tag = 3)] pub(super) counter: Option<Scalar>,
-        #[prost(message, optional, tag = 4)] pub(super) summary: Option<Summary>,
-        #[prost(message, optional, tag = 7)] pub(super) histogram: Option<Histogram>,
+    pub(super) struct MetricMessage {
+        #[prost(message, repeated, tag = 1)] pub(super) label: Vec<LabelMessage>,
+        #[prost(message, optional, tag = 2)] pub(super) gauge: Option<ScalarMessage>,
+        #[prost(message, optional, tag = 3)] pub(super) counter: Option<ScalarMessage>,
+        #[prost(message, optional, tag = 4)] pub(super) summary: Option<SummaryMessage>,
+        #[prost(message, optional, tag = 7)] pub(super) histogram: Option<HistogramMessage>,
     }
 
     #[derive(Message)]
-    pub(super) struct Label {
+    pub(super) struct LabelMessage {
         #[prost(string, required, tag = 1)] pub(super) name: String,
         #[prost(string, required, tag = 2)] pub(super) value: String,
     }
 
+    /// A counter or a gauge.
     #[derive(Message)]
-    pub(super) struct Scalar {
+    pub(super) struct ScalarMessage {
         #[prost(double, required, tag = 1)] pub(super) value: f64,
+        /// Only a counter has this field.
+        #[prost(message, optional, tag = 3)] pub(super) start: Option<TimestampMessage>,
     }
 
     #[derive(Message)]
-    pub(super) struct Summary {
+    pub(super) struct SummaryMessage {
         #[prost(uint64, required, tag = 1)] pub(super) count: u64,
         #[prost(double, required, tag = 2)] pub(super) sum: f64,
-        #[prost(message, repeated, tag = 3)] pub(super) quantile: Vec<Quantile>,
+        #[prost(message, repeated, tag = 3)] pub(super) quantile: Vec<QuantileMessage>,
+        #[prost(message, optional, tag = 4)] pub(super) start: Option<TimestampMessage>,
     }
 
     #[derive(Message)]
-    pub(super) struct Quantile {
+    pub(super) struct QuantileMessage {
         #[prost(double, required, tag = 1)] pub(super) quantile: f64,
         #[prost(double, required, tag = 2)] pub(super) value: f64,
     }
 
     #[derive(Message)]
-    pub(super) struct Histogram {
+    pub(super) struct HistogramMessage {
         #[prost(uint64, required, tag = 1)] pub(super) count: u64,
         #[prost(double, required, tag = 2)] pub(super) sum: f64,
-        #[prost(message, repeated, tag = 3)] pub(super) bucket: Vec<Bucket>,
+        #[prost(message, repeated, tag = 3)] pub(super) bucket: Vec<BucketMessage>,
         #[prost(sint32, optional, tag = 5)] pub(super) schema: Option<i32>,
         #[prost(double, optional, tag = 6)] pub(super) zero_threshold: Option<f64>,
         #[prost(uint64, optional, tag = 7)] pub(super) zero_count: Option<u64>,
-        #[prost(message, repeated, tag = 9)] pub(super) negative_span: Vec<Span>,
+        #[prost(message, repeated, tag = 9)] pub(super) negative_span: Vec<SpanMessage>,
         #[prost(sint64, repeated, tag = 10)] pub(super) negative_delta: Vec<i64>,
-        #[prost(message, repeated, tag = 12)] pub(super) positive_span: Vec<Span>,
+        #[prost(message, repeated, tag = 12)] pub(super) positive_span: Vec<SpanMessage>,
         #[prost(sint64, repeated, tag = 13)] pub(super) positive_delta: Vec<i64>,
+        #[prost(message, optional, tag = 15)] pub(super) start: Option<TimestampMessage>,
     }
 
     #[derive(Message)]
-    pub(super) struct Bucket {
+    pub(super) struct BucketMessage {
         #[prost(uint64, required, tag = 1)] pub(super) cumulative_count: u64,
         #[prost(double, required, tag = 2)] pub(super) upper_bound: f64,
-        #[prost(message, optional, tag = 3)] pub(super) exemplar: Option<Exemplar>,
+        #[prost(message, optional, tag = 3)] pub(super) exemplar: Option<ExemplarMessage>,
     }
 
     #[derive(Message)]
-    pub(super) struct Span {
+    pub(super) struct SpanMessage {
         #[prost(sint32, required, tag = 1)] pub(super) offset: i32,
         #[prost(uint32, required, tag = 2)] pub(super) length: u32,
     }
 
     #[derive(Message)]
-    pub(super) struct Exemplar {
-        #[prost(message, repeated, tag = 1)] pub(super) label: Vec<Label>,
+    pub(super) struct ExemplarMessage {
+        #[prost(message, repeated, tag = 1)] pub(super) label: Vec<LabelMessage>,
         #[prost(double, required, tag = 2)] pub(super) value: f64,
-        #[prost(message, required, tag = 3)] pub(super) timestamp: Timestamp,
+        #[prost(message, required, tag = 3)] pub(super) timestamp: TimestampMessage,
     }
 
     #[derive(Message)]
-    pub(super) struct Timestamp {
+    pub(super) struct TimestampMessage {
         #[prost(int64, tag = 1)] pub(super) seconds: i64,
         #[prost(int32, tag = 2)] pub(super) nanos: i32,
     }

@@ -73,7 +73,7 @@ impl AppRecorder {
         }
     }
 
-    pub(crate) fn snapshot(&self) -> Vec<encode::Family> {
+    pub(crate) fn snapshot(&self) -> Vec<encode::MetricFamily> {
         self.upkeep();
         lock(&self.gate).snapshot()
     }

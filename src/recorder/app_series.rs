@@ -6,8 +6,8 @@ use metrics::{CounterFn, GaugeFn, HistogramFn, atomics::AtomicU64};
 use metrics_util::storage;
 
 use crate::{
-    clock::Seconds,
-    encode::{Kind, LabelText, Value},
+    clock::{self, Seconds},
+    encode::{ExposedType, LabelText, MetricPoint},
     histogram::{Histogram, Summary},
     lock::lock,
 };
@@ -15,28 +15,38 @@ use crate::{
 #[derive(Debug)]
 pub(super) struct AppSeries {
     pub(super) labels: LabelText,
+    /// The Unix time at which the series began at zero.
+    pub(super) start: Seconds,
     /// A counter's value, or a gauge's bits.
     scalar: AtomicU64,
-    distribution: Option<Mutex<Distribution>>,
+    aggregator: Option<Mutex<Aggregator>>,
     /// When it was last known to be in use, as `f64` bits.
     used: AtomicU64,
 }
 
 #[derive(Debug)]
-enum Distribution {
+enum Aggregator {
     Histogram(storage::Histogram),
     Summary(Summary),
 }
 
 impl AppSeries {
-    pub(super) fn new(kind: &Kind, labels: LabelText) -> Self {
-        let distribution = match kind {
-            Kind::Counter | Kind::Gauge => None,
-            Kind::Histogram(bounds) => storage::Histogram::new(bounds).map(Distribution::Histogram),
-            Kind::Summary(_) => Some(Distribution::Summary(Summary::default())),
+    pub(super) fn new(kind: &ExposedType, labels: LabelText) -> Self {
+        let aggregator = match kind {
+            ExposedType::Counter | ExposedType::Gauge => None,
+            ExposedType::Histogram(bounds) => {
+                storage::Histogram::new(bounds).map(Aggregator::Histogram)
+            }
+            ExposedType::Summary(_) => Some(Aggregator::Summary(Summary::default())),
         };
         let [scalar, used] = [0; 2].map(AtomicU64::new);
-        Self { labels, scalar, distribution: distribution.map(Mutex::new), used }
+        Self {
+            labels,
+            start: clock::unix_time(),
+            scalar,
+            aggregator: aggregator.map(Mutex::new),
+            used,
+        }
     }
 
     pub(super) fn mark_used(&self, now: Seconds) {
@@ -47,27 +57,29 @@ impl AppSeries {
         f64::from_bits(self.used.load(Relaxed))
     }
 
-    pub(super) fn value(&self, kind: &Kind) -> Value {
-        let mut distribution = self.distribution.as_ref().map(lock);
-        match (distribution.as_deref_mut(), kind) {
-            (Some(Distribution::Histogram(histogram)), _) => {
+    pub(super) fn value(&self, kind: &ExposedType) -> MetricPoint {
+        let mut aggregator = self.aggregator.as_ref().map(lock);
+        match (aggregator.as_deref_mut(), kind) {
+            (Some(Aggregator::Histogram(histogram)), _) => {
                 let cumulative = histogram.buckets().into_iter().map(|(_, count)| count);
                 let buckets = cumulative
                     .chain([histogram.count()])
                     .scan(0, |below, count| Some(count - std::mem::replace(below, count)));
-                Value::Histogram(Box::new(Histogram {
+                MetricPoint::Histogram(Box::new(Histogram {
                     sum: histogram.sum(),
                     buckets: buckets.collect(),
                     extras: None,
                 }))
             }
-            (Some(Distribution::Summary(summary)), Kind::Summary(quantiles)) => Value::Summary {
-                quantiles: summary.quantiles(quantiles),
-                sum: summary.sum,
-                count: summary.count,
-            },
-            (_, Kind::Counter) => Value::Integer(self.scalar.load(Relaxed)),
-            _ => Value::Float(f64::from_bits(self.scalar.load(Relaxed))),
+            (Some(Aggregator::Summary(summary)), ExposedType::Summary(quantiles)) => {
+                MetricPoint::Summary {
+                    quantiles: summary.quantiles(quantiles),
+                    sum: summary.sum,
+                    count: summary.count,
+                }
+            }
+            (_, ExposedType::Counter) => MetricPoint::Integer(self.scalar.load(Relaxed)),
+            _ => MetricPoint::Float(f64::from_bits(self.scalar.load(Relaxed))),
         }
     }
 }
@@ -99,12 +111,12 @@ impl GaugeFn for AppSeries {
 impl HistogramFn for AppSeries {
     fn record(&self, value: f64) {
         // One NaN would be the sum for good.
-        let Some(distribution) = self.distribution.as_ref().filter(|_| !value.is_nan()) else {
+        let Some(aggregator) = self.aggregator.as_ref().filter(|_| !value.is_nan()) else {
             return;
         };
-        match &mut *lock(distribution) {
-            Distribution::Histogram(histogram) => histogram.record(value),
-            Distribution::Summary(summary) => summary.record(value),
+        match &mut *lock(aggregator) {
+            Aggregator::Histogram(histogram) => histogram.record(value),
+            Aggregator::Summary(summary) => summary.record(value),
         }
     }
 }
@@ -117,7 +129,7 @@ mod tests {
 
     #[test]
     fn a_summary_has_every_sample_of_the_last_minute_also_after_an_idle_one() {
-        let kind = Kind::Summary([0.5].into());
+        let kind = ExposedType::Summary([0.5].into());
         let series = AppSeries::new(&kind, LabelText::new([("a", "b")]));
         let (clock, time) = quanta::Clock::mock();
         quanta::with_clock(&clock, || {
@@ -127,11 +139,13 @@ mod tests {
                     time.increment(Duration::from_millis(30));
                     series.record(scale * f64::from(value));
                 }
-                let Value::Summary { quantiles, .. } = series.value(&kind) else { panic!() };
+                let MetricPoint::Summary { quantiles, .. } = series.value(&kind) else { panic!() };
                 assert!((quantiles[0] / scale - 500.0).abs() < 2.0, "{quantiles:?}");
             }
             time.increment(Duration::from_secs(61));
-            let Value::Summary { quantiles, count, .. } = series.value(&kind) else { panic!() };
+            let MetricPoint::Summary { quantiles, count, .. } = series.value(&kind) else {
+                panic!()
+            };
             assert_eq!((quantiles[0], count), (0.0, 2_000));
         });
     }

@@ -9,7 +9,7 @@ use metrics_exporter_prometheus::formatting::{sanitize_label_key, sanitize_metri
 use super::app_series::AppSeries;
 use crate::{
     clock::Seconds,
-    encode::{self, Kind, LabelText, Value},
+    encode::{self, ExposedType, LabelText, MetricPoint},
     labels::OTHER,
     schema::{FamilyId, LabelId, Schema},
 };
@@ -18,7 +18,7 @@ use crate::{
 pub(crate) struct AppSettings {
     pub(crate) default_buckets: Arc<[f64]>,
     /// By exposed name.
-    pub(crate) histograms: BTreeMap<String, Kind>,
+    pub(crate) histograms: BTreeMap<String, ExposedType>,
     pub(crate) max_series: Option<usize>,
     pub(crate) idle: Option<Seconds>,
 }
@@ -58,7 +58,7 @@ pub(super) enum Passage {
 
 #[derive(Debug)]
 struct AppFamily {
-    kind: Kind,
+    kind: ExposedType,
     /// By their labels as Prometheus tells them apart: in any order, and without the empty ones.
     series: HashMap<LabelText, Arc<AppSeries>>,
     /// The labels of the series that takes what is past the limit.
@@ -95,7 +95,7 @@ impl Gate {
     fn list_taken(&mut self) {
         self.taken.clear();
         for family in self.schema.enabled() {
-            self.taken.extend(Kind::from(&family.kind).names(&family.exposed));
+            self.taken.extend(ExposedType::from(&family.kind).names(&family.exposed));
         }
         for (name, family) in &self.families {
             self.taken.extend(family.kind.names(name));
@@ -119,10 +119,13 @@ impl Gate {
     fn admit(&mut self, from: Macro, key: &Key) -> Result<Passage, Refusal> {
         let name = sanitize_metric_name(key.name());
         let kind = match from {
-            Macro::Counter => Kind::Counter,
-            Macro::Gauge => Kind::Gauge,
-            Macro::Histogram => (self.settings.histograms.get(&name).cloned())
-                .unwrap_or_else(|| Kind::Histogram(Arc::clone(&self.settings.default_buckets))),
+            Macro::Counter => ExposedType::Counter,
+            Macro::Gauge => ExposedType::Gauge,
+            Macro::Histogram => {
+                (self.settings.histograms.get(&name).cloned()).unwrap_or_else(|| {
+                    ExposedType::Histogram(Arc::clone(&self.settings.default_buckets))
+                })
+            }
         };
         let labels = self.labels(key, &kind)?;
         self.claim(&name, &kind, &labels)?;
@@ -152,13 +155,13 @@ impl Gate {
     }
 
     /// The key's labels under valid names, then the default ones that it does not set itself.
-    fn labels(&self, key: &Key, kind: &Kind) -> Result<Vec<(String, String)>, Refusal> {
+    fn labels(&self, key: &Key, kind: &ExposedType) -> Result<Vec<(String, String)>, Refusal> {
         let mut labels = Vec::<(String, String)>::new();
         for label in key.labels() {
             let name = sanitize_label_key(label.key());
             let is_of_lines = matches!(
                 (&*name, kind),
-                ("le", Kind::Histogram(_)) | ("quantile", Kind::Summary(_))
+                ("le", ExposedType::Histogram(_)) | ("quantile", ExposedType::Summary(_))
             );
             if is_of_lines || name.is_empty() || name.starts_with("__") {
                 return Err(Refusal::Label);
@@ -178,7 +181,7 @@ impl Gate {
     fn claim(
         &mut self,
         name: &str,
-        kind: &Kind,
+        kind: &ExposedType,
         labels: &[(String, String)],
     ) -> Result<(), Refusal> {
         let known = &self.schema.labels;
@@ -190,7 +193,7 @@ impl Gate {
                 is_own(&self.schema, label)
                     && ours.labels.iter().all(|id| *known[id].exposed != *label.0)
             };
-            Kind::from(&ours.kind) == *kind && labels.iter().any(is_apart)
+            ExposedType::from(&ours.kind) == *kind && labels.iter().any(is_apart)
         } else if let Some(family) = self.families.get(name) {
             family.kind == *kind
         } else if name.is_empty() || kind.names(name).any(|name| self.taken.contains(&name)) {
@@ -217,13 +220,14 @@ impl Gate {
         self.list_taken();
     }
 
-    pub(super) fn snapshot(&self) -> Vec<encode::Family> {
+    pub(super) fn snapshot(&self) -> Vec<encode::MetricFamily> {
         let family = |(name, AppFamily { kind, series, .. }): (&Arc<str>, &AppFamily)| {
-            let read = |series: &Arc<AppSeries>| encode::Series {
+            let read = |series: &Arc<AppSeries>| encode::TimeSeries {
                 labels: series.labels.clone(),
                 value: series.value(kind),
+                start: Some(series.start),
             };
-            encode::Family {
+            encode::MetricFamily {
                 name: Arc::clone(name),
                 help: self.help.get(&**name).cloned(),
                 kind: kind.clone(),
@@ -233,16 +237,17 @@ impl Gate {
         self.families.iter().map(family).chain(self.refused()).collect()
     }
 
-    fn refused(&self) -> Option<encode::Family> {
+    fn refused(&self) -> Option<encode::MetricFamily> {
         let (family, labels) = (&self.schema[FamilyId::APP_REFUSED], &self.schema.labels);
         let series = self.refusals.iter().map(|(refusal, count)| {
             let reason = (labels[LabelId::REASON].exposed.clone(), refusal.as_str().into());
             let labels = LabelText::new([reason].into_iter().chain(labels.defaults.clone()));
-            encode::Series { labels, value: Value::Integer(*count) }
+            encode::TimeSeries { labels, value: MetricPoint::Integer(*count), start: None }
         });
-        family
-            .enabled
-            .then(|| encode::Family { series: series.collect(), ..encode::Family::of(family) })
+        family.enabled.then(|| encode::MetricFamily {
+            series: series.collect(),
+            ..encode::MetricFamily::of(family)
+        })
     }
 }
 

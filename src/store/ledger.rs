@@ -13,7 +13,7 @@ use super::{
 use crate::{
     admission::{Admission, Event, SeriesId, Validity},
     clock::{self, Seconds},
-    encode::{self, LabelText, Value},
+    encode::{self, LabelText, MetricPoint},
     histogram::Histogram,
     recorder::Foreign,
     schema::{Family, FamilyId, FamilyMask, Kind, Schema},
@@ -24,6 +24,8 @@ struct Total {
     family: FamilyId,
     labels: LabelText,
     tally: Tally<Box<Histogram>>,
+    /// The Unix time at which the series began at zero.
+    start: Seconds,
 }
 
 #[derive(Debug)]
@@ -63,7 +65,7 @@ impl Ledger {
                 Some(foreign) => Tally::Foreign(foreign.series(family, &pairs)),
                 None => Tally::new(&family.kind),
             };
-            Total { family: id, labels: LabelText::new(pairs), tally }
+            Total { family: id, labels: LabelText::new(pairs), tally, start: clock::unix_time() }
         });
         (&self.schema[total.family], &mut total.tally)
     }
@@ -166,15 +168,17 @@ impl Ledger {
     }
 
     /// A copy of the totals, with one item for each family of the schema.
-    pub(super) fn snapshot(&self) -> Vec<encode::Family> {
-        let mut families = Vec::from_iter(self.schema.families.iter().map(encode::Family::of));
-        for Total { family, labels, tally } in self.totals.iter().flatten() {
+    pub(super) fn snapshot(&self) -> Vec<encode::MetricFamily> {
+        let mut families =
+            Vec::from_iter(self.schema.families.iter().map(encode::MetricFamily::of));
+        for Total { family, labels, tally, start } in self.totals.iter().flatten() {
             let value = match tally {
-                Tally::Sum(sum) => Value::Float(*sum),
-                Tally::Histogram(histogram, _) => Value::Histogram(histogram.clone()),
+                Tally::Sum(sum) => MetricPoint::Float(*sum),
+                Tally::Histogram(histogram, _) => MetricPoint::Histogram(histogram.clone()),
                 Tally::Foreign(_) => continue,
             };
-            families[family.index()].series.push(encode::Series { labels: labels.clone(), value });
+            let series = encode::TimeSeries { labels: labels.clone(), value, start: Some(*start) };
+            families[family.index()].series.push(series);
         }
         families
     }

@@ -232,7 +232,7 @@ impl Store {
     }
 
     /// All the layer's families. Each request is in all of its families, or in none.
-    pub(crate) fn snapshot(&self) -> Vec<encode::Family> {
+    pub(crate) fn snapshot(&self) -> Vec<encode::MetricFamily> {
         self.change(|ledger| {
             self.keep_up(ledger);
             ledger.update_budget();
