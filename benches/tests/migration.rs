@@ -1,6 +1,5 @@
 //! The recipe in `docs/migrating.md`, against axum-prometheus itself.
 
-#[path = "../../tests/support/mod.rs"]
 mod support;
 
 use axum::Router;

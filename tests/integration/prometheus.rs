@@ -41,10 +41,7 @@ async fn prometheus_sees_exact_totals_bounded_series_and_latency() {
         build(builder, Router::new().route("/predict", any(predict)).route("/stream", get(stream)));
     metrics.declare_series(Method::GET, "/predict", &[500], &[("signature", "broken")]).unwrap();
     let address = serve(app.route("/metrics", metrics.endpoint())).await;
-    let config = format!(
-        "global: {{scrape_interval: 1s}}\nscrape_configs: [{{job_name: app, static_configs: [{{targets: ['{address}']}}]}}]"
-    );
-    let prometheus = Prometheus::start(&[("prometheus.yml", config)]).await;
+    let prometheus = Prometheus::start(&scrape_config(address, &["/metrics"], "1s")).await;
     prometheus.until("up == 1").await;
 
     let scanner = tokio::spawn(async move {

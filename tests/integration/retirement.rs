@@ -186,10 +186,7 @@ async fn prometheus_sees_a_retired_models_last_requests() {
     let (metrics, app) = build(models(Duration::from_secs(4)), app());
     metrics.declare_series(Method::GET, "/r0", &[200], &[("model", "m")]).unwrap();
     let address = serve(Router::new().route("/metrics", metrics.endpoint())).await;
-    let config = format!(
-        "global: {{scrape_interval: 1s}}\nscrape_configs: [{{job_name: app, static_configs: [{{targets: ['{address}']}}]}}]"
-    );
-    let prometheus = Prometheus::start(&[("prometheus.yml", config)]).await;
+    let prometheus = Prometheus::start(&scrape_config(address, &["/metrics"], "1s")).await;
     prometheus.until(r#"http_requests_total{model="m"} == 0"#).await;
     (0..7).for_each(|_| drop(ask("m").to(&app)));
     metrics.retire("model", ["m"]).unwrap();

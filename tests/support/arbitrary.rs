@@ -7,8 +7,7 @@ use tower_meter::{
     names,
 };
 
-use super::record;
-use crate::support::{build, call, routes};
+use super::{build, call, record, routes};
 
 #[rustfmt::skip]
 const STEMS: &[&str] = &[

@@ -1,4 +1,4 @@
-//! Scrapes in every format, and the programs that read them.
+//! Scrapes in every format, and a way to compare them.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use axum::{
 use http_body_util::BodyExt;
 use tower_meter::{Metrics, metrics::with_local_recorder};
 
-use super::{Labels, Scrape};
+use super::{Labels, samples_of};
 
 pub const TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 pub const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -49,10 +49,7 @@ pub struct Samples(pub BTreeMap<(String, Labels), String>);
 impl Samples {
     /// Of the text format, or of OpenMetrics without exemplars.
     pub fn parse(text: &str) -> Self {
-        // `Scrape` wants the same labels on all series of an `http_` family. The app's may differ.
-        let scrape = Scrape::parse(text.replace("http_", "HTTP_"));
-        let restore = |text: String| text.replace("HTTP_", "http_");
-        scrape.samples.into_iter().map(|((name, labels), x)| (restore(name), labels, x)).collect()
+        samples_of(text).collect()
     }
 
     #[track_caller]

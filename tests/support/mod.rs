@@ -1,14 +1,19 @@
+//! What the tests share. The benchmarks take `app`, `net`, `scrape`, `scripted` and `soak`, so those
+//! use nothing from the other files.
+
 // Each test program uses a part of this.
 #![allow(dead_code, unused_imports)]
 
 mod app;
 mod arbitrary;
+mod database;
+mod example;
 mod formats;
 mod net;
 mod process;
-mod programs;
-mod prometheus;
+mod promtool;
 pub mod protobuf;
+mod python;
 mod rig;
 mod scrape;
 mod scripted;
@@ -16,6 +21,6 @@ pub mod soak;
 mod warnings;
 
 pub use self::{
-    app::*, arbitrary::*, formats::*, net::*, process::*, programs::*, prometheus::*, rig::*,
-    scrape::*, scripted::*, warnings::*,
+    app::*, arbitrary::*, database::*, example::*, formats::*, net::*, process::*, promtool::*,
+    python::*, rig::*, scrape::*, scripted::*, warnings::*,
 };

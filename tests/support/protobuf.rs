@@ -2,8 +2,7 @@
 
 use prost::Message;
 
-use super::Samples;
-use crate::support::Labels;
+use super::{Labels, Samples};
 
 pub fn families(mut bytes: &[u8]) -> Vec<Family> {
     let next = || (!bytes.is_empty()).then(|| Family::decode_length_delimited(&mut bytes).unwrap());

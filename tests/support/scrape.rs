@@ -25,29 +25,30 @@ impl Scrape {
         Self::parse(metrics.render())
     }
 
+    /// Also checks that all series of each of the layer's metrics have the same label names.
     pub fn parse(text: String) -> Self {
-        let mut samples = BTreeMap::new();
-        let mut types = BTreeSet::new();
-        let mut label_names = BTreeMap::new();
-        for line in text.split('\n').filter(|line| !line.is_empty()) {
-            if let Some(declared) = line.strip_prefix("# TYPE ") {
-                assert!(types.insert(declared.split(' ').next()), "second {line}");
+        let mut rows = Vec::from_iter(samples_of(&text));
+        let count = rows.len();
+        // Comparing maps is slow in a debug build, and on sorted rows it is seldom needed.
+        rows.sort_by_cached_key(|(name, labels, _)| {
+            let mut key = name.clone();
+            for (label, value) in labels {
+                key = key + "\0" + label + "\0" + value;
             }
-            if line.starts_with('#') {
-                continue;
-            }
-            let (name, labels, value) =
-                parse_line(line).unwrap_or_else(|| panic!("malformed: {line}"));
-            let names: Vec<String> = labels.keys().cloned().collect();
-            if name.contains("http_") {
-                assert_eq!(
-                    label_names.entry(name.clone()).or_insert(names.clone()),
-                    &names,
-                    "{line}"
+            key
+        });
+        for pair in rows.windows(2) {
+            let [(name, labels, _), (next_name, next_labels, _)] = pair else { unreachable!() };
+            if name == next_name && name.contains("http_") {
+                assert!(
+                    labels.keys().eq(next_labels.keys()),
+                    "{name}: {labels:?}, {next_labels:?}"
                 );
             }
-            assert!(samples.insert((name, labels), value).is_none(), "duplicate: {line}");
         }
+        let samples =
+            BTreeMap::from_iter(rows.into_iter().map(|(name, labels, x)| ((name, labels), x)));
+        assert_eq!(samples.len(), count, "a series is twice in\n{text}");
         Self { text, samples }
     }
 
@@ -104,29 +105,59 @@ impl Scrape {
     }
 }
 
-fn parse_line(line: &str) -> Option<(String, Labels, f64)> {
-    let (name, mut rest) = line.split_at(line.find(['{', ' '])?);
-    let mut labels = Labels::new();
-    while rest.starts_with(['{', ',']) {
-        let (key, quoted) = rest[1..].split_once("=\"")?;
-        let mut value = String::new();
-        let mut characters = quoted.chars();
-        loop {
-            value.push(match characters.next()? {
-                '"' => break,
-                '\\' => match characters.next()? {
-                    'n' => '\n',
-                    escaped @ ('\\' | '"') => escaped,
-                    _ => return None,
-                },
-                plain => plain,
-            });
+/// The name, labels and value on each line. Panics at a malformed line, or a second `TYPE` for a name.
+pub fn samples_of(text: &str) -> impl Iterator<Item = (String, Labels, f64)> {
+    let mut types = BTreeSet::new();
+    text.split('\n').filter_map(move |line| {
+        if let Some(declared) = line.strip_prefix("# TYPE ") {
+            assert!(types.insert(declared.split(' ').next()), "second {line}");
         }
-        let valid = key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        (valid && labels.insert(key.to_owned(), value).is_none()).then_some(())?;
-        rest = characters.as_str();
+        let is_sample = !line.is_empty() && !line.starts_with('#');
+        is_sample.then(|| parse_line(line).unwrap_or_else(|| panic!("malformed: {line}")))
+    })
+}
+
+/// It walks the bytes by index, since `str`'s searches are several times slower in a debug build.
+fn parse_line(line: &str) -> Option<(String, Labels, f64)> {
+    let bytes = line.as_bytes();
+    let byte = |at| if at < bytes.len() { Some(bytes[at]) } else { None };
+    let mut at = 0;
+    while !matches!(byte(at)?, b'{' | b' ') {
+        at += 1;
     }
-    let value = rest.strip_prefix(if labels.is_empty() { " " } else { "} " })?;
+    let (name, mut labels) = (&line[..at], Labels::new());
+    while matches!(byte(at)?, b'{' | b',') {
+        at += 1;
+        let start = at;
+        while matches!(byte(at)?, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_') {
+            at += 1;
+        }
+        let key = &line[start..at];
+        (byte(at)? == b'=' && byte(at + 1)? == b'"').then_some(())?;
+        at += 2;
+        // What lies between `copied` and `at` has no escape, and has yet to be added to the value.
+        let (mut value, mut copied) = (String::new(), at);
+        loop {
+            match byte(at)? {
+                b'"' => break,
+                b'\\' => {
+                    value.push_str(&line[copied..at]);
+                    value.push(match byte(at + 1)? {
+                        b'n' => '\n',
+                        escaped @ (b'\\' | b'"') => escaped.into(),
+                        _ => return None,
+                    });
+                    at += 2;
+                    copied = at;
+                }
+                _ => at += 1,
+            }
+        }
+        value.push_str(&line[copied..at]);
+        at += 1;
+        labels.insert(key.to_owned(), value).is_none().then_some(())?;
+    }
+    let value = line[at..].strip_prefix(if labels.is_empty() { " " } else { "} " })?;
     Some((name.to_owned(), labels, value.parse().ok()?))
 }
 

@@ -1,6 +1,6 @@
 //! The tests' soak for a minute, then request latency with and without scrapers at a full budget.
 
-#[path = "../../../tests/support/mod.rs"]
+#[path = "../../tests/support/mod.rs"]
 mod support;
 
 use std::{

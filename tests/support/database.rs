@@ -1,51 +1,91 @@
-//! Programs that read scrapes: Prometheus, VictoriaMetrics, `promtool` and Python's client.
+//! Real servers that scrape an app: Prometheus and VictoriaMetrics.
 
-use std::{
-    fs,
-    io::{Seek, Write},
-    net::SocketAddr,
-    process::{Command, Output},
-};
+use std::{fs, net::SocketAddr, ops::Deref, process::Command};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{Client, Labels, Process, Protocol, call, eventually, listen};
+use super::{Client, Labels, Process, Protocol, call, eventually, listen};
 
-/// A server that scrapes, and answers Prometheus's query API.
+/// A server that scrapes, and answers Prometheus's query API. It ends with the test.
 pub struct Database {
     address: SocketAddr,
     process: Process,
     folder: TempDir,
 }
 
-impl Database {
-    /// Each of `paths` on `target` is a job of that name.
-    pub async fn prometheus(features: &str, target: SocketAddr, paths: &[String]) -> Self {
+/// A [`Database`] that also evaluates rules.
+pub struct Prometheus(Database);
+
+impl Prometheus {
+    /// `files` holds `prometheus.yml` and whatever that refers to.
+    pub async fn start(files: &[(&str, String)]) -> Self {
+        Self::start_with(files, &[]).await
+    }
+
+    /// The same with more arguments, such as `--enable-feature=native-histograms`.
+    pub async fn start_with(files: &[(&str, String)], arguments: &[&str]) -> Self {
         let mut command = Command::new("prometheus");
-        command.args(["--config.file=config.yml", "--storage.tsdb.path=data", "--log.level=error"]);
-        command.arg(format!("--enable-feature={features}"));
-        Self::start(command, "--web.listen-address", target, paths).await
+        command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
+        command.arg("--log.level=error").args(arguments);
+        Self(Database::start(command, "--web.listen-address", files).await)
+    }
+
+    /// No rule's last evaluation failed.
+    pub async fn assert_rules_are_healthy(&self) {
+        for group in self.api("rules", &[]).await["groups"].as_array().unwrap() {
+            for rule in group["rules"].as_array().unwrap() {
+                assert_eq!(rule["health"], "ok", "{rule}");
+            }
+        }
+    }
+}
+
+impl Deref for Prometheus {
+    type Target = Database;
+
+    fn deref(&self) -> &Database {
+        &self.0
+    }
+}
+
+/// A configuration in which each of `paths` on `target` is a job of that name.
+pub fn scrape_config(
+    target: SocketAddr,
+    paths: &[impl AsRef<str>],
+    interval: &str,
+) -> [(&'static str, String); 1] {
+    let targets = json!([{"targets": [target]}]);
+    let job = |path| json!({"job_name": path, "metrics_path": path, "static_configs": targets});
+    let jobs = Vec::from_iter(paths.iter().map(AsRef::as_ref).map(job));
+    let config = json!({"global": {"scrape_interval": interval}, "scrape_configs": jobs});
+    [("prometheus.yml", config.to_string())]
+}
+
+impl Database {
+    /// A Prometheus with these feature flags, and the jobs of [`scrape_config`].
+    pub async fn prometheus(features: &str, target: SocketAddr, paths: &[String]) -> Self {
+        let features = format!("--enable-feature={features}");
+        Prometheus::start_with(&scrape_config(target, paths, "2s"), &[&features]).await.0
     }
 
     pub async fn victoria_metrics(target: SocketAddr, paths: &[String]) -> Self {
         let mut command = Command::new("victoria-metrics");
-        command.args(["-promscrape.config=config.yml", "-storageDataPath=data"]);
+        command.args(["-promscrape.config=prometheus.yml", "-storageDataPath=data"]);
         command.args(["-search.latencyOffset=1s", "-search.disableCache", "-loggerLevel=ERROR"]);
-        Self::start(command, "-httpListenAddr", target, paths).await
+        Self::start(command, "-httpListenAddr", &scrape_config(target, paths, "2s")).await
     }
 
-    async fn start(mut command: Command, flag: &str, target: SocketAddr, paths: &[String]) -> Self {
-        let job = |path| json!({"job_name": path, "metrics_path": path, "static_configs": [{"targets": [target]}]});
-        let jobs = Vec::from_iter(paths.iter().map(job));
-        let config = json!({"global": {"scrape_interval": "2s"}, "scrape_configs": jobs});
+    /// Runs the command in a new folder that holds `files`, on a free port.
+    async fn start(mut command: Command, address_flag: &str, files: &[(&str, String)]) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("config.yml"), config.to_string()).unwrap();
+        for (name, text) in files {
+            fs::write(folder.path().join(name), text).unwrap();
+        }
         let (_, address) = listen().await;
-        let child = command.arg(format!("{flag}={address}")).current_dir(&folder).spawn();
-        let process = Process(child.unwrap_or_else(|error| panic!("{command:?}: {error}")));
-        let database = Self { address, process, folder };
+        command.arg(format!("{address_flag}={address}")).current_dir(&folder);
+        let database = Self { address, process: Process::spawn(&mut command), folder };
         eventually("the server to start", async || {
             database.try_api("query", &[("query", "1")]).await.ok()
         })
@@ -85,6 +125,11 @@ impl Database {
         rows[0].1
     }
 
+    /// Waits until the query has a result.
+    pub async fn until(&self, query: &str) {
+        eventually(query, async || self.query(query).await.pop()).await;
+    }
+
     /// Waits until this many jobs have been scraped without an error.
     pub async fn scraped(&self, jobs: usize) {
         eventually("every job to be scraped", async || {
@@ -99,38 +144,4 @@ impl Database {
         })
         .await;
     }
-}
-
-fn run(command: &mut Command, input: &[u8]) -> Output {
-    let mut file = tempfile::tempfile().unwrap();
-    file.write_all(input).unwrap();
-    file.rewind().unwrap();
-    command.stdin(file).output().unwrap_or_else(|error| panic!("{command:?}: {error}"))
-}
-
-/// What keeps `promtool` from parsing this text. Its advice on names does not count.
-pub fn promtool_error(text: &[u8]) -> Option<String> {
-    const ONLY_ADVICE: i32 = 3;
-    let output = run(Command::new("promtool").args(["check", "metrics"]), text);
-    let is_parsed = matches!(output.status.code(), Some(0 | ONLY_ADVICE));
-    (!is_parsed).then(|| String::from_utf8_lossy(&output.stderr).into_owned())
-}
-
-#[derive(Debug, Deserialize)]
-pub struct PythonSample {
-    pub name: String,
-    #[serde(rename = "type")]
-    pub kind: String,
-    pub labels: Labels,
-    pub value: String,
-    pub trace_id: Option<String>,
-}
-
-/// The samples that Python's strict parser finds in each of these OpenMetrics scrapes.
-pub fn python(scrapes: &[String]) -> Vec<Vec<PythonSample>> {
-    let script = include_str!("open_metrics.py");
-    let output =
-        run(Command::new("python3").args(["-c", script]), &serde_json::to_vec(scrapes).unwrap());
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    serde_json::from_slice(&output.stdout).unwrap()
 }
