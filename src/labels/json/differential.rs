@@ -16,7 +16,7 @@ const SCALARS: &str = "true false null 0 -0 7 -12 1.10 0.5e3 1E+9 0e-0 123456789
     -0.12345678901234567 1e0123456789 NaN -NaN Inf -Inf Infinity -Infinity";
 const DAMAGE: &[u8] = b"\"\\{}[],:.-+eE019/ufx \n\x0c\0\x1f\x7f\x80\xc3\xef\xff";
 
-type Answer = Option<Result<String, Fold>>;
+type FieldValue = Option<Result<String, Fold>>;
 
 #[test]
 fn the_scanner_agrees_with_jiter_after_every_piece() {
@@ -56,11 +56,11 @@ fn the_scanner_agrees_with_jiter_after_every_piece() {
     }
 }
 
-fn reference(body: &[u8], name: &str, scalars: bool) -> Answer {
+fn reference(body: &[u8], name: &str, scalars: bool) -> FieldValue {
     let written = String::from_utf8_lossy(body);
     let written = written.strip_prefix('\u{feff}').unwrap_or(&written).as_bytes();
     let strict = respell(written);
-    let find = |mut json: Jiter<'_>| -> Result<Answer, JiterError> {
+    let find = |mut json: Jiter<'_>| -> Result<FieldValue, JiterError> {
         let mut key = json.next_object()?;
         while key.is_some_and(|key| key != name) {
             json.next_skip()?;
@@ -90,7 +90,7 @@ fn reference(body: &[u8], name: &str, scalars: bool) -> Answer {
     find(Jiter::new(&strict).with_allow_inf_nan()).unwrap_or(Some(Err(Fold::Unreadable)))
 }
 
-fn label(text: &str) -> Answer {
+fn label(text: &str) -> FieldValue {
     match text.len() {
         0 => None,
         _ if text.contains(char::REPLACEMENT_CHARACTER) => Some(Err(Fold::Unreadable)),

@@ -1,8 +1,11 @@
 //! The wanted fields, and the values found for them.
 
-use std::sync::Arc;
+use std::{ops::ControlFlow, sync::Arc};
 
-use super::super::{Candidate, Fold};
+use super::{
+    super::{Candidate, Fold},
+    visitor::{JsonValue, Visitor},
+};
 
 #[derive(Debug)]
 pub(super) struct Field {
@@ -19,23 +22,18 @@ pub(super) enum Search {
     Found(Candidate),
 }
 
-/// What follows a wanted key.
-#[derive(Clone, Copy)]
-pub(super) enum Value<'a> {
-    String(Result<&'a str, Fold>),
-    /// A boolean or number, as it is written.
-    Scalar(Result<&'a str, Fold>),
-    Null,
-    Nested,
-}
-
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Fields {
     fields: Vec<Field>,
     longest_name: usize,
+    max_value_bytes: usize,
 }
 
 impl Fields {
+    pub(super) fn new(max_value_bytes: usize) -> Self {
+        Self { fields: Vec::new(), longest_name: 0, max_value_bytes }
+    }
+
     pub(super) fn want(&mut self, name: Arc<str>, scalars: bool) -> usize {
         self.longest_name = self.longest_name.max(name.len());
         self.fields.push(Field { name, scalars, search: Search::Missing });
@@ -45,17 +43,15 @@ impl Fields {
     pub(super) fn get(&self, index: usize) -> &Field {
         &self.fields[index]
     }
+}
 
-    pub(super) fn longest_name(&self) -> usize {
+impl Visitor for Fields {
+    fn longest_key(&self) -> usize {
         self.longest_name
     }
 
-    pub(super) fn all_found(&self) -> bool {
-        self.fields.iter().all(|field| matches!(field.search, Search::Found(_)))
-    }
-
-    /// Returns whether the value after `key` is wanted. Of two equal keys, only the first is.
-    pub(super) fn select(&mut self, key: &str) -> bool {
+    /// Of two equal keys, only the first is wanted.
+    fn select(&mut self, key: &str) -> bool {
         let mut wanted = false;
         for field in &mut self.fields {
             if matches!(field.search, Search::Missing) && *field.name == *key {
@@ -67,21 +63,23 @@ impl Fields {
     }
 
     /// Gives `value` to the selected fields.
-    pub(super) fn fill(&mut self, value: Value<'_>, max_bytes: usize) {
+    fn visit(&mut self, value: JsonValue<'_>) -> ControlFlow<()> {
         for field in self.fields.iter_mut().filter(|field| matches!(field.search, Search::Reading))
         {
             let text = match value {
-                Value::String(text) => text,
-                Value::Scalar(text) if field.scalars => text,
-                Value::Null => Ok(""),
-                Value::Scalar(_) | Value::Nested => Err(Fold::Invalid),
+                JsonValue::String(text) => text,
+                JsonValue::Scalar(text) if field.scalars => text,
+                JsonValue::Null => Ok(""),
+                JsonValue::Scalar(_) | JsonValue::Nested => Err(Fold::Invalid),
             };
             let mut candidate = Candidate::default();
             match text {
-                Ok(text) => candidate.set(text, max_bytes),
+                Ok(text) => candidate.set(text, self.max_value_bytes),
                 Err(reason) => candidate.refuse(reason),
             }
             field.search = Search::Found(candidate);
         }
+        let all_found = self.fields.iter().all(|field| matches!(field.search, Search::Found(_)));
+        if all_found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 }

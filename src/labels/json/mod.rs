@@ -1,10 +1,12 @@
-//! Top-level fields of a JSON body that passes by in pieces.
+//! JSON that passes by in pieces. [`ObjectParser`] reads one object for any visitor, and
+//! [`Scanner`] uses it to find the top-level fields of a request's body.
 //!
 //! Each byte is read once and the body is never copied: every reader here can stop at any byte and
 //! go on with the next piece. The syntax is checked up to the last wanted field, and is JSON's
 //! with what common backends also accept: a byte order mark, `NaN` and the infinities, and strings
 //! that are not Unicode.
 
+mod chunks;
 #[cfg(test)]
 mod differential;
 mod fields;
@@ -14,28 +16,36 @@ mod object;
 mod scalar;
 mod string;
 mod text;
+mod visitor;
 
-use std::{io::IoSlice, sync::Arc};
+use std::sync::Arc;
 
 use bytes::Buf;
 
-use self::{
-    fields::{Fields, Search},
-    object::Object,
+use self::fields::{Fields, Search};
+pub(crate) use self::{chunks::read_chunks, object::ObjectParser};
+#[cfg(feature = "llm")]
+pub(crate) use self::{
+    object::BYTE_ORDER_MARK,
+    visitor::{JsonValue, Visitor},
 };
 use super::Fold;
 
 #[derive(Debug)]
 pub(crate) struct Scanner {
     fields: Fields,
-    object: Object,
+    object: ObjectParser,
     /// How many more bytes may be read.
     room: usize,
 }
 
 impl Scanner {
     pub(crate) fn new(max_bytes: usize, max_value_bytes: usize) -> Self {
-        Self { fields: Fields::default(), object: Object::new(max_value_bytes), room: max_bytes }
+        Self {
+            fields: Fields::new(max_value_bytes),
+            object: ObjectParser::new(max_value_bytes),
+            room: max_bytes,
+        }
     }
 
     /// Asks for a field, before the first piece, and returns its index. The same name may be
@@ -49,16 +59,8 @@ impl Scanner {
 
     /// Reads the next piece of the body.
     pub(crate) fn feed(&mut self, piece: &impl Buf) {
-        if piece.chunk().len() == piece.remaining() {
-            return self.read(piece.chunk());
-        }
-        let mut unseen = piece.remaining();
-        for chunk in visible_chunks(piece) {
-            unseen = unseen.saturating_sub(chunk.len());
-            self.read(&chunk);
-        }
-        // The rest could be seen only by consuming it, and what follows a gap means nothing.
-        if unseen > 0 {
+        // What follows a gap means nothing.
+        if !read_chunks(piece, |chunk| self.read(chunk)) {
             self.room = 0;
         }
     }
@@ -85,21 +87,10 @@ impl Scanner {
     }
 }
 
-/// The chunks that `piece` shows without being consumed.
-fn visible_chunks(piece: &impl Buf) -> Vec<IoSlice<'_>> {
-    let mut chunks = vec![IoSlice::new(&[]); 16];
-    loop {
-        let count = piece.chunks_vectored(&mut chunks);
-        if count < chunks.len() {
-            chunks.truncate(count);
-            return chunks;
-        }
-        chunks.resize(2 * count, IoSlice::new(&[]));
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::io::IoSlice;
+
     use super::*;
 
     const UNREADABLE: Option<Result<&str, Fold>> = Some(Err(Fold::Unreadable));

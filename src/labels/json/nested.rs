@@ -6,11 +6,11 @@ use super::{
     string::{Discard, Quoted},
 };
 
-/// How many arrays and objects may enclose a value, not counting the body's own object.
+/// How many skipped arrays and objects may enclose a value.
 const MAX_DEPTH: usize = 200;
 
 #[derive(Clone, Copy, Debug)]
-enum State {
+enum NestedState {
     /// After an opening bracket.
     Opened,
     BeforeKey,
@@ -24,7 +24,7 @@ enum State {
 
 #[derive(Debug)]
 pub(super) struct Nested {
-    state: State,
+    state: NestedState,
     depth: usize,
     /// The bracket that closes each open level. One more than `MAX_DEPTH` may open if it is empty.
     closers: [u8; MAX_DEPTH + 1],
@@ -32,7 +32,14 @@ pub(super) struct Nested {
 
 impl Nested {
     pub(super) fn new() -> Self {
-        Self { state: State::BeforeValue, depth: 0, closers: [0; MAX_DEPTH + 1] }
+        Self { state: NestedState::BeforeValue, depth: 0, closers: [0; MAX_DEPTH + 1] }
+    }
+
+    /// Forgets a value that was left unfinished.
+    #[cfg(feature = "llm")]
+    pub(super) fn restart(&mut self) {
+        self.state = NestedState::BeforeValue;
+        self.depth = 0;
     }
 
     /// Reads from an opening bracket, which must be next, to the one that closes it, and is then
@@ -49,9 +56,13 @@ impl Nested {
     /// Reads the rest of a token that the last piece cut, so that `run` only meets fresh ones.
     fn finish_token(&mut self, input: &mut Input<'_>) -> Result<(), Stop> {
         self.state = match &mut self.state {
-            State::Key(key) => key.read(input, &mut Discard).map(|()| State::BeforeColon)?,
-            State::String(text) => text.read(input, &mut Discard).map(|()| State::AfterValue)?,
-            State::Scalar(scalar) => scalar.skip(input).map(|()| State::AfterValue)?,
+            NestedState::Key(key) => {
+                key.read(input, &mut Discard).map(|()| NestedState::BeforeColon)?
+            }
+            NestedState::String(text) => {
+                text.read(input, &mut Discard).map(|()| NestedState::AfterValue)?
+            }
+            NestedState::Scalar(scalar) => scalar.skip(input).map(|()| NestedState::AfterValue)?,
             between => *between,
         };
         Ok(())
@@ -60,22 +71,22 @@ impl Nested {
     // The steps are in the order of the grammar, so most fall through to the one that follows.
     fn run(&mut self, input: &mut Input<'_>) -> Result<(), Stop> {
         loop {
-            if let State::BeforeKey = self.state {
+            if let NestedState::BeforeKey = self.state {
                 input.expect(b'"')?;
-                self.string(input, State::Key)?;
-                self.state = State::BeforeColon;
+                self.string(input, NestedState::Key)?;
+                self.state = NestedState::BeforeColon;
             }
-            if let State::BeforeColon = self.state {
+            if let NestedState::BeforeColon = self.state {
                 input.expect(b':')?;
-                self.state = State::BeforeValue;
+                self.state = NestedState::BeforeValue;
             }
-            if let State::BeforeValue = self.state {
+            if let NestedState::BeforeValue = self.state {
                 match input.peek_token()? {
                     b'[' => self.open(input, b']'),
                     b'{' => self.open(input, b'}'),
                     b'"' => {
                         input.take(1);
-                        self.string(input, State::String)?;
+                        self.string(input, NestedState::String)?;
                     }
                     // Booleans come in masks as large as tensors, so they get a shortcut.
                     b't' if input.rest().starts_with(b"true") => _ = input.take(4),
@@ -83,7 +94,7 @@ impl Nested {
                     _ => self.scalars(input)?,
                 }
             }
-            if let State::Opened = self.state
+            if let NestedState::Opened = self.state
                 && input.peek_token()? != self.closer()
             {
                 if self.depth > MAX_DEPTH {
@@ -92,7 +103,7 @@ impl Nested {
                 self.state = self.before_item();
                 continue;
             }
-            self.state = State::AfterValue;
+            self.state = NestedState::AfterValue;
             loop {
                 match input.next_token()? {
                     b',' => break,
@@ -100,7 +111,7 @@ impl Nested {
                     _ => return Err(Stop::Malformed),
                 }
                 if self.depth == 0 {
-                    self.state = State::BeforeValue;
+                    self.state = NestedState::BeforeValue;
                     return Ok(());
                 }
             }
@@ -110,7 +121,11 @@ impl Nested {
 
     /// Skips a key or a string value. `cut` makes the state to resume from.
     #[inline(always)]
-    fn string(&mut self, input: &mut Input<'_>, cut: fn(Quoted) -> State) -> Result<(), Stop> {
+    fn string(
+        &mut self,
+        input: &mut Input<'_>,
+        cut: fn(Quoted) -> NestedState,
+    ) -> Result<(), Stop> {
         let mut string = Quoted::Plain;
         string.read(input, &mut Discard).inspect_err(|_| self.state = cut(string))
     }
@@ -120,7 +135,7 @@ impl Nested {
         let in_array = self.closer() == b']';
         loop {
             let mut scalar = Scalar::Start;
-            scalar.skip(input).inspect_err(|_| self.state = State::Scalar(scalar))?;
+            scalar.skip(input).inspect_err(|_| self.state = NestedState::Scalar(scalar))?;
             match input.rest() {
                 [b',', b'-'..=b'9', ..] if in_array => input.take(1),
                 [b',', b' ', b'-'..=b'9', ..] if in_array => input.take(2),
@@ -133,15 +148,15 @@ impl Nested {
         input.take(1);
         self.closers[self.depth] = closer;
         self.depth += 1;
-        self.state = State::Opened;
+        self.state = NestedState::Opened;
     }
 
     fn closer(&self) -> u8 {
         self.closers[self.depth - 1]
     }
 
-    fn before_item(&self) -> State {
-        if self.closer() == b'}' { State::BeforeKey } else { State::BeforeValue }
+    fn before_item(&self) -> NestedState {
+        if self.closer() == b'}' { NestedState::BeforeKey } else { NestedState::BeforeValue }
     }
 }
 

@@ -1,22 +1,23 @@
-//! The body's own object, whose keys are the only ones that count.
+//! Reading one object, and showing a [`Visitor`] the parts that it asks for.
 
 use super::{
     super::Fold,
-    fields::{Fields, Value},
     input::{Input, Stop, is_delimiter},
     nested::Nested,
     scalar::Scalar,
     string::{Discard, Quoted, Sink},
     text::Text,
+    visitor::{JsonValue, Visitor},
 };
 
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+pub(crate) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum State {
+enum ParserState {
     /// This many bytes of a byte order mark have been read, and nothing else.
     Start(usize),
     BeforeObject,
+    /// After the opening bracket of the outermost object, or of a value that the visitor entered.
     Opened,
     BeforeKey,
     Key(Quoted),
@@ -27,140 +28,189 @@ enum State {
     Nested,
     AfterValue,
     Closed,
-    /// The body is malformed, or has given every field.
+    /// Something other than whitespace follows the object.
+    Overrun,
+    /// The object is malformed, or the visitor has seen enough.
     Stopped,
 }
 
 #[derive(Debug)]
-pub(super) struct Object {
-    state: State,
-    /// Whether a field wants the value of the last key.
+pub(crate) struct ObjectParser {
+    state: ParserState,
+    /// Whether the visitor wants the value that is being read.
     wanted: bool,
+    /// The bracket that closes each value which the visitor has entered.
+    entered: Vec<u8>,
     text: Text,
     nested: Nested,
     max_value_bytes: usize,
 }
 
-impl Object {
-    pub(super) fn new(max_value_bytes: usize) -> Self {
+impl ObjectParser {
+    /// The visitor is shown strings and scalars of up to `max_value_bytes`.
+    pub(crate) fn new(max_value_bytes: usize) -> Self {
         Self {
-            state: State::Start(0),
+            state: ParserState::Start(0),
             wanted: false,
+            entered: Vec::new(),
             text: Text::default(),
             nested: Nested::new(),
             max_value_bytes,
         }
     }
 
+    /// Gets ready for another object, and keeps the buffers.
+    #[cfg(feature = "llm")]
+    pub(crate) fn restart(&mut self) {
+        self.state = ParserState::BeforeObject;
+        self.entered.clear();
+        self.nested.restart();
+    }
+
     /// Whether the body so far is one object and nothing else.
-    pub(super) fn is_whole(&self) -> bool {
-        self.state == State::Closed
+    pub(crate) fn is_whole(&self) -> bool {
+        self.state == ParserState::Closed
+    }
+
+    /// Whether the object has ended, whatever follows it.
+    #[cfg(feature = "llm")]
+    pub(crate) fn has_closed(&self) -> bool {
+        matches!(self.state, ParserState::Closed | ParserState::Overrun)
     }
 
     /// Whether the body so far ends in a value that is a number already, but may go on.
     pub(super) fn ends_in_number(&self) -> bool {
-        matches!(self.state, State::Scalar(scalar) if scalar.ends_in_digit())
+        matches!(self.state, ParserState::Scalar(scalar) if scalar.ends_in_digit())
     }
 
-    pub(super) fn read(&mut self, piece: &[u8], fields: &mut Fields) {
+    pub(crate) fn read(&mut self, piece: &[u8], visitor: &mut impl Visitor) {
         let mut input = Input::new(piece);
         loop {
-            match self.step(&mut input, fields) {
+            match self.step(&mut input, visitor) {
                 Ok(next) => self.state = next,
                 Err(Stop::Starved) => return,
-                Err(Stop::Malformed) => return self.state = State::Stopped,
+                Err(Stop::Malformed) => return self.state = ParserState::Stopped,
             }
         }
     }
 
-    fn step(&mut self, input: &mut Input<'_>, fields: &mut Fields) -> Result<State, Stop> {
+    fn step(
+        &mut self,
+        input: &mut Input<'_>,
+        visitor: &mut impl Visitor,
+    ) -> Result<ParserState, Stop> {
         Ok(match &mut self.state {
-            State::Start(seen) => match BYTE_ORDER_MARK.get(*seen) {
+            ParserState::Start(seen) => match BYTE_ORDER_MARK.get(*seen) {
                 Some(&byte) if byte == input.peek()? => {
                     input.take(1);
-                    State::Start(*seen + 1)
+                    ParserState::Start(*seen + 1)
                 }
                 Some(_) if *seen > 0 => return Err(Stop::Malformed),
-                _ => State::BeforeObject,
+                _ => ParserState::BeforeObject,
             },
-            State::BeforeObject => {
+            ParserState::BeforeObject => {
                 input.expect(b'{')?;
-                State::Opened
+                ParserState::Opened
             }
-            State::Opened => match input.peek_token()? {
-                b'}' => State::AfterValue,
-                _ => State::BeforeKey,
+            ParserState::Opened => match input.peek_token()? {
+                bracket if bracket == self.closer() => ParserState::AfterValue,
+                _ => self.before_item(),
             },
-            State::BeforeKey => {
+            ParserState::BeforeKey => {
                 input.expect(b'"')?;
-                self.text.restart(fields.longest_name());
-                State::Key(Quoted::Plain)
+                self.text.restart(visitor.longest_key());
+                ParserState::Key(Quoted::Plain)
             }
-            State::Key(key) => {
+            ParserState::Key(key) => {
                 key.read(input, &mut self.text)?;
-                self.wanted = self.text.get().is_ok_and(|key| fields.select(key));
-                State::BeforeColon
+                self.wanted = self.text.get().is_ok_and(|key| visitor.select(key));
+                ParserState::BeforeColon
             }
-            State::BeforeColon => {
+            ParserState::BeforeColon => {
                 input.expect(b':')?;
                 self.text.restart(self.max_value_bytes);
-                State::BeforeValue
+                ParserState::BeforeValue
             }
-            State::BeforeValue => match input.peek_token()? {
+            ParserState::BeforeValue => match input.peek_token()? {
                 b'"' => {
                     input.take(1);
-                    State::String(Quoted::Plain)
+                    ParserState::String(Quoted::Plain)
                 }
-                b'[' | b'{' => State::Nested,
-                _ => State::Scalar(Scalar::Start),
+                bracket @ (b'[' | b'{') if self.wanted && visitor.enter() => {
+                    input.take(1);
+                    self.entered.push(if bracket == b'[' { b']' } else { b'}' });
+                    ParserState::Opened
+                }
+                b'[' | b'{' => ParserState::Nested,
+                _ => ParserState::Scalar(Scalar::Start),
             },
-            State::String(string) => {
-                if self.wanted {
-                    string.read(input, &mut self.text)?;
-                } else {
-                    string.read(input, &mut Discard)?;
-                }
-                self.deliver(Value::String(self.text.get()), fields)
+            ParserState::String(string) if !self.wanted => {
+                string.read(input, &mut Discard)?;
+                ParserState::AfterValue
             }
-            State::Scalar(scalar) => {
+            ParserState::Scalar(scalar) if !self.wanted => {
+                scalar.skip(input)?;
+                ParserState::AfterValue
+            }
+            ParserState::String(string) => {
+                string.read(input, &mut self.text)?;
+                self.deliver(JsonValue::String(self.text.get()), visitor)
+            }
+            ParserState::Scalar(scalar) => {
                 let before = input.rest();
                 let result = scalar.skip(input);
                 self.text.plain(&before[..before.len() - input.rest().len()]);
                 result?;
                 let value = if scalar.is_null() {
-                    Value::Null
+                    JsonValue::Null
                 } else if scalar.ends_in_digit() && !input.peek().is_ok_and(is_delimiter) {
                     // `0x1f` does not say 0, nor `1.2.3` 1.2.
-                    Value::Scalar(Err(Fold::Unreadable))
+                    JsonValue::Scalar(Err(Fold::Unreadable))
                 } else {
-                    Value::Scalar(self.text.get())
+                    JsonValue::Scalar(self.text.get())
                 };
-                self.deliver(value, fields)
+                self.deliver(value, visitor)
             }
-            State::Nested => {
+            ParserState::Nested => {
                 self.nested.skip(input)?;
-                self.deliver(Value::Nested, fields)
+                self.deliver(JsonValue::Nested, visitor)
             }
-            State::AfterValue => match input.next_token()? {
-                b',' => State::BeforeKey,
-                b'}' => State::Closed,
-                _ => return Err(Stop::Malformed),
+            ParserState::AfterValue => match input.next_token()? {
+                b',' => self.before_item(),
+                other if other != self.closer() => return Err(Stop::Malformed),
+                _ if self.entered.pop().is_none() => ParserState::Closed,
+                _ => {
+                    visitor.leave();
+                    ParserState::AfterValue
+                }
             },
-            State::Closed => {
+            ParserState::Closed => {
                 input.peek_token()?;
-                return Err(Stop::Malformed);
+                ParserState::Overrun
             }
-            State::Stopped => return Err(Stop::Starved),
+            ParserState::Overrun | ParserState::Stopped => return Err(Stop::Starved),
         })
     }
 
-    fn deliver(&self, value: Value<'_>, fields: &mut Fields) -> State {
-        if self.wanted {
-            fields.fill(value, self.max_value_bytes);
-            if fields.all_found() {
-                return State::Stopped;
-            }
+    fn deliver(&self, value: JsonValue<'_>, visitor: &mut impl Visitor) -> ParserState {
+        if self.wanted && visitor.visit(value).is_break() {
+            ParserState::Stopped
+        } else {
+            ParserState::AfterValue
         }
-        State::AfterValue
+    }
+
+    fn closer(&self) -> u8 {
+        self.entered.last().copied().unwrap_or(b'}')
+    }
+
+    /// Gets ready for the next member of an object, or the next item of an array.
+    fn before_item(&mut self) -> ParserState {
+        if self.closer() == b'}' {
+            return ParserState::BeforeKey;
+        }
+        self.wanted = true;
+        self.text.restart(self.max_value_bytes);
+        ParserState::BeforeValue
     }
 }

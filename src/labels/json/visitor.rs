@@ -1,0 +1,38 @@
+//! How the user of a parser chooses the parts of an object that it is shown.
+
+use std::ops::ControlFlow;
+
+use super::super::Fold;
+
+/// A wanted value.
+#[derive(Clone, Copy)]
+pub(crate) enum JsonValue<'a> {
+    String(Result<&'a str, Fold>),
+    /// A boolean or number, as it is written.
+    Scalar(Result<&'a str, Fold>),
+    Null,
+    /// An array or object that was not entered.
+    Nested,
+}
+
+/// Is offered the keys of the outermost object, and of each object that it enters. What it does not
+/// want is checked and skipped.
+pub(crate) trait Visitor {
+    /// A key of more bytes than this is skipped, with its value.
+    fn longest_key(&self) -> usize;
+
+    /// Returns whether the value after `key` is wanted.
+    fn select(&mut self, key: &str) -> bool;
+
+    /// A wanted array or object begins. Returns whether to look inside; every item of an array is
+    /// then wanted. The parser keeps a byte for each level, so the visitor must bound the depth.
+    fn enter(&mut self) -> bool {
+        false
+    }
+
+    /// The array or object that was entered last has ended.
+    fn leave(&mut self) {}
+
+    /// Receives a wanted value. After a `Break`, the parser reads no further.
+    fn visit(&mut self, value: JsonValue<'_>) -> ControlFlow<()>;
+}
