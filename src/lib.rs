@@ -48,6 +48,9 @@ mod error;
 mod histogram;
 mod labels;
 mod lease;
+#[cfg(feature = "llm")]
+#[allow(dead_code, unused_imports)]
+mod llm;
 mod lock;
 // Its code is compiled as doctests, and needs every feature.
 #[cfg(all(

@@ -1,0 +1,134 @@
+//! From the bytes of an answer to findings.
+
+use std::mem;
+
+use bytes::Buf;
+use http::{HeaderMap, header::CONTENT_ENCODING};
+
+use super::{
+    event_stream::{EventPart, EventStream},
+    finding::{Finding, Unreadable},
+    payload::{LONGEST_WORD, Payload},
+    prefix::Prefix,
+    transcript::Transcript,
+};
+use crate::labels::json::{BYTE_ORDER_MARK, ObjectParser, read_chunks};
+
+/// How the body is laid out. Its first byte tells, since servers mislabel their `Content-Type`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Framing {
+    /// Only whitespace and a byte order mark have come.
+    Unknown,
+    Whole,
+    Events,
+    /// None of the remaining bytes can be read.
+    Opaque(Unreadable),
+}
+
+/// Reads one response body as it passes, in constant memory. What it finds does not depend on how
+/// the body is cut into pieces.
+#[derive(Debug)]
+pub(crate) struct AnswerReader {
+    framing: Framing,
+    events: EventStream,
+    /// The start of the current event's data, which may be `[DONE]` and not JSON.
+    data: Prefix,
+    parser: ObjectParser,
+    payload: Payload,
+    transcript: Transcript,
+}
+
+impl AnswerReader {
+    pub(crate) fn new(response_headers: &HeaderMap) -> Self {
+        let compressed = response_headers.get_all(CONTENT_ENCODING).iter().any(|coding| {
+            !coding.is_empty() && !coding.as_bytes().eq_ignore_ascii_case(b"identity")
+        });
+        Self {
+            framing: if compressed {
+                Framing::Opaque(Unreadable::Compressed)
+            } else {
+                Framing::Unknown
+            },
+            events: EventStream::default(),
+            data: Prefix::default(),
+            parser: ObjectParser::new(LONGEST_WORD),
+            payload: Payload::default(),
+            transcript: Transcript::default(),
+        }
+    }
+
+    /// Reads the next piece, and reports what each event that ends in it says.
+    pub(crate) fn read(&mut self, piece: &impl Buf, report: &mut impl FnMut(Finding)) {
+        if !read_chunks(piece, |chunk| self.read_chunk(chunk, report)) {
+            // What follows a gap means nothing.
+            self.framing = Framing::Opaque(Unreadable::Malformed);
+            self.transcript.cannot_read(Unreadable::Malformed, report);
+        }
+    }
+
+    /// The body has ended cleanly. An empty one has nothing to read, and so is not unreadable.
+    pub(crate) fn finish(&mut self, report: &mut impl FnMut(Finding)) {
+        match self.framing {
+            Framing::Whole if !self.parser.is_whole() => {
+                self.transcript.cannot_read(Unreadable::Malformed, report);
+            }
+            Framing::Events => {
+                // The last event may lack its blank line.
+                let name = self.events.take_name();
+                self.end_event(name, report);
+                self.transcript.check_recognised(report);
+            }
+            _ => {}
+        }
+    }
+
+    fn read_chunk(&mut self, mut bytes: &[u8], report: &mut impl FnMut(Finding)) {
+        if self.framing == Framing::Unknown {
+            let is_padding =
+                |byte: &u8| byte.is_ascii_whitespace() || BYTE_ORDER_MARK.contains(byte);
+            let Some(start) = bytes.iter().position(|byte| !is_padding(byte)) else { return };
+            bytes = &bytes[start..];
+            self.framing = if bytes[0] == b'{' { Framing::Whole } else { Framing::Events };
+        }
+        match self.framing {
+            Framing::Whole => self.read_whole(bytes, report),
+            Framing::Events => self.read_events(bytes, report),
+            Framing::Opaque(reason) if !bytes.is_empty() => {
+                self.transcript.cannot_read(reason, report);
+            }
+            _ => {}
+        }
+    }
+
+    fn read_whole(&mut self, bytes: &[u8], report: &mut impl FnMut(Finding)) {
+        let had_closed = self.parser.has_closed();
+        self.parser.read(bytes, &mut self.payload);
+        if !had_closed && self.parser.has_closed() {
+            self.transcript.add_whole_answer(&self.payload, report);
+        }
+    }
+
+    fn read_events(&mut self, mut bytes: &[u8], report: &mut impl FnMut(Finding)) {
+        while let Some(part) = self.events.next(&mut bytes) {
+            match part {
+                EventPart::Data(data) => {
+                    self.data.extend(data);
+                    self.parser.read(data, &mut self.payload);
+                }
+                EventPart::End { name } => self.end_event(name, report),
+            }
+        }
+    }
+
+    fn end_event(&mut self, name: Prefix, report: &mut impl FnMut(Finding)) {
+        match (name.get(), mem::take(&mut self.data).get()) {
+            (b"error", _) => self.transcript.fail(report),
+            (b"ping", _) | (_, b"") => {}
+            _ if self.parser.is_whole() => self.transcript.add_event(&self.payload, report),
+            (_, data) if data.starts_with(b"[DONE]") => self.transcript.complete(report),
+            _ => self.transcript.cannot_read(Unreadable::Malformed, report),
+        }
+        self.parser.restart();
+        self.payload = Payload::default();
+    }
+}
