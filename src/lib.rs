@@ -47,7 +47,6 @@ mod endpoint;
 mod error;
 mod histogram;
 mod labels;
-mod lease;
 #[cfg(feature = "llm")]
 #[allow(dead_code, unused_imports)]
 mod llm;
@@ -68,6 +67,7 @@ mod lock;
 ))]
 pub mod manual;
 mod meter;
+mod meter_ref;
 pub mod middleware;
 pub mod names;
 mod recorder;

@@ -7,9 +7,10 @@ use crate::{
     clock,
     error::BuildError,
     labels::{
-        GrpcStatus, Intake, MethodLabel, Proposal, UNMATCHED, check_declared, route::check_template,
+        GrpcStatus, LabelReader, MethodLabel, RawLabels, UNMATCHED, check_declared,
+        route::check_template,
     },
-    lease::{Leases, Shared},
+    meter_ref::{MeterCore, MeterRefs},
     middleware::service::MetricsLayer,
     recorder::{self, AppRecorder, Foreign},
     schema::{LabelId, Pair, Schema},
@@ -41,7 +42,7 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct Meter {
-    leases: Leases,
+    refs: MeterRefs,
 }
 
 /// Where a meter's series go.
@@ -54,7 +55,7 @@ pub(crate) enum Destination<'a> {
 impl Meter {
     pub(crate) fn start(
         schema: Arc<Schema>,
-        intake: Intake,
+        reader: LabelReader,
         to: Destination<'_>,
     ) -> Result<Self, BuildError> {
         // The first reading calibrates the clock, which no request should wait for.
@@ -66,22 +67,22 @@ impl Meter {
         let idle = [schema.limits.idle, app.as_ref().and_then(|app| app.idle())];
         let store = Store::new(Arc::clone(&schema), foreign);
         let (worker, jobs) = Worker::new();
-        let shared = Arc::new(Shared::new(schema, intake, store, worker));
+        let shared = Arc::new(MeterCore::new(schema, reader, store, worker));
         let weak = Arc::downgrade(&shared);
         jobs.run(idle.into_iter().flatten().reduce(f64::min), move || {
             weak.upgrade().inspect(|shared| shared.store.upkeep());
             app.as_ref().inspect(|app| app.upkeep());
         })?;
-        Ok(Self { leases: Leases::new(&shared) })
+        Ok(Self { refs: MeterRefs::new(&shared) })
     }
 
-    pub(crate) fn shared(&self) -> &Shared {
-        self.leases.current()
+    pub(crate) fn shared(&self) -> &MeterCore {
+        self.refs.current()
     }
 
     /// The layer that measures requests. All the layers of one meter share its series and limits.
     pub fn layer(&self) -> MetricsLayer {
-        MetricsLayer { leases: self.leases.clone() }
+        MetricsLayer { refs: self.refs.clone() }
     }
 
     /// Declares values at run time, as [`MetricsBuilder::allow`](crate::MetricsBuilder::allow)
@@ -97,7 +98,7 @@ impl Meter {
         label: &str,
         values: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<(), BuildError> {
-        let Shared { schema, store, .. } = self.shared();
+        let MeterCore { schema, store, .. } = self.shared();
         let values = Vec::from_iter(values);
         let texts =
             Vec::from_iter(values.iter().map(AsRef::as_ref).filter(|text| !text.is_empty()));
@@ -127,12 +128,12 @@ impl Meter {
         label: &str,
         values: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<(), BuildError> {
-        let Shared { schema, store, intake, .. } = self.shared();
+        let MeterCore { schema, store, reader, .. } = self.shared();
         match schema.labels.find(label) {
             Some(LabelId::METHOD) => {
                 return Err(BuildError::invalid("label name", label, "a method cannot be retired"));
             }
-            Some(LabelId::ROUTE) if intake.route_callback.is_none() => {
+            Some(LabelId::ROUTE) if reader.route_callback.is_none() => {
                 return Err(BuildError::route_needs_callback());
             }
             _ => {}
@@ -172,13 +173,13 @@ impl Meter {
     }
 
     fn pairs(&self, values: &[(&str, &str)]) -> Result<Vec<Pair>, BuildError> {
-        let Shared { schema, store, .. } = self.shared();
-        let mut proposal = Proposal::default();
+        let MeterCore { schema, store, .. } = self.shared();
+        let mut raw = RawLabels::default();
         for (name, text) in values {
             let label = schema.labels.require_dynamic(name)?;
-            proposal.set(label, text, schema.limits.value_bytes);
+            raw.set(label, text, schema.limits.value_bytes);
         }
-        Ok(store.with_admission(|admission| admission.labels(&proposal, None, clock::now())))
+        Ok(store.with_admission(|admission| admission.labels(&raw, None, clock::now())))
     }
 
     /// Exposes a route's request count, duration and incomplete counts at zero, for each status.
@@ -204,7 +205,7 @@ impl Meter {
         statuses: &[u16],
         values: &[(&str, &str)],
     ) -> Result<(), BuildError> {
-        let Shared { schema, store, .. } = self.shared();
+        let MeterCore { schema, store, .. } = self.shared();
         let label = schema.methods.label(&method);
         if label == MethodLabel::OTHER {
             return Err(BuildError::invalid(

@@ -14,7 +14,7 @@ const FIRST_ON_ROUTE: usize = 2;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Traffic {
     /// A 2xx with a known method, a real route, and declared values or none.
-    Own,
+    Declared,
     /// Any other 2xx.
     Undeclared,
     /// A running request with values that have had no 2xx together.
@@ -56,8 +56,8 @@ impl Claim {
     /// For a label set that the app announces, whatever its status.
     pub(super) fn declared(set: &LabelSet) -> Self {
         Self {
-            traffic: Traffic::Own,
-            detail: if set.spelled().is_empty() { Detail::NoValue } else { Detail::Declared },
+            traffic: Traffic::Declared,
+            detail: if set.named().is_empty() { Detail::NoValue } else { Detail::Declared },
             served: Served::No,
             route: set[LabelId::ROUTE],
             is_bare: false,
@@ -66,13 +66,14 @@ impl Claim {
 
     /// Whether it is a 2xx's, or an error's whose labels have had one.
     pub(super) fn is_served(&self) -> bool {
-        matches!(self.traffic, Traffic::Own | Traffic::Undeclared) || self.served == Served::Yes
+        matches!(self.traffic, Traffic::Declared | Traffic::Undeclared)
+            || self.served == Served::Yes
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Share {
-    Own,
+    Declared,
     Undeclared,
     Errors,
     SuccessSpare,
@@ -140,7 +141,7 @@ impl Budget {
     /// Charges the first share that takes the claim and has room.
     pub(super) fn charge(&mut self, claim: &Claim, reserve: &mut Reserve) -> Option<Charge> {
         let shares: &[Share] = match claim.traffic {
-            Traffic::Own | Traffic::Unproven => &[Share::Own],
+            Traffic::Declared | Traffic::Unproven => &[Share::Declared],
             // A success's route is worth more than a scanner's errors.
             Traffic::Undeclared if claim.detail == Detail::NoValue => {
                 &[Share::Undeclared, Share::SuccessSpare, Share::Errors]
@@ -171,9 +172,9 @@ impl Budget {
         let fits = |size| self.used() < limit && self.used[share as usize] < size;
         match share {
             // It may be a new model's first request or a flood's, so it leaves room for the served.
-            Share::Own if claim.traffic == Traffic::Unproven => fits(limit * 2 / 5),
-            Share::Own if claim.detail == Detail::NoValue => fits(limit),
-            Share::Own => fits(limit.div_ceil(2)) || self.used() < limit - 2 * spare,
+            Share::Declared if claim.traffic == Traffic::Unproven => fits(limit * 2 / 5),
+            Share::Declared if claim.detail == Detail::NoValue => fits(limit),
+            Share::Declared => fits(limit.div_ceil(2)) || self.used() < limit - 2 * spare,
             Share::Undeclared | Share::Errors => fits(limit / 5),
             Share::SuccessSpare if claim.detail == Detail::Undeclared => {
                 fits(spare) && is_first_on_route
@@ -232,9 +233,9 @@ mod tests {
                     fill(&mut budget, reserve, claim(traffic, detail));
                 }
             }
-            let own = fill(&mut budget, reserve, claim(Traffic::Own, Detail::Declared));
+            let own = fill(&mut budget, reserve, claim(Traffic::Declared, Detail::Declared));
             assert!(own.len() >= limit.div_ceil(2), "{limit}");
-            fill(&mut budget, reserve, claim(Traffic::Own, Detail::NoValue));
+            fill(&mut budget, reserve, claim(Traffic::Declared, Detail::NoValue));
             assert_eq!(budget.used(), limit);
         }
     }

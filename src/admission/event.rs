@@ -4,7 +4,7 @@ use http::StatusCode;
 
 use crate::{
     clock::Seconds,
-    labels::{GrpcStatus, MethodLabel, Proposal},
+    labels::{GrpcStatus, MethodLabel, RawLabels},
     schema::{FamilyMask, LabelMask},
 };
 
@@ -30,7 +30,7 @@ impl Incomplete {
 
 /// How a request is going, which decides what it vouches for and which share it draws on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Outcome {
+pub(crate) enum Stage {
     /// Nothing is known yet.
     Running,
     /// It has answered 2xx, and may yet fail.
@@ -44,7 +44,7 @@ pub(crate) enum Outcome {
     Failed,
 }
 
-impl Outcome {
+impl Stage {
     pub(super) fn has_ended(self) -> bool {
         !matches!(self, Self::Running | Self::Streaming)
     }
@@ -68,7 +68,7 @@ pub(crate) struct Head {
     pub(crate) status: Option<StatusCode>,
     pub(crate) grpc: GrpcStatus,
     pub(crate) incomplete: Option<Incomplete>,
-    pub(crate) outcome: Outcome,
+    pub(crate) stage: Stage,
 }
 
 impl Head {
@@ -80,7 +80,7 @@ impl Head {
             | u64::from(status) << 16
             | u64::from(self.method.bits()) << 32
             | u64::from(self.grpc.bits()) << 40
-            | (self.outcome as u64) << 48
+            | (self.stage as u64) << 48
             | incomplete << 56
             | u64::from(self.route_is_dynamic) << 63;
         [self.families.bits(), rest]
@@ -96,7 +96,7 @@ impl Head {
             status: None,
             grpc: GrpcStatus::NONE,
             incomplete: None,
-            outcome: Outcome::Running,
+            stage: Stage::Running,
         }
     }
 }
@@ -104,7 +104,7 @@ impl Head {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Event<'a> {
     pub(crate) head: Head,
-    pub(crate) proposal: &'a Proposal,
+    pub(crate) raw: &'a RawLabels,
     /// When its request began.
     pub(crate) started: Seconds,
 }

@@ -5,10 +5,10 @@ use smallvec::SmallVec;
 
 use super::{
     budget::Served,
-    label_set::{LabelSet, Roster},
+    label_set::{BoundedSet, LabelSet},
     values::ValueId,
 };
-use crate::schema::{Family, Kind, LabelId, LabelMask, Schema};
+use crate::schema::{Family, LabelId, LabelMask, MetricType, Schema};
 
 #[derive(Debug)]
 pub(super) struct History {
@@ -17,13 +17,13 @@ pub(super) struct History {
     /// A trusted label may be set on failures alone, so it is left out.
     trusted: LabelMask,
     /// Apart from the others, so that junk which succeeds cannot take their room.
-    own: Roster,
-    others: Roster,
+    own: BoundedSet,
+    others: BoundedSet,
 }
 
 impl History {
     pub(super) fn new(schema: &Schema) -> Self {
-        let asks = |family: &&Family| !matches!(family.kind, Kind::Histogram(_));
+        let asks = |family: &&Family| !matches!(family.kind, MetricType::Histogram(_));
         let mut views = Vec::new();
         for family in schema.enabled().filter(asks) {
             let view = family.labels.within(LabelMask::FOLDABLE);
@@ -35,8 +35,8 @@ impl History {
         Self {
             views,
             trusted: schema.labels.trusted,
-            own: Roster::new(limit),
-            others: Roster::new(limit),
+            own: BoundedSet::new(limit),
+            others: BoundedSet::new(limit),
         }
     }
 
@@ -53,8 +53,8 @@ impl History {
     }
 
     /// Whether it is news.
-    pub(super) fn add(&mut self, key: LabelSet, is_own: bool) -> bool {
-        if is_own { self.own.add(key) } else { self.others.add(key) }
+    pub(super) fn add(&mut self, key: LabelSet, is_declared_traffic: bool) -> bool {
+        if is_declared_traffic { self.own.add(key) } else { self.others.add(key) }
     }
 
     pub(super) fn served(&self, set: &LabelSet) -> Served {

@@ -1,15 +1,15 @@
 //! The judging of one event: first its values, then each family folds until it fits.
 
 use super::{
-    Admission, Event, Outcome, SeriesId, Validity, Verdict,
+    Admission, Event, SeriesId, Stage, Validity, Verdict,
     budget::{Claim, Detail, Served, Traffic},
-    combinations::Origin,
-    label_set::{LabelSet, Step},
+    combinations::Requester,
+    label_set::{FoldStep, LabelSet},
     values::{Standing, ValueId},
 };
 use crate::{
     clock::Seconds,
-    labels::{Fold, MethodLabel, check_value},
+    labels::{FoldReason, MethodLabel, check_value},
     schema::{Family, FamilyId, LabelId, LabelMask, Schema},
 };
 
@@ -30,9 +30,9 @@ pub(super) struct Judgment<'a> {
     shown: LabelMask,
     kept: LabelMask,
     /// The least that any family folded.
-    finest: Step,
+    finest: FoldStep,
     /// Why each label was folded.
-    folds: [Option<Fold>; LabelId::COUNT],
+    folds: [Option<FoldReason>; LabelId::COUNT],
     /// The labels that served traffic lost to a budget, and whose share was full.
     losses: [Option<Traffic>; LabelId::COUNT],
     verdict: Verdict,
@@ -49,7 +49,7 @@ impl<'a> Judgment<'a> {
         let (folds, losses, verdict) = Default::default();
         Self {
             wanted: admission.fixed_labels(&event.head),
-            finest: Step::Route,
+            finest: FoldStep::Route,
             admission,
             schema,
             event,
@@ -82,14 +82,14 @@ impl<'a> Judgment<'a> {
     }
 
     fn judge_labels(&mut self) {
-        let Event { head, proposal, .. } = self.event;
+        let Event { head, raw, .. } = self.event;
         if head.method == MethodLabel::OTHER {
-            self.refuse(LabelId::METHOD, Fold::Invalid);
+            self.refuse(LabelId::METHOD, FoldReason::Invalid);
         }
         // The route comes first, and the values after it are judged on it.
         for label in [LabelId::ROUTE].into_iter().chain(head.values.iter()) {
             let is_route = label == LabelId::ROUTE;
-            match proposal.value(label) {
+            match raw.value(label) {
                 Ok("") if is_route => self.wanted[label] = ValueId::UNMATCHED,
                 Ok("") => {}
                 Ok(text) if is_route && !head.route_is_dynamic => {
@@ -105,7 +105,7 @@ impl<'a> Judgment<'a> {
                 Err(reason) => {
                     self.refuse(label, reason);
                     self.verdict.wait |=
-                        reason == Fold::Unreadable && head.outcome == Outcome::Streaming;
+                        reason == FoldReason::Unreadable && head.stage == Stage::Streaming;
                 }
             }
         }
@@ -113,8 +113,8 @@ impl<'a> Judgment<'a> {
             self.admission.undeclared(&self.wanted).without(self.schema.labels.trusted);
     }
 
-    fn judge_value(&mut self, label: LabelId, text: &str) -> Result<ValueId, Fold> {
-        let (Schema { labels, limits, .. }, outcome) = (self.schema, self.event.head.outcome);
+    fn judge_value(&mut self, label: LabelId, text: &str) -> Result<ValueId, FoldReason> {
+        let (Schema { labels, limits, .. }, stage) = (self.schema, self.event.head.stage);
         let standing = self.admission.values.carry(label, text, self.event.started, self.now);
         if matches!(standing, Standing::Leaving(_) | Standing::Retired) {
             self.shorten(Validity::Once);
@@ -122,7 +122,7 @@ impl<'a> Judgment<'a> {
         let known = match standing {
             Standing::Unknown => None,
             Standing::Live(id) | Standing::Leaving(id) => Some(id),
-            Standing::Retired => return Err(Fold::Retired),
+            Standing::Retired => return Err(FoldReason::Retired),
         };
         // A route is judged before the event has one, so all routes compete for the same places.
         let (values, route) = (&mut self.admission.values, self.wanted[LabelId::ROUTE]);
@@ -132,12 +132,12 @@ impl<'a> Judgment<'a> {
         check_value(text, limits.value_bytes)?;
         let has_room = values.places_taken(label, route) < limits.values;
         if labels.strict.has(label) {
-            Err(Fold::Undeclared)
-        } else if !outcome.admits() && !labels.trusted.has(label) {
-            self.verdict.wait |= has_room && outcome == Outcome::Streaming;
-            Err(Fold::Unproven)
+            Err(FoldReason::Undeclared)
+        } else if !stage.admits() && !labels.trusted.has(label) {
+            self.verdict.wait |= has_room && stage == Stage::Streaming;
+            Err(FoldReason::Unproven)
         } else if !has_room {
-            Err(Fold::ValueLimit)
+            Err(FoldReason::ValueLimit)
         } else {
             self.newcomers.add(label);
             Ok(known.unwrap_or_else(|| {
@@ -151,8 +151,8 @@ impl<'a> Judgment<'a> {
     fn place(&mut self, family: &Family) -> SeriesId {
         let (wanted, undeclared) = (self.wanted, self.undeclared);
         let fold = |step| wanted.fold(step, family.labels, undeclared);
-        let (last_resort, mut tried, mut refused) = (fold(Step::Route), None, None);
-        let placed = Step::BUDGETED.into_iter().find_map(|step| {
+        let (last_resort, mut tried, mut refused) = (fold(FoldStep::Route), None, None);
+        let placed = FoldStep::BUDGETED.into_iter().find_map(|step| {
             let set = fold(step);
             if set == last_resort {
                 return Some((step, self.admission.series.grant(family.id, set)));
@@ -160,23 +160,24 @@ impl<'a> Judgment<'a> {
                 return None;
             }
             let series = self.admission.series.find(family.id, set).or_else(|| {
-                let claim = self.claim(&set, set == fold(Step::Method));
+                let claim = self.claim(&set, set == fold(FoldStep::Method));
                 refused.get_or_insert(claim);
                 self.admission.series.claim(family.id, set, &claim)
             });
             Some((step, series?))
         });
-        let (step, series) = placed
-            .unwrap_or_else(|| (Step::Route, self.admission.series.grant(family.id, last_resort)));
+        let (step, series) = placed.unwrap_or_else(|| {
+            (FoldStep::Route, self.admission.series.grant(family.id, last_resort))
+        });
 
-        let spelled = wanted.select(ValueId::is_spelled).within(family.labels);
-        let lost = spelled.within(fold(step).folded());
+        let named = wanted.select(ValueId::is_named).within(family.labels);
+        let lost = named.within(fold(step).folded());
         self.shown = self.shown | family.labels;
-        self.kept = self.kept | spelled.without(lost);
+        self.kept = self.kept | named.without(lost);
         self.finest = self.finest.min(step);
         for label in lost.iter() {
             self.shorten(Validity::Provisional);
-            self.folds[label.index()] = Some(Fold::Budget);
+            self.folds[label.index()] = Some(FoldReason::Budget);
             let loss = &mut self.losses[label.index()];
             *loss = loss.or(refused.filter(Claim::is_served).map(|claim| claim.traffic));
         }
@@ -184,33 +185,34 @@ impl<'a> Judgment<'a> {
     }
 
     fn claim(&self, set: &LabelSet, is_bare: bool) -> Claim {
-        let detail = match set.spelled() {
-            spelled if spelled.is_empty() => Detail::NoValue,
-            spelled if spelled.within(self.undeclared).is_empty() => Detail::Declared,
+        let detail = match set.named() {
+            named if named.is_empty() => Detail::NoValue,
+            named if named.within(self.undeclared).is_empty() => Detail::Declared,
             _ => Detail::Undeclared,
         };
         let served = self.admission.history.served(set);
-        let success = if self.is_own(set) { Traffic::Own } else { Traffic::Undeclared };
-        let traffic = match self.event.head.outcome {
-            Outcome::Served | Outcome::Streaming => success,
+        let success =
+            if self.is_declared_traffic(set) { Traffic::Declared } else { Traffic::Undeclared };
+        let traffic = match self.event.head.stage {
+            Stage::Served | Stage::Streaming => success,
             // By route and method alone, a gauge has room for all. With values, a running request
             // is taken for a success only if its like has been one.
-            Outcome::Running if detail == Detail::NoValue => Traffic::Own,
-            Outcome::Running if served == Served::Yes => success,
-            Outcome::Running => Traffic::Unproven,
-            Outcome::Redirected | Outcome::Rejected => Traffic::Rejected,
-            Outcome::Failed => Traffic::Failed,
+            Stage::Running if detail == Detail::NoValue => Traffic::Declared,
+            Stage::Running if served == Served::Yes => success,
+            Stage::Running => Traffic::Unproven,
+            Stage::Redirected | Stage::Rejected => Traffic::Rejected,
+            Stage::Failed => Traffic::Failed,
         };
         Claim { traffic, detail, served, route: set[LabelId::ROUTE], is_bare }
     }
 
     /// Whether a 2xx with these labels is the app's own traffic.
-    fn is_own(&self, set: &LabelSet) -> bool {
+    fn is_declared_traffic(&self, set: &LabelSet) -> bool {
         let route = set[LabelId::ROUTE];
         route != ValueId::UNMATCHED
             && self.admission.values.is_declared(route)
             && set.folded().is_empty()
-            && set.spelled().within(self.undeclared).is_empty()
+            && set.named().within(self.undeclared).is_empty()
     }
 
     /// Gives the newcomers their places, unless every family that shows them has folded them.
@@ -234,18 +236,17 @@ impl<'a> Judgment<'a> {
     }
 
     fn remember_success(&mut self) {
-        let outcome = self.event.head.outcome;
-        if outcome.admits() && self.finest == Step::Nothing && !self.undeclared.is_empty() {
+        let stage = self.event.head.stage;
+        if stage.admits() && self.finest == FoldStep::Nothing && !self.undeclared.is_empty() {
             let combination = self.wanted.only(self.schema.labels_for_app());
-            self.admission.combinations.admit(combination, Origin::Success);
+            self.admission.combinations.admit(combination, Requester::Success);
         }
-        let steps = [Step::Nothing, Step::UndeclaredValues, Step::DeclaredValues];
-        for step in
-            steps.into_iter().filter(|step| outcome == Outcome::Served && *step >= self.finest)
+        let steps = [FoldStep::Nothing, FoldStep::UndeclaredValues, FoldStep::DeclaredValues];
+        for step in steps.into_iter().filter(|step| stage == Stage::Served && *step >= self.finest)
         {
             let set = self.wanted.fold(step, LabelMask::FOLDABLE, self.undeclared);
             for key in self.admission.history.keys(&set) {
-                if self.admission.history.add(key, self.is_own(&key)) {
+                if self.admission.history.add(key, self.is_declared_traffic(&key)) {
                     self.admission.change();
                 }
             }
@@ -253,20 +254,19 @@ impl<'a> Judgment<'a> {
     }
 
     fn count_folds(&mut self) {
-        let (Admission { values, series, .. }, outcome) =
-            (&mut *self.admission, self.event.head.outcome);
+        let (Admission { values, series, .. }, stage) =
+            (&mut *self.admission, self.event.head.stage);
         for label in self.shown.iter() {
             let Some(fold) = self.folds[label.index()] else { continue };
             let limit = match self.losses[label.index()] {
-                Some(Traffic::Own | Traffic::Unproven) => Some("own_share"),
+                Some(Traffic::Declared | Traffic::Unproven) => Some("own_share"),
                 Some(Traffic::Undeclared) => Some("undeclared_share"),
                 Some(Traffic::Rejected | Traffic::Failed) => Some("error_share"),
-                None => {
-                    (fold == Fold::ValueLimit && outcome == Outcome::Served).then(|| fold.as_str())
-                }
+                None => (fold == FoldReason::ValueLimit && stage == Stage::Served)
+                    .then(|| fold.as_str()),
             };
             // A request's folds count once, at its end. A limit counts wherever it bites.
-            let fold = outcome.has_ended().then(|| fold.as_str());
+            let fold = stage.has_ended().then(|| fold.as_str());
             for (family, reason) in [(FamilyId::OVERFLOW, fold), (FamilyId::OVERFLOW_SERVED, limit)]
             {
                 if let Some(reason) = reason.filter(|_| self.schema[family].enabled) {
@@ -281,7 +281,7 @@ impl<'a> Judgment<'a> {
     }
 
     /// Folds a label in every family.
-    fn refuse(&mut self, label: LabelId, reason: Fold) {
+    fn refuse(&mut self, label: LabelId, reason: FoldReason) {
         self.wanted[label] = ValueId::OTHER;
         self.folds[label.index()] = Some(reason);
     }

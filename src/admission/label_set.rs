@@ -5,7 +5,7 @@ use crate::schema::{LabelId, LabelMask};
 
 /// The steps by which labels give way when a budget is full. Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Step {
+pub(super) enum FoldStep {
     Nothing,
     UndeclaredValues,
     DeclaredValues,
@@ -14,7 +14,7 @@ pub(super) enum Step {
     Route,
 }
 
-impl Step {
+impl FoldStep {
     pub(super) const BUDGETED: [Self; 4] =
         [Self::Nothing, Self::UndeclaredValues, Self::DeclaredValues, Self::Method];
 }
@@ -43,8 +43,8 @@ impl LabelSet {
     }
 
     /// The dynamic labels that spell out a value.
-    pub(super) fn spelled(&self) -> LabelMask {
-        self.select(ValueId::is_spelled).within(LabelMask::DYNAMIC)
+    pub(super) fn named(&self) -> LabelMask {
+        self.select(ValueId::is_named).within(LabelMask::DYNAMIC)
     }
 
     pub(super) fn folded(&self) -> LabelMask {
@@ -52,23 +52,23 @@ impl LabelSet {
     }
 
     /// The set in a family with these `labels`, after `step`.
-    pub(super) fn fold(&self, step: Step, labels: LabelMask, undeclared: LabelMask) -> Self {
+    pub(super) fn fold(&self, step: FoldStep, labels: LabelMask, undeclared: LabelMask) -> Self {
         let set = self.only(labels);
         let dynamic = set.select(|value| value != ValueId::NONE).within(LabelMask::DYNAMIC);
         // From the method on, all dynamic labels are `_OTHER` or none is, so few sets remain.
         let all = if dynamic.is_empty() { dynamic } else { LabelMask::DYNAMIC };
         let folded = match step {
-            Step::Nothing => return set,
-            Step::UndeclaredValues => dynamic.within(undeclared),
-            Step::DeclaredValues => dynamic,
-            Step::Method => all | LabelMask::of(&[LabelId::METHOD]),
-            Step::Route => all | LabelMask::of(&[LabelId::METHOD, LabelId::ROUTE]),
+            FoldStep::Nothing => return set,
+            FoldStep::UndeclaredValues => dynamic.within(undeclared),
+            FoldStep::DeclaredValues => dynamic,
+            FoldStep::Method => all | LabelMask::of(&[LabelId::METHOD]),
+            FoldStep::Route => all | LabelMask::of(&[LabelId::METHOD, LabelId::ROUTE]),
         };
         set.with(folded.within(labels), ValueId::OTHER)
     }
 
     pub(super) fn holds_any(&self, values: &foldhash::HashSet<ValueId>) -> bool {
-        !self.select(|value| value.is_spelled() && values.contains(&value)).is_empty()
+        !self.select(|value| value.is_named() && values.contains(&value)).is_empty()
     }
 }
 
@@ -88,12 +88,12 @@ impl IndexMut<LabelId> for LabelSet {
 
 /// Label sets that are remembered without being series, up to a limit.
 #[derive(Debug)]
-pub(super) struct Roster {
+pub(super) struct BoundedSet {
     sets: foldhash::HashSet<LabelSet>,
     limit: usize,
 }
 
-impl Roster {
+impl BoundedSet {
     pub(super) fn new(limit: usize) -> Self {
         Self { sets: Default::default(), limit }
     }
@@ -126,7 +126,7 @@ mod tests {
         let order = [tenant, model, LabelId::METHOD, LabelId::ROUTE, LabelId::STATUS];
         let labels = LabelMask::of(&order);
         let set = LabelSet::EMPTY.with(labels, ValueId::UNMATCHED);
-        for (count, step) in Step::BUDGETED.into_iter().chain([Step::Route]).enumerate() {
+        for (count, step) in FoldStep::BUDGETED.into_iter().chain([FoldStep::Route]).enumerate() {
             let folded = set.fold(step, labels, LabelMask::of(&[tenant]));
             assert_eq!(folded, set.with(LabelMask::of(&order[..count]), ValueId::OTHER));
         }

@@ -17,7 +17,7 @@ use http::StatusCode;
 
 use self::{
     budget::Claim,
-    combinations::{Combinations, Origin},
+    combinations::{Combinations, Requester},
     history::History,
     judgment::Judgment,
     label_set::LabelSet,
@@ -25,13 +25,13 @@ use self::{
     values::{Standing, ValueId, Values},
 };
 pub(crate) use self::{
-    event::{Event, Head, Incomplete, Outcome},
+    event::{Event, Head, Incomplete, Stage},
     series::SeriesId,
     verdict::{Validity, Verdict},
 };
 use crate::{
     clock::Seconds,
-    labels::{GrpcStatus, MethodLabel, Proposal, check_value},
+    labels::{GrpcStatus, MethodLabel, RawLabels, check_value},
     schema::{FamilyId, LabelId, LabelMask, Pair, Schema},
 };
 
@@ -184,16 +184,16 @@ impl Admission {
     /// Bounded labels for the app's own metrics, in a request that `started` then or outside any.
     pub(crate) fn labels(
         &mut self,
-        proposal: &Proposal,
+        raw: &RawLabels,
         started: Option<Seconds>,
         now: Seconds,
     ) -> Vec<Pair> {
         let schema = Arc::clone(&self.schema);
         let (chosen, labels) = (schema.labels_for_app(), &schema.labels);
         let (mut set, mut inserted) = (LabelSet::EMPTY, LabelMask::default());
-        for label in chosen.iter().filter(|label| proposal.value(*label) != Ok("")) {
+        for label in chosen.iter().filter(|label| raw.value(*label) != Ok("")) {
             set[label] = ValueId::OTHER;
-            let Ok(text) = proposal.value(label) else { continue };
+            let Ok(text) = raw.value(label) else { continue };
             // Outside a request, the app's word stands in for a success. It may also name a retired
             // value for as long as that is kept, but does not keep it longer.
             let is_vouched = started.is_none() || labels.trusted.has(label);
@@ -214,8 +214,8 @@ impl Admission {
             }
         }
         let undeclared = self.undeclared(&set);
-        let origin = if started.is_some() { Origin::Request } else { Origin::App };
-        if !undeclared.is_empty() && !self.combinations.admit(set, origin) {
+        let requester = if started.is_some() { Requester::Request } else { Requester::App };
+        if !undeclared.is_empty() && !self.combinations.admit(set, requester) {
             self.withdraw(&set, inserted);
             set = set.with(undeclared, ValueId::OTHER);
         }

@@ -11,7 +11,7 @@ use super::{
     label_set::LabelSet,
     values::ValueId,
 };
-use crate::schema::{FamilyId, Kind, Schema};
+use crate::schema::{FamilyId, MetricType, Schema};
 
 /// One label set of one family. The number is used again once the series is freed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,14 +24,14 @@ impl SeriesId {
 }
 
 #[derive(Debug)]
-struct Series {
+struct KnownSeries {
     key: (FamilyId, LabelSet),
     charge: Option<Charge>,
 }
 
 #[derive(Debug)]
 pub(super) struct SeriesTable {
-    all: Slab<Series>,
+    all: Slab<KnownSeries>,
     index: HashTable<SeriesId>,
     hasher: RandomState,
     /// By family.
@@ -47,7 +47,7 @@ impl SeriesTable {
             index: HashTable::new(),
             hasher: RandomState::default(),
             budgets: budgets
-                .map(|family| Budget::new(family.limit, matches!(family.kind, Kind::Counter)))
+                .map(|family| Budget::new(family.limit, matches!(family.kind, MetricType::Counter)))
                 .collect(),
             reserve: Reserve::new(schema.limits.label_sets),
         }
@@ -74,16 +74,16 @@ impl SeriesTable {
         claim: &Claim,
     ) -> Option<SeriesId> {
         let charge = self.budgets[family.index()].charge(claim, &mut self.reserve)?;
-        Some(self.insert(Series { key: (family, set), charge: Some(charge) }))
+        Some(self.insert(KnownSeries { key: (family, set), charge: Some(charge) }))
     }
 
     /// Finds or adds a series that is outside the budgets.
     pub(super) fn grant(&mut self, family: FamilyId, set: LabelSet) -> SeriesId {
         let found = self.find(family, set);
-        found.unwrap_or_else(|| self.insert(Series { key: (family, set), charge: None }))
+        found.unwrap_or_else(|| self.insert(KnownSeries { key: (family, set), charge: None }))
     }
 
-    fn insert(&mut self, series: Series) -> SeriesId {
+    fn insert(&mut self, series: KnownSeries) -> SeriesId {
         let id = SeriesId(self.all.insert(series) as u32);
         let hash = |id: &SeriesId| self.hasher.hash_one(self.all[id.index()].key);
         self.index.insert_unique(hash(&id), id, hash);
@@ -99,7 +99,7 @@ impl SeriesTable {
     }
 
     pub(super) fn remove(&mut self, id: SeriesId) {
-        let Series { key, charge } = self.all.remove(id.index());
+        let KnownSeries { key, charge } = self.all.remove(id.index());
         if let Ok(entry) = self.index.find_entry(self.hasher.hash_one(key), |found| *found == id) {
             entry.remove();
         }

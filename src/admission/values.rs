@@ -22,7 +22,7 @@ impl ValueId {
     pub(super) const OTHER: Self = Self(1);
     pub(super) const UNMATCHED: Self = Self(2);
 
-    pub(super) fn is_spelled(self) -> bool {
+    pub(super) fn is_named(self) -> bool {
         self != Self::NONE && self != Self::OTHER
     }
 }
@@ -42,7 +42,7 @@ enum Life {
 }
 
 #[derive(Debug)]
-struct Value {
+struct KnownValue {
     label: LabelId,
     text: Arc<str>,
     declared: bool,
@@ -65,7 +65,7 @@ pub(super) enum Standing {
 
 #[derive(Debug)]
 pub(super) struct Values {
-    all: Slab<Value>,
+    all: Slab<KnownValue>,
     by_text: [HashMap<Arc<str>, ValueId>; LabelId::COUNT],
     /// The undeclared values of each label on each route.
     places: HashMap<(LabelId, ValueId), usize>,
@@ -89,11 +89,11 @@ impl Values {
         values
     }
 
-    fn get(&self, id: ValueId) -> &Value {
+    fn get(&self, id: ValueId) -> &KnownValue {
         &self.all[id.0 as usize]
     }
 
-    fn get_mut(&mut self, id: ValueId) -> &mut Value {
+    fn get_mut(&mut self, id: ValueId) -> &mut KnownValue {
         &mut self.all[id.0 as usize]
     }
 
@@ -112,7 +112,7 @@ impl Values {
     /// Adds a value that [`find`](Self::find) does not know.
     pub(super) fn insert(&mut self, label: LabelId, text: &str) -> ValueId {
         let text = Arc::<str>::from(text);
-        let id = ValueId(self.all.insert(Value {
+        let id = ValueId(self.all.insert(KnownValue {
             label,
             text: Arc::clone(&text),
             declared: false,
@@ -208,7 +208,7 @@ impl Values {
 
     /// The values that have been kept for `keep` after their last use.
     pub(super) fn due(&self, keep: Seconds, now: Seconds) -> HashSet<ValueId> {
-        let is_due = |value: &Value| match value.life {
+        let is_due = |value: &KnownValue| match value.life {
             Life::Live => false,
             Life::Expired { at: since } | Life::Retired { used: since, .. } => now - since >= keep,
         };
@@ -237,7 +237,7 @@ impl Values {
         }
         for &id in doomed {
             self.vacate(id);
-            let Value { label, text, life, .. } = &self.all[id.0 as usize];
+            let KnownValue { label, text, life, .. } = &self.all[id.0 as usize];
             if matches!(life, Life::Retired { .. }) {
                 if self.freed.len() == REMEMBERED {
                     self.freed.pop_front();

@@ -6,7 +6,7 @@ use crate::{
     encode,
     error::BuildError,
     labels::syntax::check_identifier,
-    schema::{Family, Kind, family::Holds},
+    schema::{Family, MetricType, family::Quantity},
 };
 
 /// The default upper bounds, in seconds: Prometheus's usual 5 ms to 10 s, widened to run from
@@ -35,10 +35,10 @@ pub(super) struct BucketSettings {
 }
 
 impl BucketSettings {
-    pub(super) fn default_bounds(&self, holds: Holds) -> Result<Arc<[f64]>, BuildError> {
-        match holds {
-            Holds::Bytes => Ok((3..=13).map(|power| f64::from(4_u32.pow(power))).collect()),
-            Holds::TokenGaps => Ok(TOKEN_GAP_BUCKETS.into()),
+    pub(super) fn default_bounds(&self, quantity: Quantity) -> Result<Arc<[f64]>, BuildError> {
+        match quantity {
+            Quantity::Bytes => Ok((3..=13).map(|power| f64::from(4_u32.pow(power))).collect()),
+            Quantity::TokenGaps => Ok(TOKEN_GAP_BUCKETS.into()),
             _ => check_buckets(self.default.as_deref().unwrap_or(DEFAULT_BUCKETS)),
         }
     }
@@ -54,11 +54,13 @@ impl BucketSettings {
             let refuse = |cause| Err(BuildError::invalid("metric name", metric, cause));
             let ours = families.iter_mut().find(|family| family.is_called(metric));
             match (distribution, ours.map(|family| &mut family.kind)) {
-                (_, Some(Kind::Counter | Kind::Gauge)) => return refuse("it is not a histogram"),
+                (_, Some(MetricType::Counter | MetricType::Gauge)) => {
+                    return refuse("it is not a histogram");
+                }
                 (Distribution::Quantiles(_), Some(_)) => {
                     return refuse("the layer's histograms have buckets, never quantiles");
                 }
-                (Distribution::Buckets(bounds), Some(Kind::Histogram(layout))) => {
+                (Distribution::Buckets(bounds), Some(MetricType::Histogram(layout))) => {
                     layout.bounds = check_buckets(bounds)?;
                 }
                 (Distribution::Buckets(bounds), None) => {
@@ -75,7 +77,8 @@ impl BucketSettings {
                 }
             }
         }
-        let histograms = families.iter().filter(|family| matches!(family.kind, Kind::Histogram(_)));
+        let histograms =
+            families.iter().filter(|family| matches!(family.kind, MetricType::Histogram(_)));
         kinds.extend(histograms.map(|family| (family.exposed.to_string(), (&family.kind).into())));
         Ok(kinds)
     }

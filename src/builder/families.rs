@@ -14,8 +14,8 @@ use crate::{
     histogram::Layout,
     labels::{MethodLabel, syntax::check_identifier},
     schema::{
-        Family, FamilyId, Kind, LabelId, LabelMask, Labels, Limits,
-        family::{BUILT_IN, By, Holds, MAX_DECLARED, REQUEST, Row},
+        Family, FamilyId, LabelId, LabelMask, Labels, Limits, MetricType,
+        family::{BUILT_IN, LabelChoice, MAX_DECLARED, Quantity, REQUEST, Row},
     },
 };
 
@@ -29,13 +29,13 @@ pub(super) struct Declared {
 
 impl Declared {
     fn row(&self) -> Row<'_> {
-        let holds = match &self.bounds {
-            None => Holds::Count,
-            Some(_) if self.name.ends_with("seconds") => Holds::Seconds,
-            Some(_) if self.name.ends_with("bytes") => Holds::Bytes,
-            Some(_) => Holds::Amounts,
+        let quantity = match &self.bounds {
+            None => Quantity::Count,
+            Some(_) if self.name.ends_with("seconds") => Quantity::Seconds,
+            Some(_) if self.name.ends_with("bytes") => Quantity::Bytes,
+            Some(_) => Quantity::Amounts,
         };
-        Row { name: &self.name, holds, by: REQUEST, help: &self.help }
+        Row { name: &self.name, quantity, labels: REQUEST, help: &self.help }
     }
 }
 
@@ -96,18 +96,18 @@ impl FamilySettings {
 
     fn family(&self, index: usize, row: &Row<'_>, labels: &Labels) -> Result<Family, BuildError> {
         let declared = index.checked_sub(BUILT_IN.len()).map(|index| &self.declared[index]);
-        let unit = match row.holds {
-            Holds::Seconds | Holds::TokenGaps => Some(Unit::Seconds),
-            Holds::Bytes => Some(Unit::Bytes),
-            Holds::Count | Holds::Level | Holds::Amounts => None,
+        let unit = match row.quantity {
+            Quantity::Seconds | Quantity::TokenGaps => Some(Unit::Seconds),
+            Quantity::Bytes => Some(Unit::Bytes),
+            Quantity::Count | Quantity::Level | Quantity::Amounts => None,
         };
-        let kind = match row.holds {
-            Holds::Count => Kind::Counter,
-            Holds::Level => Kind::Gauge,
-            holds => Kind::Histogram(Layout {
+        let kind = match row.quantity {
+            Quantity::Count => MetricType::Counter,
+            Quantity::Level => MetricType::Gauge,
+            quantity => MetricType::Histogram(Layout {
                 bounds: match declared.and_then(|declared| declared.bounds.as_ref()) {
                     Some(bounds) => check_buckets(bounds)?,
-                    None => self.buckets.default_bounds(holds)?,
+                    None => self.buckets.default_bounds(quantity)?,
                 },
                 native: self.native_histograms,
                 exemplars: self.exemplars && unit == Some(Unit::Seconds),
@@ -122,7 +122,7 @@ impl FamilySettings {
         // metrics-exporter-prometheus would take such an ending for the suffix of a line.
         if let Some(end) = ["bucket", "sum", "count"].into_iter().find(|end| exposed.ends_with(end))
             && declared.is_none()
-            && matches!(kind, Kind::Histogram(_))
+            && matches!(kind, MetricType::Histogram(_))
         {
             let cause = format!("a histogram's name cannot end in {end:?}");
             return Err(BuildError::invalid("metric name", exposed, cause));
@@ -136,16 +136,16 @@ impl FamilySettings {
             help: row.help.into(),
             kind,
             unit,
-            labels: match row.by {
-                By::Request(always) => labels.present.without(not_asked_for) | always,
-                By::Running if self.in_flight_by_method => {
+            labels: match row.labels {
+                LabelChoice::Request(always) => labels.present.without(not_asked_for) | always,
+                LabelChoice::Running if self.in_flight_by_method => {
                     LabelMask::of(&[LabelId::METHOD, LabelId::ROUTE])
                 }
-                By::Running => LabelMask::of(&[LabelId::ROUTE]),
-                By::Fixed(labels) => labels,
+                LabelChoice::Running => LabelMask::of(&[LabelId::ROUTE]),
+                LabelChoice::Fixed(labels) => labels,
             },
             limit: 0,
-            enabled: self.body_sizes || declared.is_some() || row.holds != Holds::Bytes,
+            enabled: self.body_sizes || declared.is_some() || row.quantity != Quantity::Bytes,
         })
     }
 
@@ -160,12 +160,14 @@ impl FamilySettings {
 
 /// A counter's or a gauge's label set is one series and a histogram's some twenty, so they have more.
 fn budget(row: &Row<'_>, labels: LabelMask, max_label_sets: usize) -> usize {
-    match (row.by, row.holds) {
-        (By::Fixed(_), _) => max_label_sets / 2,
-        (By::Running, _) if labels.has(LabelId::METHOD) => 2 * MethodLabel::COUNT * max_label_sets,
-        (By::Running, _) => 2 * max_label_sets,
-        (By::Request(_), Holds::Count) => 4 * max_label_sets,
-        (By::Request(_), _) => max_label_sets,
+    match (row.labels, row.quantity) {
+        (LabelChoice::Fixed(_), _) => max_label_sets / 2,
+        (LabelChoice::Running, _) if labels.has(LabelId::METHOD) => {
+            2 * MethodLabel::COUNT * max_label_sets
+        }
+        (LabelChoice::Running, _) => 2 * max_label_sets,
+        (LabelChoice::Request(_), Quantity::Count) => 4 * max_label_sets,
+        (LabelChoice::Request(_), _) => max_label_sets,
     }
 }
 
@@ -182,13 +184,13 @@ fn position(families: &[Family], metric: &str) -> Result<usize, BuildError> {
 
 /// The labels that `labels_for` gives a row.
 fn choose(row: &Row<'_>, names: &[String], labels: &Labels) -> Result<LabelMask, BuildError> {
-    let (possible, mut chosen) = match row.by {
-        By::Request(always) => {
+    let (possible, mut chosen) = match row.labels {
+        LabelChoice::Request(always) => {
             let not_of_requests = LabelMask::of(&[LabelId::LABEL, LabelId::REASON]);
             (labels.present.without(not_of_requests) | always, always)
         }
-        By::Running => (labels.present.within(LabelMask::FOLDABLE), LabelMask::default()),
-        By::Fixed(_) => {
+        LabelChoice::Running => (labels.present.within(LabelMask::FOLDABLE), LabelMask::default()),
+        LabelChoice::Fixed(_) => {
             return Err(BuildError::invalid("metric name", row.name, "its labels are fixed"));
         }
     };

@@ -31,7 +31,7 @@ use crate::{
     labels::source::Source,
     meter::{Destination, Meter},
     recorder::{self, AppRecorder, AppSettings, Foreign},
-    schema::{Limits, Schema, family::Holds},
+    schema::{Limits, Schema, family::Quantity},
 };
 
 /// Ids are 32 bits wide, and a scrape of this many label sets would be gigabytes.
@@ -592,7 +592,7 @@ impl MetricsBuilder {
         let labels = self.labels.check(self.families.wants_status_class())?;
         let mut families = self.families.check(&labels, limits)?;
         let app = AppSettings {
-            default_buckets: self.families.buckets.default_bounds(Holds::Seconds)?,
+            default_buckets: self.families.buckets.default_bounds(Quantity::Seconds)?,
             histograms: self.families.buckets.apply(&mut families)?,
             max_series: self.max_app_series,
             idle: self.app_idle,
@@ -605,8 +605,8 @@ impl MetricsBuilder {
         schema: Arc<Schema>,
         destination: Destination<'_>,
     ) -> Result<Meter, BuildError> {
-        let intake = self.routes.check(&self.labels, &schema)?;
-        let meter = Meter::start(schema, intake, destination)?;
+        let reader = self.routes.check(&self.labels, &schema)?;
+        let meter = Meter::start(schema, reader, destination)?;
         for (label, values) in &self.labels.allowed {
             meter.allow(label, values)?;
         }

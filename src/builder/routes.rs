@@ -4,7 +4,7 @@ use super::labels::LabelSettings;
 use crate::{
     error::BuildError,
     labels::{
-        Intake, Predicate, Rank, Rule, UNMATCHED,
+        LabelReader, Predicate, Rank, Rule, UNMATCHED,
         route::{Templates, check_template},
         source::Callback,
     },
@@ -25,14 +25,14 @@ impl RouteSettings {
         &self,
         labels: &LabelSettings,
         schema: &Schema,
-    ) -> Result<Intake, BuildError> {
+    ) -> Result<LabelReader, BuildError> {
         self.excluded.iter().try_for_each(|route| self.check_route(route))?;
         let mut bounded = labels.strict.iter().chain(labels.allowed.iter().map(|(label, _)| label));
         if self.callback.is_none() && bounded.any(|label| label == "route") {
             return Err(BuildError::route_needs_callback());
         }
         let rules = self.rules(labels, schema)?;
-        Ok(Intake {
+        Ok(LabelReader {
             templates: Templates::new(&self.templates)?,
             route_callback: self.callback.clone(),
             fallback_templates: Templates::new(&self.fallback_templates)?,

@@ -40,12 +40,12 @@ impl ExposedType {
     }
 }
 
-impl From<&schema::Kind> for ExposedType {
-    fn from(kind: &schema::Kind) -> Self {
+impl From<&schema::MetricType> for ExposedType {
+    fn from(kind: &schema::MetricType) -> Self {
         match kind {
-            schema::Kind::Counter => Self::Counter,
-            schema::Kind::Gauge => Self::Gauge,
-            schema::Kind::Histogram(layout) => Self::Histogram(Arc::clone(&layout.bounds)),
+            schema::MetricType::Counter => Self::Counter,
+            schema::MetricType::Gauge => Self::Gauge,
+            schema::MetricType::Histogram(layout) => Self::Histogram(Arc::clone(&layout.bounds)),
         }
     }
 }

@@ -2,13 +2,13 @@
 
 pub(crate) mod environment;
 mod grpc;
-mod intake;
 #[cfg(feature = "json")]
 pub(crate) mod json;
 mod method;
 #[cfg(all(feature = "axum", feature = "templates"))]
 mod params;
-mod proposal;
+mod raw;
+mod reader;
 pub(crate) mod route;
 pub(crate) mod source;
 pub(crate) mod syntax;
@@ -16,10 +16,10 @@ mod value;
 
 pub(crate) use self::{
     grpc::GrpcStatus,
-    intake::{Intake, Predicate, Rule},
     method::{MethodLabel, Methods},
-    proposal::{Proposal, Rank},
-    value::{Candidate, Fold, check_declared, check_value},
+    raw::{Rank, RawLabels},
+    reader::{LabelReader, Predicate, Rule},
+    value::{FoldReason, RawValue, check_declared, check_value},
 };
 
 /// The value that a label is folded to.

@@ -2,7 +2,7 @@ use std::{borrow::Cow, fmt, sync::Arc};
 
 use http::{HeaderName, request::Parts, response};
 
-use super::{NOT_UTF_8, Proposal};
+use super::{NOT_UTF_8, RawLabels};
 use crate::error::BuildError;
 
 pub(crate) type Callback = Arc<dyn Fn(&Parts) -> Option<Cow<'_, str>> + Send + Sync>;
@@ -32,13 +32,13 @@ type Header = Result<HeaderName, String>;
 #[derive(Clone)]
 #[must_use]
 pub struct Source {
-    pub(crate) kind: Kind,
+    pub(crate) kind: SourceKind,
     pub(crate) default: Option<String>,
     pub(crate) routes: Option<Vec<String>>,
 }
 
 #[derive(Clone)]
-pub(crate) enum Kind {
+pub(crate) enum SourceKind {
     Handler,
     Header(Header),
     QueryParam(String),
@@ -55,31 +55,31 @@ pub(crate) enum Kind {
 }
 
 impl Source {
-    fn new(kind: Kind) -> Self {
+    fn new(kind: SourceKind) -> Self {
         Self { kind, default: None, routes: None }
     }
 
     /// Only the handler, through [`RequestMetrics::set_label`](crate::RequestMetrics::set_label).
     pub fn handler() -> Self {
-        Self::new(Kind::Handler)
+        Self::new(SourceKind::Handler)
     }
 
     /// The first request header of this name, in any letter case.
     pub fn header(name: impl AsRef<str>) -> Self {
-        Self::new(Kind::Header(header(name.as_ref())))
+        Self::new(SourceKind::Header(header(name.as_ref())))
     }
 
     /// The first parameter of this name in the query string, decoded as a form is: `a+b` and
     /// `a%20b` are both `a b`.
     pub fn query_param(name: impl Into<String>) -> Self {
-        Self::new(Kind::QueryParam(name.into()))
+        Self::new(SourceKind::QueryParam(name.into()))
     }
 
     /// A function of the request's head, called once before the request goes on.
     pub fn callback(
         callback: impl Fn(&Parts) -> Option<Cow<'_, str>> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(Kind::Callback(Arc::new(callback)))
+        Self::new(SourceKind::Callback(Arc::new(callback)))
     }
 
     /// The first response header of this name, in any letter case. The header is still sent.
@@ -87,7 +87,7 @@ impl Source {
     /// If it is set only on failures, make the label
     /// [`trusted`](crate::MetricsBuilder::trusted).
     pub fn response_header(name: impl AsRef<str>) -> Self {
-        Self::new(Kind::ResponseHeader(header(name.as_ref())))
+        Self::new(SourceKind::ResponseHeader(header(name.as_ref())))
     }
 
     /// A function of the response's head. It can read an extension, which the client never sees.
@@ -108,14 +108,14 @@ impl Source {
     pub fn response_callback(
         callback: impl Fn(&response::Parts) -> Option<Cow<'_, str>> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(Kind::ResponseCallback(Arc::new(callback)))
+        Self::new(SourceKind::ResponseCallback(Arc::new(callback)))
     }
 
     /// A parameter of the declared template, or else as axum's `Path` has it, percent-decoded:
     /// `model` for `/v1/models/{model}`. Needs the `templates` feature.
     #[cfg(feature = "templates")]
     pub fn path_param(name: impl Into<String>) -> Self {
-        Self::new(Kind::PathParam(name.into()))
+        Self::new(SourceKind::PathParam(name.into()))
     }
 
     /// A top-level string field of the JSON request body. Needs the `json` feature, and
@@ -138,14 +138,14 @@ impl Source {
     /// ```
     #[cfg(feature = "json")]
     pub fn json_field(name: impl AsRef<str>) -> Self {
-        Self::new(Kind::Json { field: name.as_ref().into(), scalars: false })
+        Self::new(SourceKind::Json { field: name.as_ref().into(), scalars: false })
     }
 
     /// Like [`json_field`](Self::json_field), but a boolean or a number is a value too, as it is
     /// written: `true` for `"stream": true`. Needs the `json` feature.
     #[cfg(feature = "json")]
     pub fn json_scalar(name: impl AsRef<str>) -> Self {
-        Self::new(Kind::Json { field: name.as_ref().into(), scalars: true })
+        Self::new(SourceKind::Json { field: name.as_ref().into(), scalars: true })
     }
 
     /// The value when the source has none, or an empty one. It counts as declared.
@@ -164,24 +164,26 @@ impl Source {
     pub(crate) fn check(&self, label: &str) -> Result<(), BuildError> {
         let cause = match (&self.kind, &self.routes) {
             (_, Some(routes)) if routes.is_empty() => "`on_routes` was given no route".into(),
-            (Kind::Header(Err(name)) | Kind::ResponseHeader(Err(name)), _) => {
+            (SourceKind::Header(Err(name)) | SourceKind::ResponseHeader(Err(name)), _) => {
                 format!("{name:?} is not a valid header name")
             }
-            (Kind::QueryParam(name), _)
+            (SourceKind::QueryParam(name), _)
                 if name.is_empty() || name.starts_with('?') || name.ends_with('=') =>
             {
                 format!("{name:?} is not a query parameter's name; write it without `?` or `=`")
             }
             #[cfg(feature = "json")]
-            (Kind::Json { field, .. }, None) => {
+            (SourceKind::Json { field, .. }, None) => {
                 format!("choose the routes whose bodies hold {field:?} with `on_routes`")
             }
             #[cfg(feature = "templates")]
-            (Kind::PathParam(name), _) if name.is_empty() || name.contains(['{', '}', '*']) => {
+            (SourceKind::PathParam(name), _)
+                if name.is_empty() || name.contains(['{', '}', '*']) =>
+            {
                 format!("{name:?} is not a parameter's name; write it without braces or `*`")
             }
             #[cfg(feature = "templates")]
-            (Kind::PathParam(name), Some(routes)) => {
+            (SourceKind::PathParam(name), Some(routes)) => {
                 match routes.iter().find(|route| !super::route::has_param(route, name)) {
                     Some(route) => format!("the route {route:?} has no parameter {name:?}"),
                     None => return Ok(()),
@@ -192,15 +194,15 @@ impl Source {
         Err(BuildError::invalid("source of label", label, cause))
     }
 
-    pub(crate) fn applies_to(&self, proposal: &Proposal) -> bool {
-        self.routes.as_ref().is_none_or(|routes| proposal.is_on(routes))
+    pub(crate) fn applies_to(&self, raw: &RawLabels) -> bool {
+        self.routes.as_ref().is_none_or(|routes| raw.is_on(routes))
     }
 
     /// The value, if the request's head holds one that does not depend on its route.
     pub(crate) fn read_request<'a>(&self, parts: &'a Parts) -> Option<Cow<'a, [u8]>> {
         match &self.kind {
-            Kind::Header(Ok(name)) => Some(parts.headers.get(name)?.as_bytes().into()),
-            Kind::QueryParam(name) => form_urlencoded::parse(parts.uri.query()?.as_bytes())
+            SourceKind::Header(Ok(name)) => Some(parts.headers.get(name)?.as_bytes().into()),
+            SourceKind::QueryParam(name) => form_urlencoded::parse(parts.uri.query()?.as_bytes())
                 .find_map(|(key, value)| (key == **name).then_some(value))
                 // The decoder puts U+FFFD in the place of what is not UTF-8.
                 .map(
@@ -208,19 +210,21 @@ impl Source {
                         if value.contains('\u{fffd}') { NOT_UTF_8.into() } else { bytes(value) }
                     },
                 ),
-            Kind::Callback(callback) => callback(parts).map(bytes),
+            SourceKind::Callback(callback) => callback(parts).map(bytes),
             _ => None,
         }
     }
 
     pub(crate) fn reads_responses(&self) -> bool {
-        matches!(self.kind, Kind::ResponseHeader(_) | Kind::ResponseCallback(_))
+        matches!(self.kind, SourceKind::ResponseHeader(_) | SourceKind::ResponseCallback(_))
     }
 
     pub(crate) fn read_response<'a>(&self, parts: &'a response::Parts) -> Option<Cow<'a, [u8]>> {
         match &self.kind {
-            Kind::ResponseHeader(Ok(name)) => Some(parts.headers.get(name)?.as_bytes().into()),
-            Kind::ResponseCallback(callback) => callback(parts).map(bytes),
+            SourceKind::ResponseHeader(Ok(name)) => {
+                Some(parts.headers.get(name)?.as_bytes().into())
+            }
+            SourceKind::ResponseCallback(callback) => callback(parts).map(bytes),
             _ => None,
         }
     }

@@ -5,7 +5,7 @@ use crate::error::BuildError;
 
 /// Why a label became `_OTHER`: the `reason` of the overflow counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fold {
+pub(crate) enum FoldReason {
     Invalid,
     TooLong,
     Unreadable,
@@ -16,7 +16,7 @@ pub(crate) enum Fold {
     Budget,
 }
 
-impl Fold {
+impl FoldReason {
     const ALL: [Self; 8] = [
         Self::Invalid,
         Self::TooLong,
@@ -29,7 +29,7 @@ impl Fold {
     ];
 
     /// One byte, which UTF-8 never holds.
-    pub(super) fn spelling(self) -> &'static [u8] {
+    pub(super) fn key_bytes(self) -> &'static [u8] {
         std::slice::from_ref(&[0xf7, 0xf8, 0xf9, 0xfa, 0xfb, 0xfc, 0xfd, 0xfe][self as usize])
     }
 
@@ -48,58 +48,62 @@ impl Fold {
 }
 
 /// The value that a request proposes for a label. Its buffer is reused between requests, and holds
-/// UTF-8 or the spelling of a [`Fold`], so that the store can compare it without asking which.
+/// UTF-8 or the key_bytes of a [`FoldReason`], so that the store can compare it without asking which.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Candidate(Vec<u8>);
+pub(crate) struct RawValue(Vec<u8>);
 
-impl Candidate {
+impl RawValue {
     /// An overlong value is refused without being read or copied.
     #[inline]
     pub(crate) fn set(&mut self, text: &str, max_bytes: usize) {
-        self.spell(if text.len() > max_bytes { Fold::TooLong.spelling() } else { text.as_bytes() });
+        self.spell(if text.len() > max_bytes {
+            FoldReason::TooLong.key_bytes()
+        } else {
+            text.as_bytes()
+        });
     }
 
     pub(crate) fn set_bytes(&mut self, bytes: &[u8], max_bytes: usize) {
         self.spell(if bytes.len() > max_bytes {
-            Fold::TooLong.spelling()
+            FoldReason::TooLong.key_bytes()
         } else if bytes.is_ascii() || str::from_utf8(bytes).is_ok() {
             bytes
         } else {
-            Fold::Invalid.spelling()
+            FoldReason::Invalid.key_bytes()
         });
     }
 
-    pub(crate) fn refuse(&mut self, reason: Fold) {
-        self.spell(reason.spelling());
+    pub(crate) fn refuse(&mut self, reason: FoldReason) {
+        self.spell(reason.key_bytes());
     }
 
-    fn spell(&mut self, spelling: &[u8]) {
+    fn spell(&mut self, key_bytes: &[u8]) {
         self.0.clear();
-        self.0.extend_from_slice(spelling);
+        self.0.extend_from_slice(key_bytes);
     }
 
     pub(crate) fn clear(&mut self) {
         self.0.clear();
     }
 
-    pub(super) fn spelling(&self) -> &[u8] {
+    pub(super) fn key_bytes(&self) -> &[u8] {
         &self.0
     }
 
     /// The empty string stands for no value.
-    pub(crate) fn get(&self) -> Result<&str, Fold> {
-        let reason = || Fold::ALL.into_iter().find(|reason| reason.spelling() == self.0);
-        str::from_utf8(&self.0).map_err(|_| reason().unwrap_or(Fold::Invalid))
+    pub(crate) fn get(&self) -> Result<&str, FoldReason> {
+        let reason = || FoldReason::ALL.into_iter().find(|reason| reason.key_bytes() == self.0);
+        str::from_utf8(&self.0).map_err(|_| reason().unwrap_or(FoldReason::Invalid))
     }
 }
 
 /// Whether `text` may ever have a series. Exporters disagree on how to escape a backslash, so
 /// two values that hold one could be exposed as the same line.
-pub(crate) fn check_value(text: &str, max_bytes: usize) -> Result<(), Fold> {
+pub(crate) fn check_value(text: &str, max_bytes: usize) -> Result<(), FoldReason> {
     if text.len() > max_bytes {
-        Err(Fold::TooLong)
+        Err(FoldReason::TooLong)
     } else if text == OTHER || text == UNMATCHED || text.contains(is_forbidden) {
-        Err(Fold::Invalid)
+        Err(FoldReason::Invalid)
     } else {
         Ok(())
     }
@@ -113,7 +117,7 @@ fn is_forbidden(character: char) -> bool {
 pub(crate) fn check_declared(label: &str, text: &str, max_bytes: usize) -> Result<(), BuildError> {
     check_value(text, max_bytes).map_err(|reason| {
         let rule = match reason {
-            Fold::TooLong => format!("be longer than max_value_bytes ({max_bytes})"),
+            FoldReason::TooLong => format!("be longer than max_value_bytes ({max_bytes})"),
             _ if text.contains(is_forbidden) => "hold a backslash or a control character".into(),
             _ => "be one of the layer's placeholders".into(),
         };

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     admission::Incomplete,
-    lease::Lease,
+    meter_ref::MeterRef,
     request::{Arrival, RequestMetrics, State},
     schema::LabelId,
 };
@@ -31,14 +31,14 @@ impl Guard {
     /// Starts the clock and takes the request in. If one of the app's callbacks panics, that is
     /// recorded.
     #[inline]
-    pub(super) fn start<B: 'static>(lease: &Lease, parts: &mut Parts, body: &mut B) -> Self {
+    pub(super) fn start<B: 'static>(meter: &MeterRef, parts: &mut Parts, body: &mut B) -> Self {
         let mut guard = Self(None);
-        let Arrival::New { inherited } = Arrival::of(parts, lease) else { return guard };
+        let Arrival::New { inherited } = Arrival::of(parts, meter) else { return guard };
         let Record { state, progress } = &mut **guard.0.insert(Record::spare());
-        let method = lease.schema.methods.label(&parts.method);
-        *progress = Progress::new(method, lease.schema.labels.present.has(LabelId::GRPC_STATUS));
-        let notes = State::start(state, lease.clone());
-        notes.start(lease, parts, method, inherited);
+        let method = meter.schema.methods.label(&parts.method);
+        *progress = Progress::new(method, meter.schema.labels.present.has(LabelId::GRPC_STATUS));
+        let notes = State::start(state, meter.clone());
+        notes.start(meter, parts, method, inherited);
         if claim_in_place(body, notes) {
             watch_in_place(body, state);
         }
@@ -73,7 +73,7 @@ impl Guard {
         let step = progress.respond(response);
         // Only a handle, the request body, or a stream's early tokens need to know.
         if Arc::strong_count(state) > 1 || progress.may_stream() {
-            state.update(|notes, lease| notes.respond(lease, response.status()));
+            state.update(|notes, meter| notes.respond(meter, response.status()));
         }
         self.take(step);
     }
@@ -101,7 +101,7 @@ impl Guard {
     fn take(&mut self, step: Step) {
         match (step, &self.0) {
             (Step::Streams, Some(record)) => {
-                record.state.update(|notes, lease| notes.begin_stream(lease))
+                record.state.update(|notes, meter| notes.begin_stream(meter))
             }
             (Step::Ended, _) => self.0.take().into_iter().for_each(Record::finish),
             _ => {}

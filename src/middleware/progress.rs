@@ -5,7 +5,7 @@ use http::{HeaderMap, Response, StatusCode, header::CONTENT_LENGTH};
 use http_body::{Body, Frame};
 
 use crate::{
-    admission::{Incomplete, Outcome},
+    admission::{Incomplete, Stage},
     clock::{self, Seconds},
     labels::{GrpcStatus, MethodLabel},
     request::{Ending, Marks, Upload},
@@ -155,7 +155,7 @@ impl Progress {
                 status: client_closed_request(),
                 grpc: GrpcStatus::NONE,
                 incomplete: Some(Incomplete::Cancelled),
-                outcome: Outcome::Rejected,
+                stage: Stage::Rejected,
                 first_byte: None,
                 bytes_sent: None,
             };
@@ -168,30 +168,30 @@ impl Progress {
             Some(Incomplete::Error) if marks.has_left => Some(Incomplete::Cancelled),
             failure => failure,
         };
-        let (status, outcome) = match (self.status, self.failure) {
-            (Some(status), _) => (status, self.outcome(status, marks)),
-            (None, Some(_)) => (StatusCode::INTERNAL_SERVER_ERROR, Outcome::Failed),
-            (None, None) => (client_closed_request(), Outcome::Rejected),
+        let (status, stage) = match (self.status, self.failure) {
+            (Some(status), _) => (status, self.stage(status, marks)),
+            (None, Some(_)) => (StatusCode::INTERNAL_SERVER_ERROR, Stage::Failed),
+            (None, None) => (client_closed_request(), Stage::Rejected),
         };
         Ending {
             status,
             grpc: self.grpc,
             incomplete,
-            outcome,
+            stage,
             first_byte: self.first_byte,
             bytes_sent: self.status.map(|_| self.sent),
         }
     }
 
-    fn outcome(&self, status: StatusCode, marks: Marks) -> Outcome {
+    fn stage(&self, status: StatusCode, marks: Marks) -> Stage {
         let has_grpc = self.grpc_due || self.grpc != GrpcStatus::NONE;
         match status.as_u16() {
-            400..500 => Outcome::Rejected,
-            500.. => Outcome::Failed,
-            _ if marks.failed || has_grpc && self.grpc.blames_server() => Outcome::Failed,
-            _ if has_grpc && self.grpc != GrpcStatus::OK => Outcome::Rejected,
-            200..300 => Outcome::Served,
-            _ => Outcome::Redirected,
+            400..500 => Stage::Rejected,
+            500.. => Stage::Failed,
+            _ if marks.failed || has_grpc && self.grpc.blames_server() => Stage::Failed,
+            _ if has_grpc && self.grpc != GrpcStatus::OK => Stage::Rejected,
+            200..300 => Stage::Served,
+            _ => Stage::Redirected,
         }
     }
 }

@@ -145,7 +145,7 @@ impl<B: Body> Body for RequestBody<B> {
         match (&polled, this.state) {
             (Some(Ok(frame)), Some(state)) => {
                 if let Some(piece) = frame.data_ref() {
-                    state.update(|notes, lease| notes.read_body(lease, piece));
+                    state.update(|notes, meter| notes.read_body(meter, piece));
                 }
             }
             (Some(Err(_)), Some(state)) => report(state, this.evidence.judge(&*this.inner)),

@@ -9,7 +9,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::{ResponseBody, ResponseFuture, guard::Guard};
-use crate::lease::{Lease, Leases};
+use crate::meter_ref::{MeterRef, MeterRefs};
 
 /// The tower layer that measures requests, from [`Meter::layer`](crate::Meter::layer).
 ///
@@ -21,18 +21,14 @@ use crate::lease::{Lease, Leases};
 /// records. Where two meters measure one request, the handler's labels reach the inner one.
 #[derive(Clone)]
 pub struct MetricsLayer {
-    pub(crate) leases: Leases,
+    pub(crate) refs: MeterRefs,
 }
 
 impl<S> Layer<S> for MetricsLayer {
     type Service = MetricsService<S>;
 
     fn layer(&self, inner: S) -> MetricsService<S> {
-        MetricsService {
-            inner,
-            lease: self.leases.current().clone(),
-            _leases: Some(self.leases.clone()),
-        }
+        MetricsService { inner, meter: self.refs.current().clone(), _refs: Some(self.refs.clone()) }
     }
 }
 
@@ -45,14 +41,14 @@ impl fmt::Debug for MetricsLayer {
 /// A service wrapped by [`MetricsLayer`].
 pub struct MetricsService<S> {
     inner: S,
-    lease: Lease,
+    meter: MeterRef,
     /// Only the original holds this, since the clones are made per request.
-    _leases: Option<Leases>,
+    _refs: Option<MeterRefs>,
 }
 
 impl<S: Clone> Clone for MetricsService<S> {
     fn clone(&self) -> Self {
-        Self { inner: self.inner.clone(), lease: self.lease.clone(), _leases: None }
+        Self { inner: self.inner.clone(), meter: self.meter.clone(), _refs: None }
     }
 }
 
@@ -73,7 +69,7 @@ where
     #[inline]
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (mut parts, mut body) = request.into_parts();
-        let guard = Guard::start(&self.lease, &mut parts, &mut body);
+        let guard = Guard::start(&self.meter, &mut parts, &mut body);
         ResponseFuture::new(self.inner.call(Request::from_parts(parts, body)), guard)
     }
 }

@@ -30,7 +30,7 @@ macro_rules! backend {
             use super::{Backend, Writer};
             use crate::{
                 recorder::Foreign,
-                schema::{Family, Kind, Pair},
+                schema::{Family, MetricType, Pair},
             };
 
             const METADATA: Metadata<'static> = Metadata::new("tower_meter", Level::INFO, None);
@@ -69,24 +69,24 @@ macro_rules! backend {
                     let unit = family.unit.and_then(|unit| Unit::from_string(unit.as_str()));
                     let help = family.help.clone().into();
                     self.with(|recorder| match family.kind {
-                        Kind::Counter => recorder.describe_counter(name, unit, help),
-                        Kind::Gauge => recorder.describe_gauge(name, unit, help),
-                        Kind::Histogram(_) => recorder.describe_histogram(name, unit, help),
+                        MetricType::Counter => recorder.describe_counter(name, unit, help),
+                        MetricType::Gauge => recorder.describe_gauge(name, unit, help),
+                        MetricType::Histogram(_) => recorder.describe_histogram(name, unit, help),
                     });
                 }
 
                 fn writer(self: Arc<Self>, name: &Arc<str>, pairs: &[Pair]) -> Box<dyn Writer> {
                     let key = $retain(Key::from_parts(name.clone(), labels(pairs)));
-                    Box::new(Series { target: self, key })
+                    Box::new(KeyWriter { target: self, key })
                 }
             }
 
-            struct Series {
+            struct KeyWriter {
                 target: Arc<Target>,
                 key: Key,
             }
 
-            impl Writer for Series {
+            impl Writer for KeyWriter {
                 fn increment(&self, count: u64) {
                     self.target
                         .with(|to| to.register_counter(&self.key, &METADATA).increment(count));

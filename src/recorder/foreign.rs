@@ -13,7 +13,7 @@ use metrics::atomics::AtomicU64;
 use super::backend::{Backend, Writer};
 use crate::{
     histogram::Amount,
-    schema::{Family, Kind, Pair, Schema},
+    schema::{Family, MetricType, Pair, Schema},
 };
 
 pub(crate) struct Foreign {
@@ -57,7 +57,7 @@ impl fmt::Debug for Foreign {
 
 pub(crate) struct ForeignSeries {
     writer: Box<dyn Writer>,
-    kind: Kind,
+    kind: MetricType,
     /// As `f64` bits: a gauge's value, or the sum of the fractions that a counter was given. A
     /// gauge that expired during a long request would come back at zero and fall to -1.
     level: AtomicU64,
@@ -67,26 +67,26 @@ impl ForeignSeries {
     /// Writes no change, which makes the recorder expose the series.
     pub(crate) fn register(&self) {
         match self.kind {
-            Kind::Counter => self.writer.increment(0),
-            Kind::Gauge => self.publish(),
-            Kind::Histogram(_) => self.writer.record(0.0, 0),
+            MetricType::Counter => self.writer.increment(0),
+            MetricType::Gauge => self.publish(),
+            MetricType::Histogram(_) => self.writer.record(0.0, 0),
         }
     }
 
     pub(crate) fn add(&self, Amount { value, count, sum }: Amount) {
         match &self.kind {
             // The recorder's counters are whole numbers, so fractions wait until they add up.
-            Kind::Counter if sum.fract() > 0.0 => {
+            MetricType::Counter if sum.fract() > 0.0 => {
                 let before = self.raise(sum.fract());
                 let carry = (before + sum.fract()).floor() - before.floor();
                 self.writer.increment((sum.floor() + carry) as u64);
             }
-            Kind::Counter => self.writer.increment(sum as u64),
-            Kind::Gauge => {
+            MetricType::Counter => self.writer.increment(sum as u64),
+            MetricType::Gauge => {
                 self.raise(sum);
                 self.publish();
             }
-            Kind::Histogram(layout) => {
+            MetricType::Histogram(layout) => {
                 // The mean keeps the sum, but rounding can carry it over a bound.
                 let mean = sum / count as f64;
                 let is_sound = count > 1 && layout.bins(mean) == layout.bins(value);

@@ -3,7 +3,7 @@
 use http::StatusCode;
 
 use crate::{
-    admission::{Incomplete, Outcome},
+    admission::{Incomplete, Stage},
     clock::Seconds,
     labels::GrpcStatus,
 };
@@ -35,7 +35,7 @@ pub(crate) struct Ending {
     pub(crate) status: StatusCode,
     pub(crate) grpc: GrpcStatus,
     pub(crate) incomplete: Option<Incomplete>,
-    pub(crate) outcome: Outcome,
+    pub(crate) stage: Stage,
     pub(crate) first_byte: Option<Seconds>,
     /// `None` if there was no response.
     pub(crate) bytes_sent: Option<u64>,

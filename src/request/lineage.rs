@@ -6,7 +6,7 @@ use http::{Uri, request::Parts};
 use super::{RequestMetrics, State};
 use crate::{
     labels::route::{fits, matched, nested, original_uri, own_part},
-    lease::Lease,
+    meter_ref::MeterRef,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -20,16 +20,16 @@ pub(crate) enum Arrival {
 
 impl Arrival {
     #[inline]
-    pub(crate) fn of(parts: &Parts, lease: &Lease) -> Self {
+    pub(crate) fn of(parts: &Parts, meter: &MeterRef) -> Self {
         match parts.extensions.get() {
             Some(RequestMetrics { state: Some(outer), is_copy }) => {
-                Self::within(outer, *is_copy, parts, lease)
+                Self::within(outer, *is_copy, parts, meter)
             }
             _ => Self::New { inherited: None },
         }
     }
 
-    fn within(outer: &State, is_copy: bool, parts: &Parts, lease: &Lease) -> Self {
+    fn within(outer: &State, is_copy: bool, parts: &Parts, meter: &MeterRef) -> Self {
         let mut notes = outer.notes();
         let lineage = notes.lineage();
         // The last of a batch may have the parent's own parts, and not a copy.
@@ -38,7 +38,7 @@ impl Arrival {
         {
             lineage.has_sub_requests = true;
             Self::New { inherited: Some(lineage.share_of_template(parts)) }
-        } else if outer.lease.as_ref().is_some_and(|outer| outer.is_of_same_meter(lease)) {
+        } else if outer.meter.as_ref().is_some_and(|outer| outer.is_of_same_meter(meter)) {
             lineage.was_forwarded |= lineage.was_routed_again(parts);
             matched(parts).clone_into(&mut lineage.matched);
             Self::Again

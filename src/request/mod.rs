@@ -16,7 +16,7 @@ pub(crate) use self::{
     notes::Notes,
     state::State,
 };
-use crate::{histogram::TraceId, lease::Lease, recorder, schema::LabelId};
+use crate::{histogram::TraceId, meter_ref::MeterRef, recorder, schema::LabelId};
 
 /// Lets a handler add to what the layer records of its request.
 ///
@@ -47,7 +47,7 @@ impl RequestMetrics {
         Self { state: Some(state), is_copy: false }
     }
 
-    fn update<T: Default>(&self, update: impl FnOnce(&mut Notes, &Lease) -> T) -> T {
+    fn update<T: Default>(&self, update: impl FnOnce(&mut Notes, &MeterRef) -> T) -> T {
         self.state.as_ref().map(|state| state.update(update)).unwrap_or_default()
     }
 
@@ -59,7 +59,7 @@ impl RequestMetrics {
     /// Sets the `signature` label. It is [`set_label`](Self::set_label) for that name.
     pub fn set_signature(&self, signature: impl AsRef<str>) {
         let value = signature.as_ref();
-        self.update(|notes, lease| notes.set(lease, LabelId::SIGNATURE, value));
+        self.update(|notes, meter| notes.set(meter, LabelId::SIGNATURE, value));
     }
 
     /// Sets a label that was added with [`MetricsBuilder::label`](crate::MetricsBuilder::label).
@@ -70,9 +70,9 @@ impl RequestMetrics {
     /// series is recorded as `_OTHER`.
     pub fn set_label(&self, name: &str, value: impl AsRef<str>) {
         let value = value.as_ref();
-        self.update(|notes, lease| {
-            if let Some(label) = lease.schema.labels.find_dynamic(name) {
-                notes.set(lease, label, value);
+        self.update(|notes, meter| {
+            if let Some(label) = meter.schema.labels.find_dynamic(name) {
+                notes.set(meter, label, value);
             }
         });
     }
@@ -101,7 +101,7 @@ impl RequestMetrics {
     /// These show at once if the response has begun with a 2xx, under the labels that the request
     /// has then. They wait for its end while one of its values has yet to earn a series.
     pub fn mark_tokens(&self, count: u64) {
-        self.update(|notes, lease| notes.mark_tokens(lease, count));
+        self.update(|notes, meter| notes.mark_tokens(meter, count));
     }
 
     /// Records into a [`request_histogram`](crate::MetricsBuilder::request_histogram), or adds to a
@@ -110,7 +110,7 @@ impl RequestMetrics {
     ///
     /// An unknown name, a value that is not finite, and a negative one for a counter are ignored.
     pub fn observe(&self, name: &str, value: f64) {
-        self.update(|notes, lease| notes.observe(lease, name, value));
+        self.update(|notes, meter| notes.observe(meter, name, value));
     }
 
     /// Says that the answer is whole, so that a client which leaves now has not cancelled. Call it
@@ -136,13 +136,13 @@ impl RequestMetrics {
     /// `_OTHER` unless an earlier request that carried it has succeeded, which
     /// [`observe`](Self::observe) avoids. The answer changes only when the request gets a new value.
     pub fn labels(&self) -> LabelSet {
-        self.update(|notes, lease| recorder::v025::labels(notes.labels(lease))).into()
+        self.update(|notes, meter| recorder::v025::labels(notes.labels(meter))).into()
     }
 
     /// [`labels`](Self::labels) for the macros of `metrics` 0.24. Needs the `metrics-024` feature.
     #[cfg(feature = "metrics-024")]
     pub fn labels_024(&self) -> Vec<metrics_024::Label> {
-        self.update(|notes, lease| recorder::v024::labels(notes.labels(lease)))
+        self.update(|notes, meter| recorder::v024::labels(notes.labels(meter)))
     }
 }
 

@@ -5,21 +5,21 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use http::response;
 
 use super::{Ending, Marks, Notes};
-use crate::{lease::Lease, lock::lock};
+use crate::{lock::lock, meter_ref::MeterRef};
 
 #[derive(Default)]
 pub(crate) struct State {
     /// `None` while the state is spare, so that it keeps no meter alive.
-    pub(super) lease: Option<Lease>,
+    pub(super) meter: Option<MeterRef>,
     notes: Mutex<Notes>,
 }
 
 impl State {
     /// Gives a spare state to a meter, and returns its notes.
     #[inline]
-    pub(crate) fn start(state: &mut Arc<Self>, lease: Lease) -> &mut Notes {
+    pub(crate) fn start(state: &mut Arc<Self>, meter: MeterRef) -> &mut Notes {
         let state = Arc::get_mut(state).expect("a spare state has one owner");
-        state.lease = Some(lease);
+        state.meter = Some(meter);
         state.notes.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -27,18 +27,18 @@ impl State {
     #[inline]
     pub(crate) fn finish(state: &mut Arc<Self>, ending: impl Fn(Marks) -> Ending) -> bool {
         let (taken, mut locked);
-        let (is_spare, lease, notes) = match Arc::get_mut(state) {
-            Some(Self { lease, notes }) => {
-                taken = lease.take();
+        let (is_spare, meter, notes) = match Arc::get_mut(state) {
+            Some(Self { meter, notes }) => {
+                taken = meter.take();
                 (true, &taken, notes.get_mut().unwrap_or_else(PoisonError::into_inner))
             }
             None => {
                 locked = state.notes();
-                (false, &state.lease, &mut *locked)
+                (false, &state.meter, &mut *locked)
             }
         };
-        if let Some(lease) = lease {
-            notes.finish(lease, ending(notes.marks));
+        if let Some(meter) = meter {
+            notes.finish(meter, ending(notes.marks));
         }
         if is_spare {
             notes.clear();
@@ -48,24 +48,24 @@ impl State {
 
     #[inline]
     pub(crate) fn reads_responses(&self) -> bool {
-        self.lease.as_ref().is_some_and(|lease| !lease.intake.response_rules.is_empty())
+        self.meter.as_ref().is_some_and(|meter| !meter.reader.response_rules.is_empty())
     }
 
     pub(crate) fn notes(&self) -> MutexGuard<'_, Notes> {
         lock(&self.notes)
     }
 
-    pub(crate) fn update<T: Default>(&self, update: impl FnOnce(&mut Notes, &Lease) -> T) -> T {
-        self.lease.as_ref().map(|lease| update(&mut self.notes(), lease)).unwrap_or_default()
+    pub(crate) fn update<T: Default>(&self, update: impl FnOnce(&mut Notes, &MeterRef) -> T) -> T {
+        self.meter.as_ref().map(|meter| update(&mut self.notes(), meter)).unwrap_or_default()
     }
 
     pub(crate) fn read_response(&self, parts: &response::Parts) {
-        let Some(lease) = &self.lease else { return };
-        for rule in &lease.intake.response_rules {
+        let Some(meter) = &self.meter else { return };
+        for rule in &meter.reader.response_rules {
             // The app's callback runs without the lock, since it may hold a handle.
-            let applies = rule.source.applies_to(self.notes().proposal());
+            let applies = rule.source.applies_to(self.notes().raw());
             if let Some(value) = applies.then(|| rule.source.read_response(parts)).flatten() {
-                self.notes().offer(lease, rule.label, rule.rank, &value);
+                self.notes().offer(meter, rule.label, rule.rank, &value);
             }
         }
     }

@@ -110,7 +110,7 @@ impl FromIterator<FamilyId> for FamilyMask {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Kind {
+pub(crate) enum MetricType {
     Counter,
     Gauge,
     Histogram(Layout),
@@ -124,7 +124,7 @@ pub(crate) struct Family {
     pub(crate) name: String,
     pub(crate) exposed: Arc<str>,
     pub(crate) help: Arc<str>,
-    pub(crate) kind: Kind,
+    pub(crate) kind: MetricType,
     pub(crate) unit: Option<Unit>,
     pub(crate) labels: LabelMask,
     /// Its budget, in label sets.
@@ -141,7 +141,7 @@ impl Family {
 
 /// What a row holds, which decides its kind, its default buckets and its budget.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Holds {
+pub(crate) enum Quantity {
     Count,
     Level,
     Seconds,
@@ -153,7 +153,7 @@ pub(crate) enum Holds {
 
 /// The labels of a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum By {
+pub(crate) enum LabelChoice {
     /// The request labels unless the app chooses others, and always these.
     Request(LabelMask),
     /// The route, unless the app chooses others that are known before the response.
@@ -164,42 +164,47 @@ pub(crate) enum By {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Row<'a> {
     pub(crate) name: &'a str,
-    pub(crate) holds: Holds,
-    pub(crate) by: By,
+    pub(crate) quantity: Quantity,
+    pub(crate) labels: LabelChoice,
     pub(crate) help: &'a str,
 }
 
-const fn row(name: &'static str, holds: Holds, by: By, help: &'static str) -> Row<'static> {
-    Row { name, holds, by, help }
+const fn row(
+    name: &'static str,
+    quantity: Quantity,
+    labels: LabelChoice,
+    help: &'static str,
+) -> Row<'static> {
+    Row { name, quantity, labels, help }
 }
 
-pub(crate) const REQUEST: By = By::Request(LabelMask::of(&[]));
-const WITH_REASON: By = By::Request(LabelMask::of(&[LabelId::REASON]));
-const ROUTE: By = By::Fixed(LabelMask::of(&[LabelId::ROUTE]));
-const FOLD: By = By::Fixed(LabelMask::of(&[LabelId::LABEL, LabelId::REASON]));
-const REASON: By = By::Fixed(LabelMask::of(&[LabelId::REASON]));
-const NOTHING: By = By::Fixed(LabelMask::of(&[]));
+pub(crate) const REQUEST: LabelChoice = LabelChoice::Request(LabelMask::of(&[]));
+const WITH_REASON: LabelChoice = LabelChoice::Request(LabelMask::of(&[LabelId::REASON]));
+const ROUTE: LabelChoice = LabelChoice::Fixed(LabelMask::of(&[LabelId::ROUTE]));
+const FOLD: LabelChoice = LabelChoice::Fixed(LabelMask::of(&[LabelId::LABEL, LabelId::REASON]));
+const REASON: LabelChoice = LabelChoice::Fixed(LabelMask::of(&[LabelId::REASON]));
+const NOTHING: LabelChoice = LabelChoice::Fixed(LabelMask::of(&[]));
 
 /// The layer's own rows. With the app's, they must fit a [`FamilyMask`].
 #[rustfmt::skip]
 pub(crate) const BUILT_IN: &[Row<'static>] = &[
-    row(names::REQUESTS, Holds::Count, REQUEST, "HTTP requests that have ended."),
-    row(names::DURATION, Holds::Seconds, REQUEST, "Time from the request to the end of the response body."),
-    row(names::FIRST_BYTE, Holds::Seconds, REQUEST, "Time to the first byte of a body of unknown length."),
-    row(names::FIRST_TOKEN, Holds::Seconds, REQUEST, "Time to the first token, as marked by the handler."),
-    row(names::BETWEEN_TOKENS, Holds::TokenGaps, REQUEST, "Time from one token to the next, as marked by the handler."),
-    row(names::OUTPUT_TOKENS, Holds::Count, REQUEST, "Tokens generated, as marked by the handler."),
-    row(names::INCOMPLETE, Holds::Count, WITH_REASON, "HTTP requests that were cancelled, failed or panicked."),
-    row(names::IN_FLIGHT, Holds::Level, By::Running, "HTTP requests whose response has not ended."),
-    row(names::STREAMS_STARTED, Holds::Count, ROUTE, "Bodies of unknown length that have sent a first byte and gone on."),
-    row(names::STREAMS_ENDED, Holds::Count, ROUTE, "Those of the started streams that have ended."),
-    row(names::REQUEST_SIZE, Holds::Bytes, REQUEST, "Bytes of the request body that were read."),
-    row(names::RESPONSE_SIZE, Holds::Bytes, REQUEST, "Bytes of the response body that were sent."),
-    row(names::OVERFLOW, Holds::Count, FOLD, "HTTP requests that had a label folded to _OTHER."),
-    row(names::OVERFLOW_SERVED, Holds::Count, FOLD, "Labels that traffic which the app serves lost to a limit."),
-    row(names::APP_REFUSED, Holds::Count, REASON, "Uses of the app's own metrics that were dropped or folded."),
-    row(names::LABEL_SETS, Holds::Level, NOTHING, "Label sets charged to the cardinality budget."),
-    row(names::LABEL_SETS_LIMIT, Holds::Level, NOTHING, "Label sets that the cardinality budget allows."),
+    row(names::REQUESTS, Quantity::Count, REQUEST, "HTTP requests that have ended."),
+    row(names::DURATION, Quantity::Seconds, REQUEST, "Time from the request to the end of the response body."),
+    row(names::FIRST_BYTE, Quantity::Seconds, REQUEST, "Time to the first byte of a body of unknown length."),
+    row(names::FIRST_TOKEN, Quantity::Seconds, REQUEST, "Time to the first token, as marked by the handler."),
+    row(names::BETWEEN_TOKENS, Quantity::TokenGaps, REQUEST, "Time from one token to the next, as marked by the handler."),
+    row(names::OUTPUT_TOKENS, Quantity::Count, REQUEST, "Tokens generated, as marked by the handler."),
+    row(names::INCOMPLETE, Quantity::Count, WITH_REASON, "HTTP requests that were cancelled, failed or panicked."),
+    row(names::IN_FLIGHT, Quantity::Level, LabelChoice::Running, "HTTP requests whose response has not ended."),
+    row(names::STREAMS_STARTED, Quantity::Count, ROUTE, "Bodies of unknown length that have sent a first byte and gone on."),
+    row(names::STREAMS_ENDED, Quantity::Count, ROUTE, "Those of the started streams that have ended."),
+    row(names::REQUEST_SIZE, Quantity::Bytes, REQUEST, "Bytes of the request body that were read."),
+    row(names::RESPONSE_SIZE, Quantity::Bytes, REQUEST, "Bytes of the response body that were sent."),
+    row(names::OVERFLOW, Quantity::Count, FOLD, "HTTP requests that had a label folded to _OTHER."),
+    row(names::OVERFLOW_SERVED, Quantity::Count, FOLD, "Labels that traffic which the app serves lost to a limit."),
+    row(names::APP_REFUSED, Quantity::Count, REASON, "Uses of the app's own metrics that were dropped or folded."),
+    row(names::LABEL_SETS, Quantity::Level, NOTHING, "Label sets charged to the cardinality budget."),
+    row(names::LABEL_SETS_LIMIT, Quantity::Level, NOTHING, "Label sets that the cardinality budget allows."),
 ];
 
 /// The most families that the app can declare.

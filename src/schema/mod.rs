@@ -6,7 +6,7 @@ mod label;
 use std::{ops::Index, sync::Arc};
 
 pub(crate) use self::{
-    family::{Family, FamilyId, FamilyMask, Kind},
+    family::{Family, FamilyId, FamilyMask, MetricType},
     label::{Label, LabelId, LabelMask, MAX_DYNAMIC},
 };
 use crate::{clock::Seconds, error::BuildError, labels::Methods, warnings::Warnings};
@@ -92,8 +92,7 @@ pub(crate) struct Schema {
 
 impl Schema {
     pub(crate) fn new(labels: Labels, families: Vec<Family>, limits: Limits) -> Self {
-        let has_exemplars =
-            |family: &Family| matches!(&family.kind, Kind::Histogram(layout) if layout.exemplars);
+        let has_exemplars = |family: &Family| matches!(&family.kind, MetricType::Histogram(layout) if layout.exemplars);
         Self {
             methods: Methods::default(),
             warnings: Warnings::default(),

@@ -17,7 +17,7 @@ pub(super) struct Cell {
 
 /// A series that every event changes by the same amount, so that counting the events will do.
 #[derive(Debug)]
-pub(super) struct Step {
+pub(super) struct Increment {
     pub(super) series: SeriesId,
     pub(super) by: i8,
     pub(super) foreign: Option<Arc<ForeignSeries>>,
@@ -31,12 +31,12 @@ pub(super) struct Entry {
     pub(super) events: u64,
     pub(super) cells: SmallVec<[Cell; 1]>,
     /// Those of the event's families, then the overflow counters, then the gauge that it leaves.
-    pub(super) steps: SmallVec<[Step; 2]>,
+    pub(super) increments: SmallVec<[Increment; 2]>,
     /// The epoch that a provisional verdict holds in.
     pub(super) epoch: Option<u32>,
     /// The verdict was to wait, and there is no series.
     pub(super) waits: bool,
-    /// The steps cannot wait for a collection.
+    /// The increments cannot wait for a collection.
     pub(super) is_foreign: bool,
 }
 
@@ -58,7 +58,7 @@ impl Entry {
     pub(super) fn step(&mut self) {
         self.events += 1;
         if self.is_foreign {
-            for Step { by, foreign, .. } in &self.steps {
+            for Increment { by, foreign, .. } in &self.increments {
                 foreign.iter().for_each(|series| series.add(f64::from(*by).into()));
             }
         }
@@ -68,9 +68,12 @@ impl Entry {
     pub(super) fn bytes(&self) -> usize {
         let cells =
             if self.cells.spilled() { self.cells.capacity() * size_of::<Cell>() } else { 0 };
-        let steps =
-            if self.steps.spilled() { self.steps.capacity() * size_of::<Step>() } else { 0 };
+        let increments = if self.increments.spilled() {
+            self.increments.capacity() * size_of::<Increment>()
+        } else {
+            0
+        };
         let tallies = self.cells.iter().map(|cell| cell.tally.heap_bytes());
-        size_of::<Self>() + self.key.heap_bytes() + cells + steps + tallies.sum::<usize>()
+        size_of::<Self>() + self.key.heap_bytes() + cells + increments + tallies.sum::<usize>()
     }
 }

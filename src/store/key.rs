@@ -8,11 +8,11 @@ use smallvec::SmallVec;
 
 use crate::{
     admission::{Event, SeriesId},
-    labels::Proposal,
+    labels::RawLabels,
     schema::LabelMask,
 };
 
-/// Ends each value in a key. No spelling holds it.
+/// Ends each value in a key. No key_bytes holds it.
 const END: u8 = 0xff;
 
 #[derive(Debug)]
@@ -34,21 +34,21 @@ impl Key {
 pub(super) struct Probe<'e> {
     pub(super) hash: u64,
     words: [u64; 3],
-    proposal: &'e Proposal,
+    raw: &'e RawLabels,
     values: LabelMask,
 }
 
 impl<'e> Probe<'e> {
     #[inline(always)]
-    pub(super) fn new(Event { head, proposal, .. }: Event<'e>, leaves: Option<SeriesId>) -> Self {
-        let mut hasher = FoldHasher::with_seed(proposal.route_hash(), SharedSeed::global_random());
+    pub(super) fn new(Event { head, raw, .. }: Event<'e>, leaves: Option<SeriesId>) -> Self {
+        let mut hasher = FoldHasher::with_seed(raw.route_hash(), SharedSeed::global_random());
         for label in head.values.iter() {
-            hasher.write(proposal.spelling(label));
+            hasher.write(raw.key_bytes(label));
         }
         let [families, rest] = head.packed();
         let words = [families, rest, leaves.map_or(u64::MAX, |series| series.index() as u64)];
         words.into_iter().for_each(|word| hasher.write_u64(word));
-        Self { hash: hasher.finish(), words, proposal, values: head.values }
+        Self { hash: hasher.finish(), words, raw, values: head.values }
     }
 
     #[inline(always)]
@@ -58,17 +58,17 @@ impl<'e> Probe<'e> {
         }
         let mut rest = &*key.texts;
         for label in self.values.iter() {
-            match rest.strip_prefix(self.proposal.spelling(label)) {
+            match rest.strip_prefix(self.raw.key_bytes(label)) {
                 Some([END, after @ ..]) => rest = after,
                 _ => return false,
             }
         }
-        rest == self.proposal.route_spelling()
+        rest == self.raw.route_bytes()
     }
 
     pub(super) fn to_key(&self) -> Key {
-        let values = self.values.iter().flat_map(|label| [self.proposal.spelling(label), &[END]]);
-        let texts = Vec::from_iter(values.chain([self.proposal.route_spelling()]));
+        let values = self.values.iter().flat_map(|label| [self.raw.key_bytes(label), &[END]]);
+        let texts = Vec::from_iter(values.chain([self.raw.route_bytes()]));
         Key { hash: self.hash, words: self.words, texts: SmallVec::from_slice(&texts.concat()) }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{
-    entry::{Cell, Entry, Step},
+    entry::{Cell, Entry, Increment},
     key::Probe,
     shard::Shard,
     tally::Tally,
@@ -16,7 +16,7 @@ use crate::{
     encode::{self, LabelText, MetricPoint},
     histogram::Histogram,
     recorder::Foreign,
-    schema::{Family, FamilyId, FamilyMask, Kind, Schema},
+    schema::{Family, FamilyId, FamilyMask, MetricType, Schema},
 };
 
 #[derive(Debug)]
@@ -77,18 +77,18 @@ impl Ledger {
         leaves: Option<SeriesId>,
     ) -> (Entry, Validity) {
         let verdict = self.admission.judge(&event, clock::now());
-        let (mut cells, mut steps) = (SmallVec::new(), SmallVec::new());
+        let (mut cells, mut increments) = (SmallVec::new(), SmallVec::new());
         for &series in verdict.series.iter().chain(&verdict.overflow) {
             let (family, total) = self.open(series);
             if FamilyMask::COUNTS_EVENTS.has(family.id) {
-                steps.push(Step { series, by: 1, foreign: total.foreign() });
+                increments.push(Increment { series, by: 1, foreign: total.foreign() });
             } else {
                 let tally =
                     total.foreign().map_or_else(|| Tally::new(&family.kind), Tally::Foreign);
                 cells.push(Cell { family: family.id, series, tally });
             }
         }
-        steps.extend(leaves.map(|series| Step {
+        increments.extend(leaves.map(|series| Increment {
             series,
             by: -1,
             foreign: self.open(series).1.foreign(),
@@ -98,7 +98,7 @@ impl Ledger {
             key: Probe::new(event, leaves).to_key(),
             events: 0,
             cells,
-            steps,
+            increments,
             epoch: (verdict.validity != Validity::Lasting).then(|| self.admission.epoch()),
             waits: verdict.wait,
             is_foreign: self.foreign.is_some(),
@@ -115,7 +115,7 @@ impl Ledger {
         for cell in &mut entry.cells {
             self.open(cell.series).1.take_from(&mut cell.tally, offset);
         }
-        for step in &entry.steps {
+        for step in &entry.increments {
             if let Tally::Sum(total) = self.open(step.series).1 {
                 *total += f64::from(step.by) * events as f64;
             }
@@ -132,8 +132,8 @@ impl Ledger {
     pub(super) fn free(&mut self, now: Seconds) -> bool {
         let is_busy = |series: SeriesId| match self.totals.get(series.index()) {
             Some(Some(Total { family, tally, .. })) => match (&self.schema[*family].kind, tally) {
-                (Kind::Gauge, Tally::Sum(level)) => *level != 0.0,
-                (Kind::Gauge, Tally::Foreign(gauge)) => gauge.level() != 0.0,
+                (MetricType::Gauge, Tally::Sum(level)) => *level != 0.0,
+                (MetricType::Gauge, Tally::Foreign(gauge)) => gauge.level() != 0.0,
                 _ => false,
             },
             _ => false,

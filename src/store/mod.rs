@@ -93,7 +93,7 @@ impl Store {
             #[inline(always)]
             |entry| {
                 entry.step();
-                entry.steps.first().map(|step| step.series)
+                entry.increments.first().map(|step| step.series)
             },
         )
     }

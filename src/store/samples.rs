@@ -2,7 +2,7 @@
 
 use crate::{
     histogram::Amount,
-    schema::{Family, FamilyId, FamilyMask, Kind},
+    schema::{Family, FamilyId, FamilyMask, MetricType},
 };
 
 /// Past this many, a sample joins one that falls in the same buckets. Counts, sums and buckets stay
@@ -35,7 +35,7 @@ impl Samples {
         if !self.families.has(family.id) {
             return self.set(family.id, value);
         }
-        let Kind::Histogram(layout) = &family.kind else {
+        let MetricType::Histogram(layout) = &family.kind else {
             return self.first[family.id.index()] += value;
         };
         let mut others = self.more.iter_mut().skip(KEPT_APART).filter(|(id, _)| *id == family.id);

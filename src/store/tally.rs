@@ -6,7 +6,7 @@ use crate::{
     clock::Seconds,
     histogram::{Amount, Histogram, Layout, Trace},
     recorder::ForeignSeries,
-    schema::Kind,
+    schema::MetricType,
 };
 
 /// A series's total in the ledger, or in a shard what has come since the last collection.
@@ -22,10 +22,10 @@ pub(super) enum Tally<H = Histogram> {
 }
 
 impl<H: From<Histogram> + BorrowMut<Histogram>> Tally<H> {
-    pub(super) fn new(kind: &Kind) -> Self {
+    pub(super) fn new(kind: &MetricType) -> Self {
         match kind {
-            Kind::Counter | Kind::Gauge => Self::Sum(0.0),
-            Kind::Histogram(layout) => {
+            MetricType::Counter | MetricType::Gauge => Self::Sum(0.0),
+            MetricType::Histogram(layout) => {
                 Self::Histogram(Histogram::new(layout).into(), layout.clone())
             }
         }

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use jiter::{Jiter, JiterError, Peek};
 
-use super::{Fold, Scanner};
+use super::{FoldReason, Scanner};
 
 const BODIES: u64 = 6_000;
 const MAX_VALUE_BYTES: usize = 8;
@@ -16,7 +16,7 @@ const SCALARS: &str = "true false null 0 -0 7 -12 1.10 0.5e3 1E+9 0e-0 123456789
     -0.12345678901234567 1e0123456789 NaN -NaN Inf -Inf Infinity -Infinity";
 const DAMAGE: &[u8] = b"\"\\{}[],:.-+eE019/ufx \n\x0c\0\x1f\x7f\x80\xc3\xef\xff";
 
-type FieldValue = Option<Result<String, Fold>>;
+type FieldValue = Option<Result<String, FoldReason>>;
 
 #[test]
 fn the_scanner_agrees_with_jiter_after_every_piece() {
@@ -49,7 +49,8 @@ fn the_scanner_agrees_with_jiter_after_every_piece() {
             }
         }
     }
-    let folds = [Fold::Invalid, Fold::TooLong, Fold::Unreadable].map(|fold| Some(Err(fold)));
+    let folds = [FoldReason::Invalid, FoldReason::TooLong, FoldReason::Unreadable]
+        .map(|fold| Some(Err(fold)));
     for kind in folds.into_iter().chain([None, Some(Ok(()))]) {
         let count = outcomes.iter().filter(|outcome| **outcome == kind).count();
         assert!(count > 300, "only {count} answers were {kind:?}");
@@ -79,23 +80,23 @@ fn reference(body: &[u8], name: &str, scalars: bool) -> FieldValue {
         Ok(match peek {
             Peek::Null => None,
             _ if !scalars || peek == Peek::Array || peek == Peek::Object => {
-                Some(Err(Fold::Invalid))
+                Some(Err(FoldReason::Invalid))
             }
             _ if value.last().unwrap().is_ascii_digit() && !starts_with_delimiter(rest) => {
-                Some(Err(Fold::Unreadable))
+                Some(Err(FoldReason::Unreadable))
             }
             _ => label(str::from_utf8(value).unwrap()),
         })
     };
-    find(Jiter::new(&strict).with_allow_inf_nan()).unwrap_or(Some(Err(Fold::Unreadable)))
+    find(Jiter::new(&strict).with_allow_inf_nan()).unwrap_or(Some(Err(FoldReason::Unreadable)))
 }
 
 fn label(text: &str) -> FieldValue {
     match text.len() {
         0 => None,
-        _ if text.contains(char::REPLACEMENT_CHARACTER) => Some(Err(Fold::Unreadable)),
+        _ if text.contains(char::REPLACEMENT_CHARACTER) => Some(Err(FoldReason::Unreadable)),
         1..=MAX_VALUE_BYTES => Some(Ok(text.to_owned())),
-        _ => Some(Err(Fold::TooLong)),
+        _ => Some(Err(FoldReason::TooLong)),
     }
 }
 

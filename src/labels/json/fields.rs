@@ -3,7 +3,7 @@
 use std::{ops::ControlFlow, sync::Arc};
 
 use super::{
-    super::{Candidate, Fold},
+    super::{FoldReason, RawValue},
     visitor::{JsonValue, Visitor},
 };
 
@@ -19,7 +19,7 @@ pub(super) enum Search {
     Missing,
     /// Its key was the last one read.
     Reading,
-    Found(Candidate),
+    Found(RawValue),
 }
 
 #[derive(Debug)]
@@ -70,9 +70,9 @@ impl Visitor for Fields {
                 JsonValue::String(text) => text,
                 JsonValue::Scalar(text) if field.scalars => text,
                 JsonValue::Null => Ok(""),
-                JsonValue::Scalar(_) | JsonValue::Nested => Err(Fold::Invalid),
+                JsonValue::Scalar(_) | JsonValue::Nested => Err(FoldReason::Invalid),
             };
-            let mut candidate = Candidate::default();
+            let mut candidate = RawValue::default();
             match text {
                 Ok(text) => candidate.set(text, self.max_value_bytes),
                 Err(reason) => candidate.refuse(reason),

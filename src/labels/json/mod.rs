@@ -29,7 +29,7 @@ pub(crate) use self::{
     object::BYTE_ORDER_MARK,
     visitor::{JsonValue, Visitor},
 };
-use super::Fold;
+use super::FoldReason;
 
 #[derive(Debug)]
 pub(crate) struct Scanner {
@@ -52,7 +52,7 @@ impl Scanner {
     /// wanted twice.
     ///
     /// With `scalars`, a boolean or number is a value too, as it is written (`true`, `1.10`);
-    /// without, it is [`Fold::Invalid`].
+    /// without, it is [`FoldReason::Invalid`].
     pub(crate) fn want(&mut self, name: Arc<str>, scalars: bool) -> usize {
         self.fields.want(name, scalars)
     }
@@ -66,17 +66,17 @@ impl Scanner {
     }
 
     /// What the body has said so far: `None` if the field is null, empty or absent from a whole
-    /// object, and [`Fold::Unreadable`] while it is not found and the body is not a whole object.
-    pub(crate) fn value(&self, field: usize) -> Option<Result<&str, Fold>> {
+    /// object, and [`FoldReason::Unreadable`] while it is not found and the body is not a whole object.
+    pub(crate) fn value(&self, field: usize) -> Option<Result<&str, FoldReason>> {
         let field = self.fields.get(field);
         match &field.search {
             Search::Found(candidate) => Some(candidate.get()).filter(|value| *value != Ok("")),
             Search::Missing if self.object.is_whole() => None,
             // More digits would not make it a string.
             Search::Reading if !field.scalars && self.object.ends_in_number() => {
-                Some(Err(Fold::Invalid))
+                Some(Err(FoldReason::Invalid))
             }
-            Search::Missing | Search::Reading => Some(Err(Fold::Unreadable)),
+            Search::Missing | Search::Reading => Some(Err(FoldReason::Unreadable)),
         }
     }
 
@@ -93,8 +93,8 @@ mod tests {
 
     use super::*;
 
-    const UNREADABLE: Option<Result<&str, Fold>> = Some(Err(Fold::Unreadable));
-    const INVALID: Option<Result<&str, Fold>> = Some(Err(Fold::Invalid));
+    const UNREADABLE: Option<Result<&str, FoldReason>> = Some(Err(FoldReason::Unreadable));
+    const INVALID: Option<Result<&str, FoldReason>> = Some(Err(FoldReason::Invalid));
 
     /// Wants `m` as a string at index 0, and as a scalar too at index 1.
     fn scanner() -> Scanner {
@@ -109,7 +109,7 @@ mod tests {
             (r#"{"m":true"#, INVALID, Some(Ok("true"))),
             (r#"{"m": 1.10 }"#, INVALID, Some(Ok("1.10"))),
             (r#"{"m":-Inf}"#, INVALID, Some(Ok("-Inf"))),
-            (r#"{"m":123456789}"#, INVALID, Some(Err(Fold::TooLong))),
+            (r#"{"m":123456789}"#, INVALID, Some(Err(FoldReason::TooLong))),
             (r#"{"m":12"#, INVALID, UNREADABLE),
             (r#"{"m":0x1f}"#, INVALID, UNREADABLE),
             (r#"{"m":12."#, UNREADABLE, UNREADABLE),

@@ -1,7 +1,7 @@
 //! Reading one object, and showing a [`Visitor`] the parts that it asks for.
 
 use super::{
-    super::Fold,
+    super::FoldReason,
     input::{Input, Stop, is_delimiter},
     nested::Nested,
     scalar::Scalar,
@@ -165,7 +165,7 @@ impl ObjectParser {
                     JsonValue::Null
                 } else if scalar.ends_in_digit() && !input.peek().is_ok_and(is_delimiter) {
                     // `0x1f` does not say 0, nor `1.2.3` 1.2.
-                    JsonValue::Scalar(Err(Fold::Unreadable))
+                    JsonValue::Scalar(Err(FoldReason::Unreadable))
                 } else {
                     JsonValue::Scalar(self.text.get())
                 };

@@ -1,6 +1,6 @@
 //! A key or value, decoded as it arrives and kept only up to a limit.
 
-use super::{super::Fold, string::Sink};
+use super::{super::FoldReason, string::Sink};
 
 #[derive(Debug, Default)]
 pub(super) struct Text {
@@ -23,11 +23,11 @@ impl Text {
     }
 
     /// The text, once all of it has arrived. What is not Unicode is unreadable at any length.
-    pub(super) fn get(&self) -> Result<&str, Fold> {
+    pub(super) fn get(&self) -> Result<&str, FoldReason> {
         if self.not_unicode || self.cut_len > 0 || self.high_surrogate.is_some() {
-            Err(Fold::Unreadable)
+            Err(FoldReason::Unreadable)
         } else if self.too_long {
-            Err(Fold::TooLong)
+            Err(FoldReason::TooLong)
         } else {
             Ok(&self.kept)
         }
@@ -97,7 +97,7 @@ mod tests {
     fn a_character_may_be_cut_anywhere() {
         for piece_len in 1..=10 {
             assert_eq!(text(10, "aé你🙂".as_bytes(), piece_len).get(), Ok("aé你🙂"));
-            assert_eq!(text(10, b"a\xf0\x9f\x99a", piece_len).get(), Err(Fold::Unreadable));
+            assert_eq!(text(10, b"a\xf0\x9f\x99a", piece_len).get(), Err(FoldReason::Unreadable));
         }
     }
 
@@ -106,9 +106,9 @@ mod tests {
         let mut split_bytes = text(10, b"\xc3", 1);
         split_bytes.escaped(b'a'.into());
         split_bytes.plain(b"\xa9");
-        assert_eq!(split_bytes.get(), Err(Fold::Unreadable));
+        assert_eq!(split_bytes.get(), Err(FoldReason::Unreadable));
 
-        for (between, expected) in [("", Ok("🙂")), ("a", Err(Fold::Unreadable))] {
+        for (between, expected) in [("", Ok("🙂")), ("a", Err(FoldReason::Unreadable))] {
             let mut pair = text(10, b"", 1);
             pair.escaped(0xd83d);
             pair.plain(between.as_bytes());
@@ -120,9 +120,9 @@ mod tests {
     #[test]
     fn an_overlong_text_is_checked_but_not_kept() {
         let mut text = text(8, "é".repeat(10_000).as_bytes(), 3);
-        assert_eq!(text.get(), Err(Fold::TooLong));
+        assert_eq!(text.get(), Err(FoldReason::TooLong));
         assert!(text.kept.capacity() <= 16, "{}", text.kept.capacity());
         text.plain(b"\xff");
-        assert_eq!(text.get(), Err(Fold::Unreadable));
+        assert_eq!(text.get(), Err(FoldReason::Unreadable));
     }
 }

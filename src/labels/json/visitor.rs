@@ -2,14 +2,14 @@
 
 use std::ops::ControlFlow;
 
-use super::super::Fold;
+use super::super::FoldReason;
 
 /// A wanted value.
 #[derive(Clone, Copy)]
 pub(crate) enum JsonValue<'a> {
-    String(Result<&'a str, Fold>),
+    String(Result<&'a str, FoldReason>),
     /// A boolean or number, as it is written.
-    Scalar(Result<&'a str, Fold>),
+    Scalar(Result<&'a str, FoldReason>),
     Null,
     /// An array or object that was not entered.
     Nested,

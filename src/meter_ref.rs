@@ -14,34 +14,39 @@ use std::{
 use crossbeam_utils::CachePadded;
 
 use crate::{
-    labels::Intake,
+    labels::LabelReader,
     schema::Schema,
     store::{SHARDS, Store},
     worker::Worker,
 };
 
 /// All that the requests of one meter have in common.
-pub(crate) struct Shared {
+pub(crate) struct MeterCore {
     pub(crate) schema: Arc<Schema>,
-    pub(crate) intake: Intake,
+    pub(crate) reader: LabelReader,
     pub(crate) store: Store,
     pub(crate) worker: Worker,
     holders: OnceLock<[Weak<Holder>; SHARDS]>,
 }
 
-impl Shared {
-    pub(crate) fn new(schema: Arc<Schema>, intake: Intake, store: Store, worker: Worker) -> Self {
-        Self { schema, intake, store, worker, holders: OnceLock::new() }
+impl MeterCore {
+    pub(crate) fn new(
+        schema: Arc<Schema>,
+        reader: LabelReader,
+        store: Store,
+        worker: Worker,
+    ) -> Self {
+        Self { schema, reader, store, worker, holders: OnceLock::new() }
     }
 }
 
 /// A shard's number, and the meter.
-type Holder = CachePadded<(usize, Arc<Shared>)>;
+type Holder = CachePadded<(usize, Arc<MeterCore>)>;
 
 /// A meter, as the threads of one shard hold it.
-pub(crate) struct Lease(Arc<Holder>);
+pub(crate) struct MeterRef(Arc<Holder>);
 
-impl Lease {
+impl MeterRef {
     pub(crate) fn shard(&self) -> usize {
         self.0.0
     }
@@ -51,9 +56,9 @@ impl Lease {
     }
 }
 
-/// A clone is of the calling thread's shard. Any shard is correct, so if the [`Leases`] are gone
+/// A clone is of the calling thread's shard. Any shard is correct, so if the [`MeterRefs`] are gone
 /// and that shard's with them, this one serves.
-impl Clone for Lease {
+impl Clone for MeterRef {
     #[inline]
     fn clone(&self) -> Self {
         let shard = current_shard();
@@ -62,27 +67,27 @@ impl Clone for Lease {
     }
 }
 
-impl Deref for Lease {
-    type Target = Shared;
+impl Deref for MeterRef {
+    type Target = MeterCore;
 
-    fn deref(&self) -> &Shared {
+    fn deref(&self) -> &MeterCore {
         &self.0.1
     }
 }
 
-/// One lease for each shard. The meter, its layers and the services that they make keep them.
+/// One meter for each shard. The meter, its layers and the services that they make keep them.
 #[derive(Clone)]
-pub(crate) struct Leases(Arc<[Lease; SHARDS]>);
+pub(crate) struct MeterRefs(Arc<[MeterRef; SHARDS]>);
 
-impl Leases {
-    pub(crate) fn new(shared: &Arc<Shared>) -> Self {
-        let leases =
-            std::array::from_fn(|shard| Lease(Arc::new((shard, Arc::clone(shared)).into())));
-        shared.holders.get_or_init(|| leases.each_ref().map(|lease| Arc::downgrade(&lease.0)));
-        Self(Arc::new(leases))
+impl MeterRefs {
+    pub(crate) fn new(shared: &Arc<MeterCore>) -> Self {
+        let refs =
+            std::array::from_fn(|shard| MeterRef(Arc::new((shard, Arc::clone(shared)).into())));
+        shared.holders.get_or_init(|| refs.each_ref().map(|meter| Arc::downgrade(&meter.0)));
+        Self(Arc::new(refs))
     }
 
-    pub(crate) fn current(&self) -> &Lease {
+    pub(crate) fn current(&self) -> &MeterRef {
         &self.0[current_shard()]
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use http::request::Parts;
 
 use super::{
-    Proposal, Rank,
+    Rank, RawLabels,
     route::{Templates, original_uri, own_part},
     source::{Callback, Source},
 };
@@ -23,7 +23,7 @@ pub(crate) struct Rule {
 
 /// Who named a request's route, in their order of precedence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Origin {
+enum RouteOrigin {
     Template,
     Callback,
     Axum,
@@ -34,18 +34,18 @@ enum Origin {
 /// How a request came by its route.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Routing {
-    origin: Origin,
+    origin: RouteOrigin,
     is_sub_request: bool,
 }
 
 impl Routing {
     /// Whether the route is the whole of axum's template.
     pub(crate) fn is_axums(self) -> bool {
-        self.origin == Origin::Axum && !self.is_sub_request
+        self.origin == RouteOrigin::Axum && !self.is_sub_request
     }
 }
 
-pub(crate) struct Intake {
+pub(crate) struct LabelReader {
     pub(crate) templates: Option<Templates>,
     pub(crate) route_callback: Option<Callback>,
     pub(crate) fallback_templates: Option<Templates>,
@@ -58,7 +58,7 @@ pub(crate) struct Intake {
     pub(crate) limits: Limits,
 }
 
-impl Intake {
+impl LabelReader {
     /// Proposes the labels, and returns whether the request is measured. An excluded request has
     /// its labels too, for the app's own metrics.
     #[inline]
@@ -66,21 +66,20 @@ impl Intake {
         &self,
         parts: &mut Parts,
         routing: Routing,
-        proposal: &mut Proposal,
+        raw: &mut RawLabels,
     ) -> bool {
-        let is_excluded = !self.excluded_routes.is_empty()
-            && self.is_listed(parts, routing, proposal)
+        let is_excluded = !self.excluded_routes.is_empty() && self.is_listed(parts, routing, raw)
             || self.exclusions.iter().any(|excludes| excludes(parts));
         if !self.rules.is_empty() {
-            self.apply_rules(parts, routing, proposal);
+            self.apply_rules(parts, routing, raw);
         }
         !is_excluded
     }
 
-    fn is_listed(&self, parts: &Parts, routing: Routing, proposal: &Proposal) -> bool {
+    fn is_listed(&self, parts: &Parts, routing: Routing, raw: &RawLabels) -> bool {
         let is_path = |route: &String| route == path(parts, routing.is_sub_request);
-        proposal.is_on(&self.excluded_routes)
-            || matches!(routing.origin, Origin::FallbackTemplate | Origin::Nobody)
+        raw.is_on(&self.excluded_routes)
+            || matches!(routing.origin, RouteOrigin::FallbackTemplate | RouteOrigin::Nobody)
                 && self.excluded_routes.iter().any(is_path)
     }
 
@@ -91,7 +90,7 @@ impl Intake {
         parts: &Parts,
         matched: &str,
         inherited: Option<usize>,
-        proposal: &mut Proposal,
+        raw: &mut RawLabels,
     ) -> Routing {
         let (matched, is_sub_request) = (own_part(matched, inherited), inherited.is_some());
         let declared = |templates| {
@@ -99,56 +98,56 @@ impl Intake {
                 .and_then(|templates| Templates::find(templates, path(parts, is_sub_request)))
         };
         let (origin, text) = if let Some(template) = declared(&self.templates) {
-            (Origin::Template, template)
+            (RouteOrigin::Template, template)
         } else if let Some(callback) = &self.route_callback
             && let Some(text) = callback(parts).filter(|text| !text.is_empty() && text != matched)
         {
-            proposal.set_route(&text, self.limits.value_bytes);
-            proposal.route_is_dynamic = true;
-            return Routing { origin: Origin::Callback, is_sub_request };
+            raw.set_route(&text, self.limits.value_bytes);
+            raw.route_is_dynamic = true;
+            return Routing { origin: RouteOrigin::Callback, is_sub_request };
         } else if !matched.is_empty() {
-            (Origin::Axum, matched)
+            (RouteOrigin::Axum, matched)
         } else if let Some(template) = declared(&self.fallback_templates) {
-            (Origin::FallbackTemplate, template)
+            (RouteOrigin::FallbackTemplate, template)
         } else {
-            return Routing { origin: Origin::Nobody, is_sub_request };
+            return Routing { origin: RouteOrigin::Nobody, is_sub_request };
         };
-        proposal.set_route(text, usize::MAX);
+        raw.set_route(text, usize::MAX);
         Routing { origin, is_sub_request }
     }
 
     #[inline(never)]
-    fn apply_rules(&self, parts: &mut Parts, routing: Routing, proposal: &mut Proposal) {
+    fn apply_rules(&self, parts: &mut Parts, routing: Routing, raw: &mut RawLabels) {
         for rule in &self.rules {
-            if rule.source.applies_to(proposal) && proposal.is_open(rule.label, rule.rank) {
-                self.apply(rule, parts, routing, proposal);
+            if rule.source.applies_to(raw) && raw.is_open(rule.label, rule.rank) {
+                self.apply(rule, parts, routing, raw);
             }
         }
     }
 
     #[cfg_attr(not(feature = "templates"), allow(unused_variables))]
-    fn apply(&self, rule: &Rule, parts: &mut Parts, routing: Routing, proposal: &mut Proposal) {
+    fn apply(&self, rule: &Rule, parts: &mut Parts, routing: Routing, raw: &mut RawLabels) {
         let Rule { label, rank, source } = rule;
-        let offer = |proposal: &mut Proposal, value: &[u8]| {
-            proposal.offer(*label, *rank, value, self.limits.value_bytes);
+        let offer = |raw: &mut RawLabels, value: &[u8]| {
+            raw.offer(*label, *rank, value, self.limits.value_bytes);
         };
         if let Some(default) = &source.default {
-            offer(proposal, default.as_bytes());
+            offer(raw, default.as_bytes());
         }
         match &source.kind {
             #[cfg(feature = "json")]
-            super::source::Kind::Json { field, scalars } => {
+            super::source::SourceKind::Json { field, scalars } => {
                 let scanner =
                     || super::json::Scanner::new(self.limits.json_bytes, self.limits.value_bytes);
-                proposal.await_field(*label, *rank, (field, *scalars), scanner);
+                raw.await_field(*label, *rank, (field, *scalars), scanner);
             }
             #[cfg(feature = "templates")]
-            super::source::Kind::PathParam(name) => {
-                self.read_param(name, parts, routing, proposal, offer)
+            super::source::SourceKind::PathParam(name) => {
+                self.read_param(name, parts, routing, raw, offer)
             }
             _ => {
                 if let Some(value) = source.read_request(parts) {
-                    offer(proposal, &value);
+                    offer(raw, &value);
                 }
             }
         }
@@ -160,34 +159,31 @@ impl Intake {
         name: &str,
         parts: &mut Parts,
         Routing { origin, is_sub_request }: Routing,
-        proposal: &mut Proposal,
-        offer: impl Fn(&mut Proposal, &[u8]),
+        raw: &mut RawLabels,
+        offer: impl Fn(&mut RawLabels, &[u8]),
     ) {
         // axum adds a sub-request's parameters to those of its parent.
         if is_sub_request
-            && origin != Origin::Callback
-            && !super::route::has_param(proposal.route_label(), name)
+            && origin != RouteOrigin::Callback
+            && !super::route::has_param(raw.route_label(), name)
         {
             return;
         }
         let of_callback;
         let templates = match origin {
-            Origin::Template => &self.templates,
-            Origin::FallbackTemplate => &self.fallback_templates,
-            Origin::Callback if proposal.route_label().contains('{') => {
-                of_callback = Templates::new(&[proposal.route_label()]).unwrap_or_default();
+            RouteOrigin::Template => &self.templates,
+            RouteOrigin::FallbackTemplate => &self.fallback_templates,
+            RouteOrigin::Callback if raw.route_label().contains('{') => {
+                of_callback = Templates::new(&[raw.route_label()]).unwrap_or_default();
                 &of_callback
             }
-            Origin::Callback | Origin::Axum | Origin::Nobody => &None,
+            RouteOrigin::Callback | RouteOrigin::Axum | RouteOrigin::Nobody => &None,
         };
         if let Some(templates) = templates {
-            offer(
-                proposal,
-                &templates.param(name, path(parts, is_sub_request)).unwrap_or_default(),
-            );
+            offer(raw, &templates.param(name, path(parts, is_sub_request)).unwrap_or_default());
         } else {
             #[cfg(feature = "axum")]
-            offer(proposal, super::params::Params::of(parts).get(name).unwrap_or_default());
+            offer(raw, super::params::Params::of(parts).get(name).unwrap_or_default());
         }
     }
 }

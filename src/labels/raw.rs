@@ -8,7 +8,7 @@ use foldhash::{SharedSeed, fast::FoldHasher};
 
 #[cfg(feature = "json")]
 use super::json::Scanner;
-use super::{Candidate, Fold, OTHER, UNMATCHED};
+use super::{FoldReason, OTHER, RawValue, UNMATCHED};
 use crate::schema::{LabelId, LabelMask};
 
 /// Who gave a value. The lowest rank wins: the handler, then the sources in the builder's order.
@@ -26,13 +26,13 @@ impl Rank {
 
 #[derive(Debug)]
 struct Slot {
-    value: Candidate,
+    value: RawValue,
     rank: Rank,
 }
 
 impl Default for Slot {
     fn default() -> Self {
-        Self { value: Candidate::default(), rank: Rank::NOBODY }
+        Self { value: RawValue::default(), rank: Rank::NOBODY }
     }
 }
 
@@ -46,9 +46,9 @@ struct Wanted {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Proposal {
+pub(crate) struct RawLabels {
     /// Empty if the request is unmatched.
-    route: Candidate,
+    route: RawValue,
     /// Every event of the request has it in its key, so it is worked out once.
     route_hash: u64,
     /// A callback made the route up, so it has to earn its series.
@@ -63,11 +63,11 @@ pub(crate) struct Proposal {
     pub(crate) json: Option<Box<Scanner>>,
 }
 
-impl Proposal {
+impl RawLabels {
     pub(crate) fn with_folded_route() -> Self {
-        let mut proposal = Self::default();
-        proposal.route.refuse(Fold::Unproven);
-        proposal
+        let mut raw = Self::default();
+        raw.route.refuse(FoldReason::Unproven);
+        raw
     }
 
     /// Makes it as new, but keeps the buffers.
@@ -91,12 +91,12 @@ impl Proposal {
     pub(crate) fn set_route(&mut self, route: &str, max_bytes: usize) {
         self.route.set(route, max_bytes);
         let mut hasher = FoldHasher::with_seed(0, SharedSeed::global_random());
-        hasher.write(self.route.spelling());
+        hasher.write(self.route.key_bytes());
         self.route_hash = hasher.finish();
     }
 
-    pub(crate) fn route_spelling(&self) -> &[u8] {
-        self.route.spelling()
+    pub(crate) fn route_bytes(&self) -> &[u8] {
+        self.route.key_bytes()
     }
 
     pub(crate) fn route_hash(&self) -> u64 {
@@ -129,7 +129,7 @@ impl Proposal {
         }
     }
 
-    fn take_slot(&mut self, label: LabelId, rank: Rank) -> Option<&mut Candidate> {
+    fn take_slot(&mut self, label: LabelId, rank: Rank) -> Option<&mut RawValue> {
         let slot = &mut self.slots[label.index()];
         (rank <= slot.rank).then(|| {
             self.given.add(label);
@@ -149,7 +149,7 @@ impl Proposal {
 
     /// Whether [`route_label`](Self::route_label) is one of `routes`, without decoding it.
     pub(crate) fn is_on(&self, routes: &[String]) -> bool {
-        let label = match self.route.spelling() {
+        let label = match self.route.key_bytes() {
             // These may be the unmatched route, or a fold.
             [] | [_] => self.route_label().as_bytes(),
             text => text,
@@ -158,7 +158,7 @@ impl Proposal {
     }
 
     /// The value of the route or of a dynamic label. The empty string stands for none.
-    pub(crate) fn value(&self, label: LabelId) -> Result<&str, Fold> {
+    pub(crate) fn value(&self, label: LabelId) -> Result<&str, FoldReason> {
         if label == LabelId::ROUTE {
             return self.route.get();
         }
@@ -171,17 +171,21 @@ impl Proposal {
 
     /// A dynamic label's value as bytes that tell it from every other, and never hold `0xff`.
     #[inline]
-    pub(crate) fn spelling(&self, label: LabelId) -> &[u8] {
+    pub(crate) fn key_bytes(&self, label: LabelId) -> &[u8] {
         #[cfg(feature = "json")]
         if let Some(value) = self.json.as_ref().and_then(|json| self.in_body(json, label)) {
-            return value.map_or_else(|reason| reason.spelling(), str::as_bytes);
+            return value.map_or_else(|reason| reason.key_bytes(), str::as_bytes);
         }
-        self.slots[label.index()].value.spelling()
+        self.slots[label.index()].value.key_bytes()
     }
 
     #[cfg(feature = "json")]
     #[inline(never)]
-    fn in_body<'j>(&self, json: &'j Scanner, label: LabelId) -> Option<Result<&'j str, Fold>> {
+    fn in_body<'j>(
+        &self,
+        json: &'j Scanner,
+        label: LabelId,
+    ) -> Option<Result<&'j str, FoldReason>> {
         let counts = |wanted: &&Wanted| wanted.label == label && self.is_open(label, wanted.rank);
         self.wanted.iter().filter(counts).find_map(|wanted| json.value(wanted.field))
     }
