@@ -2,7 +2,7 @@
 
 #![cfg(feature = "axum")]
 
-use std::{io, time::Duration};
+use std::io;
 
 use crate::support::{Act::*, *};
 use axum::{
@@ -164,7 +164,7 @@ async fn a_panicking_handler_is_500() {
 async fn a_failing_body_keeps_the_status() {
     for protocol in PROTOCOLS {
         for (act, reason) in [(Fail, "error"), (Panic, "panic")] {
-            let acts = [Send("a"), Wait(1), act];
+            let acts = [Send("a"), Yield, act];
             let (metrics, mut client) =
                 connect(protocol, move || std::future::ready(scripted(&acts))).await;
             client.send(call("GET /").0).await.unwrap_err();
@@ -258,7 +258,6 @@ async fn a_websocket_is_timed_to_its_handshake() {
     let (mut socket, _) =
         tokio_tungstenite::connect_async(format!("ws://{address}/")).await.unwrap();
     let at_handshake = ended(&metrics, 101, None).await;
-    tokio::time::sleep(Duration::from_secs(1)).await;
     socket.send("ping".into()).await.unwrap();
     assert_eq!(socket.next().await.unwrap().unwrap().to_text().unwrap(), "ping");
     socket.close(None).await.unwrap();

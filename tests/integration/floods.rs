@@ -9,8 +9,10 @@ use tower_meter::{Metrics, MetricsBuilder, Source, names};
 const METHODS: [&str; 10] =
     ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS", "CONNECT", "TRACE", "QUERY"];
 
+/// One bucket keeps the scrapes short. The budgets count label sets, whatever their buckets.
 fn models(count: usize) -> MetricsBuilder {
     Metrics::builder()
+        .buckets([1.0])
         .label("model", Source::header("model"))
         .label("tenant", Source::header("tenant"))
         .allow("model", (0..count).map(|n| format!("m{n}")))
@@ -35,9 +37,10 @@ fn a_served_request_keeps_every_label_on_the_counters_when_it_fails() {
         flood(&app, 100, statuses);
         real().status(429).to(&app);
         real().header("model", "m0").status(500).to(&app);
+        let scrape = Scrape::of(&metrics);
         for status in [429, 500] {
             let labels = format!("method=POST route=/r7 status={status} model=m0 tenant=acme");
-            Scrape::of(&metrics).has(REQUESTS, &labels, 1);
+            scrape.has(REQUESTS, &labels, 1);
         }
     }
 }
@@ -93,8 +96,9 @@ fn errors_for_many_models_leave_room_for_one_with_none() {
         call("POST /r0").header("model", format!("m{n}")).status(status).to(&app);
     }
     call("POST /r0").status(500).to(&app);
+    let scrape = Scrape::of(&metrics);
     for family in [REQUESTS, DURATION_COUNT] {
-        Scrape::of(&metrics).has(family, "method=POST route=/r0 status=500 model=", 1);
+        scrape.has(family, "method=POST route=/r0 status=500 model=", 1);
     }
 }
 
@@ -219,7 +223,8 @@ fn the_formula_bounds_the_worst_traffic_and_is_not_slack() {
         (obedient(request).await.0, scripted(&[Act::Send("a"), Act::Hang]))
     };
     let app = (0..100).fold(Router::new(), |app, n| app.route(&format!("/r{n}"), any(broken)));
-    let (metrics, app) = build(models(3).max_label_sets(B), app);
+    let (metrics, app) =
+        build(models(3).max_label_sets(B).buckets(tower_meter::DEFAULT_BUCKETS), app);
     for status in STATUSES {
         for n in 0..400 {
             let request = call(&format!("{} /r{}", METHODS[n % 3], n / 4)).status(status);

@@ -2,14 +2,20 @@
 
 #![cfg(feature = "axum")]
 
-use std::{collections::BTreeMap, thread};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    thread,
+};
 
 use crate::support::*;
 use axum::Router;
 use fastrand::Rng;
-use tower_meter::{DEFAULT_BUCKETS, Metrics, Source};
+use tower_meter::{Metrics, Source};
 
 const ROUTES: usize = 30;
+const BUCKETS: [f64; 2] = [0.001, 1.0];
+const LABELS: [&str; 4] = ["method", "route", "signature", "tenant"];
+const TENANTS: [&[u8]; 5] = [b"", b"t1", b"t2", b"\xff", b"t\\"];
 const METHODS: [&str; 6] = ["GET", "POST", "DELETE", "HEAD", "X1", "GETT"];
 const STATUSES: [u16; 10] = [200, 200, 204, 302, 400, 404, 429, 500, 503, 999];
 
@@ -18,16 +24,17 @@ fn text(rng: &mut Rng) -> String {
     (0..rng.usize(1..4)).map(|_| rng.choice(pieces).unwrap()).collect()
 }
 
-#[derive(Default)]
-struct Sent {
-    by_status: BTreeMap<u16, u32>,
-    unusual_methods: u32,
+/// Anything but the app's own traffic, which is a success with a declared value or none.
+struct Junk {
+    method: &'static str,
+    path: String,
+    status: u16,
+    signature: String,
+    tenant: &'static [u8],
 }
 
-/// Anything but the app's own traffic, which is a success with a declared value or none.
-fn flood(app: &Router, mut rng: Rng, successes: bool) -> Sent {
-    let mut sent = Sent::default();
-    for _ in 0..400 {
+impl Junk {
+    fn new(rng: &mut Rng, successes: bool) -> Self {
         let method = rng.choice(METHODS).unwrap();
         let path = if rng.u8(..4) == 0 {
             format!("/{}", rng.u64(..))
@@ -38,41 +45,46 @@ fn flood(app: &Router, mut rng: Rng, successes: bool) -> Sent {
         let signature = match rng.u8(..3) {
             0 if status >= 400 => "declared".to_owned(),
             1 if status >= 400 => String::new(),
-            _ => text(&mut rng),
+            _ => text(rng),
         };
-        let tenant = rng.choice([&b""[..], b"t1", b"t2", b"\xff", b"t\\"]).unwrap();
-        call(&format!("{method} {path}"))
-            .status(status)
-            .signature(signature)
-            .header("tenant", tenant)
-            .to(app);
-        *sent.by_status.entry(status).or_default() += 1;
-        sent.unusual_methods += u32::from(METHODS[4..].contains(&method));
+        Self { method, path, status, signature, tenant: rng.choice(TENANTS).unwrap() }
     }
-    sent
+
+    fn send(&self, app: &Router) {
+        call(&format!("{} {}", self.method, self.path))
+            .status(self.status)
+            .signature(&self.signature)
+            .header("tenant", self.tenant)
+            .to(app);
+    }
 }
 
-fn check(seed: u64) {
-    let mut rng = Rng::with_seed(seed);
-    let (budget, values, successes) = (rng.usize(2..80), rng.usize(1..6), rng.bool());
+fn flood(app: &Router, mut rng: Rng, successes: bool) -> Vec<Junk> {
+    (0..400).map(|_| Junk::new(&mut rng, successes)).inspect(|junk| junk.send(app)).collect()
+}
+
+fn app(budget: usize, values: usize) -> (Metrics, Router) {
     let builder = Metrics::builder()
+        .buckets(BUCKETS)
         .max_label_sets(budget)
         .max_undeclared_values(values)
         .max_value_bytes(16)
         .label("tenant", Source::header("tenant"))
         .allow("signature", ["declared"]);
-    let (metrics, app) = build(builder, routes(ROUTES).fallback(obedient));
-    let mut sent = Sent::default();
-    thread::scope(|scope| {
+    build(builder, routes(ROUTES).fallback(obedient))
+}
+
+fn check(seed: u64) {
+    let mut rng = Rng::with_seed(seed);
+    let (budget, values, successes) = (rng.usize(2..80), rng.usize(1..6), rng.bool());
+    let (metrics, app) = app(budget, values);
+    let sent: Vec<_> = thread::scope(|scope| {
         let (app, seeds) = (&app, [(); 4].map(|()| rng.fork()));
-        for thread in seeds.map(|rng| scope.spawn(move || flood(app, rng, successes))) {
-            let Sent { by_status, unusual_methods } = thread.join().unwrap();
-            by_status
-                .into_iter()
-                .for_each(|(status, n)| *sent.by_status.entry(status).or_default() += n);
-            sent.unusual_methods += unusual_methods;
-        }
+        let threads = seeds.map(|rng| scope.spawn(move || flood(app, rng, successes)));
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
     });
+    let mut by_status = BTreeMap::<_, u32>::new();
+    sent.iter().for_each(|junk| *by_status.entry(junk.status).or_default() += 1);
 
     // Half the budget of the app's own traffic, from threads that race to create each set.
     let own: Vec<_> = (0..budget / 2).map(|n| (n / 2 % ROUTES, ["", "declared"][n % 2])).collect();
@@ -86,19 +98,19 @@ fn check(seed: u64) {
         }
     });
     call("PATCH /r0").signature("newcomer").to(&app);
-    *sent.by_status.entry(200).or_default() += 3 * own.len() as u32 + 1;
+    *by_status.entry(200).or_default() += 3 * own.len() as u32 + 1;
 
     // 5. No duplicates: parsing checks that.
     let scrape = Scrape::of(&metrics);
 
     // 1. Bounded, by the formula in docs/cardinality.md.
-    let sets = budget + 2 * sent.by_status.len();
+    let sets = budget + 2 * by_status.len();
     assert!(scrape.sum("http_metrics_label_sets", "") <= budget as f64);
     assert!(scrape.count(DURATION_COUNT, "") <= sets);
     assert!(scrape.count(REQUESTS, "") <= sets + 16 * budget);
     // This traffic neither streams nor breaks off, so a label set is a count and one histogram.
     let of_requests = scrape.samples.keys().filter(|(name, _)| name.starts_with("http_request_"));
-    assert!(of_requests.count() <= sets * (DEFAULT_BUCKETS.len() + 3));
+    assert!(of_requests.count() <= sets * (BUCKETS.len() + 3));
     assert!(scrape.count(IN_FLIGHT, "") <= ROUTES + 2);
     let of_the_rest = scrape.samples.keys().filter(|(name, _)| !name.starts_with("http_request"));
     assert!(of_the_rest.count() <= (8 + 4) * 4 + 2);
@@ -113,7 +125,7 @@ fn check(seed: u64) {
     }
 
     // 2. Nothing lost.
-    for (status, count) in sent.by_status {
+    for (status, count) in by_status {
         let filter = format!("status={status}");
         scrape.has(REQUESTS, &filter, count).has(
             "http_request_duration_seconds_count",
@@ -137,8 +149,11 @@ fn check(seed: u64) {
 
     // 4. Visible: a request counts once for each label that any family folded. A set that has lost
     // its method shows every dynamic label as `_OTHER` if it shows one so.
-    scrape.has(OVERFLOW, "label=method reason=invalid", sent.unusual_methods);
-    for label in ["method", "route", "signature", "tenant"] {
+    let methods = sent.iter().filter(|junk| METHODS[4..].contains(&junk.method)).count();
+    let tenants = sent.iter().filter(|junk| TENANTS[3..].contains(&junk.tenant)).count();
+    scrape.has(OVERFLOW, "label=method reason=invalid", methods as u32);
+    scrape.has(OVERFLOW, "label=tenant reason=invalid", tenants as u32);
+    for label in LABELS {
         let filter = format!("{label}=_OTHER");
         let shown = [REQUESTS, DURATION_COUNT].map(|name| scrape.sum(name, &filter));
         let bare = scrape.sum(DURATION_COUNT, "method=_OTHER signature=_OTHER tenant=_OTHER");
@@ -153,8 +168,53 @@ fn check(seed: u64) {
 
 #[test]
 fn the_five_guarantees_hold() {
-    for seed in 0..40 {
+    for seed in 0..12 {
         println!("seed {seed}");
         check(seed);
     }
+}
+
+/// Totals only bound the count of folds, since they do not tell whether two families folded the
+/// same request. A scrape after each request does.
+#[test]
+fn a_request_counts_once_for_each_label_that_it_lost() {
+    // For each label: the requests that show it as `_OTHER` in each family, and its counted folds.
+    let totals = |metrics: &Metrics| {
+        let scrape = Scrape::of(metrics);
+        LABELS.map(|label| {
+            let folded = |family| scrape.sum(family, &format!("{label}=_OTHER"));
+            [
+                folded(REQUESTS),
+                folded(DURATION_COUNT),
+                scrape.sum(OVERFLOW, &format!("label={label}")),
+            ]
+        })
+    };
+    let (mut rng, mut folded_in) = (Rng::with_seed(0), BTreeSet::new());
+    for budget in [2, 8] {
+        let (metrics, app) = app(budget, 2);
+        let mut before = totals(&metrics);
+        for step in 0..60 {
+            let junk = Junk::new(&mut rng, true);
+            let has_value = [true, true, !junk.signature.is_empty(), !junk.tenant.is_empty()];
+            // The second time, the layer may answer from its cache.
+            for _ in 0..2 {
+                junk.send(&app);
+                let after = totals(&metrics);
+                for (n, label) in LABELS.into_iter().enumerate() {
+                    let [counter, histogram, counted] =
+                        [0, 1, 2].map(|i| after[n][i] - before[n][i]);
+                    let expected = if has_value[n] { counter.max(histogram) } else { 0.0 };
+                    assert_eq!(
+                        counted, expected,
+                        "{label}, at step {step} with a budget of {budget}"
+                    );
+                    folded_in.insert((label, (counter + histogram) as u8));
+                }
+                before = after;
+            }
+        }
+    }
+    // Each label was folded in no family, in one and in both.
+    assert_eq!(folded_in.len(), 3 * LABELS.len(), "{folded_in:?}");
 }

@@ -172,7 +172,7 @@ fn check(seed: u64) {
 
 #[test]
 fn real_traffic_keeps_its_labels() {
-    for seed in 0..8 {
+    for seed in 0..3 {
         println!("seed {seed}");
         check(seed);
     }

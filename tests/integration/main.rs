@@ -1,4 +1,4 @@
-//! The tests that can share a process.
+//! All tests of the public API, apart from those that count the process's memory.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -12,18 +12,22 @@ mod endings;
 mod examples;
 mod families;
 mod floods;
+mod foreign_recorder;
 mod grpc;
 mod guarantees;
 mod handle;
 mod hyper;
 mod in_flight;
+mod install;
 mod interleaving;
 mod json;
+mod labels_024;
 mod llm;
 mod manual;
 mod measures;
 mod prometheus;
 mod recipes;
+mod recorders_024;
 mod retirement;
 mod routes;
 mod scrapes;

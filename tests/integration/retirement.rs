@@ -45,7 +45,7 @@ fn a_retired_value_stays_for_running_requests_and_allow_brings_it_back() {
 
 #[test]
 fn every_place_that_a_value_took_is_freed() {
-    let builder = models(Duration::ZERO).max_label_sets(10).max_undeclared_values(1);
+    let builder = models(Duration::ZERO).buckets([1.0]).max_label_sets(10).max_undeclared_values(1);
     let labels = async |request: RequestMetrics| format!("{:?}", request.labels());
     let (metrics, app) = build(builder, app().route("/labels", get(labels)));
     call("GET /r0").to(&app);

@@ -13,6 +13,8 @@ use tower_meter::{Metrics, Source};
 
 #[test]
 fn unrouted_paths_share_one_route_in_every_family() {
+    // More than the default budget has label sets.
+    const JUNK: u32 = 6_000;
     let stream = || async { scripted(&[Act::Send("file")]) };
     let apps = [
         ("", routes(1)),
@@ -21,11 +23,11 @@ fn unrouted_paths_share_one_route_in_every_family() {
     ];
     for (mount, app) in apps {
         let (metrics, app) = build(Metrics::builder(), app);
-        for n in 0..100_000 {
+        for n in 0..JUNK {
             call(&format!("GET {mount}/junk/{n}")).to(&app);
         }
         let scrape = Scrape::of(&metrics);
-        scrape.has(REQUESTS, "route=_UNMATCHED", 100_000).has(IN_FLIGHT, "route=_UNMATCHED", 0);
+        scrape.has(REQUESTS, "route=_UNMATCHED", JUNK).has(IN_FLIGHT, "route=_UNMATCHED", 0);
         assert!(
             scrape
                 .samples
@@ -129,7 +131,7 @@ fn a_layer_applied_twice_records_once() {
 
 #[test]
 fn a_thousand_real_routes_each_have_their_series() {
-    let (metrics, app) = build(Metrics::builder(), routes(1_000));
+    let (metrics, app) = build(Metrics::builder().buckets([1.0]), routes(1_000));
     for n in 0..1_000 {
         for status in [200, 404] {
             call(&format!("GET /r{n}")).status(status).to(&app);

@@ -1,8 +1,10 @@
 //! Other programs, as child processes.
 
 use std::{
+    env,
     io::{Seek, Write},
     process::{Child, Command, Output},
+    thread,
 };
 
 /// A child process that ends with the test.
@@ -27,4 +29,20 @@ pub fn output_of(command: &mut Command, input: &[u8]) -> Output {
     file.write_all(input).unwrap();
     file.rewind().unwrap();
     command.stdin(file).output().unwrap_or_else(|error| panic!("{command:?}: {error}"))
+}
+
+/// For a test that sets a global recorder, which a process can do only once. It starts the test
+/// program again with the calling test alone, and runs `test` there.
+pub fn in_own_process(test: impl FnOnce()) {
+    const IS_ALONE: &str = "TOWER_METER_TEST_IS_ALONE";
+    if env::var_os(IS_ALONE).is_some() {
+        return test();
+    }
+    // The harness names each test's thread after it.
+    let name = thread::current().name().unwrap().to_owned();
+    let mut command = Command::new(env::current_exe().unwrap());
+    let output =
+        output_of(command.args([&name, "--exact", "--include-ignored"]).env(IS_ALONE, "1"), b"");
+    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && printed.contains(" 1 passed;"), "{printed}");
 }

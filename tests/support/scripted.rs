@@ -15,6 +15,9 @@ use hyper::body::{Body, Frame};
 pub enum Act {
     Send(&'static str),
     Trailer(&'static str, &'static str),
+    /// Is pending once, so that hyper sends what it has.
+    Yield,
+    /// For this many milliseconds.
     Wait(u64),
     Hang,
     Fail,
@@ -53,6 +56,10 @@ impl Body for Scripted {
             Some(Act::Wait(millis)) => {
                 self.wait = Some(Box::pin(tokio::time::sleep(Duration::from_millis(millis))));
                 return self.poll_frame(cx);
+            }
+            Some(Act::Yield) => {
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
             }
             Some(Act::Hang) => {
                 self.acts.push_front(Act::Hang);

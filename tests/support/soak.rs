@@ -6,7 +6,7 @@ use std::{
     net::SocketAddr,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU32, Ordering::SeqCst},
+        atomic::{AtomicU32, Ordering::SeqCst},
     },
     time::{Duration, Instant},
 };
@@ -19,6 +19,7 @@ use axum::{
     middleware::{self, Next},
     routing::get,
 };
+use tokio::sync::watch;
 use tower::ServiceExt;
 use tower_meter::{Metrics, RequestMetrics};
 
@@ -30,6 +31,8 @@ use super::{
 const CLIENTS: u64 = 6;
 const SCRAPERS: usize = 3;
 const BUDGET: usize = 120;
+/// A client calls for a round of scrapes after this many requests of its own.
+const STEPS_PER_SCRAPE: u32 = 200;
 
 #[derive(Debug)]
 pub struct Soaked {
@@ -48,22 +51,26 @@ struct Seen {
 
 /// Runs until each client has made `steps` requests, or `time` is up.
 pub async fn soak(seed: u64, steps: u32, time: Duration) -> Soaked {
-    let metrics =
-        Metrics::builder().max_label_sets(BUDGET).allow("signature", ["real"]).build().unwrap();
+    let metrics = Metrics::builder()
+        .max_label_sets(BUDGET)
+        .buckets([0.001])
+        .allow("signature", ["real"])
+        .build()
+        .unwrap();
     let seen = Arc::new(Seen::default());
     let address = serve(app(&metrics, &seen)).await;
-    let done = Arc::new(AtomicBool::new(false));
+    let (rounds, _) = watch::channel(());
     let scrapers: Vec<_> =
-        (0..SCRAPERS).map(|_| tokio::spawn(scraper(address, done.clone()))).collect();
+        (0..SCRAPERS).map(|_| tokio::spawn(scraper(address, rounds.subscribe()))).collect();
     let deadline = Instant::now() + time;
     let clients: Vec<_> = (0..CLIENTS)
-        .map(|n| tokio::spawn(client(address, seed * CLIENTS + n, steps, deadline)))
+        .map(|n| tokio::spawn(client(address, seed * CLIENTS + n, steps, deadline, rounds.clone())))
         .collect();
     let mut real = 0;
     for client in clients {
         real += client.await.unwrap();
     }
-    done.store(true, SeqCst);
+    drop(rounds);
     let mut scrapes = 0;
     for scraper in scrapers {
         scrapes += scraper.await.unwrap();
@@ -100,7 +107,7 @@ fn app(metrics: &Metrics, seen: &Arc<Seen>) -> Router {
                 if signature.starts_with("bad") { StatusCode::BAD_REQUEST } else { StatusCode::OK }
             }),
         )
-        .route("/stream", get(async || scripted(&[Act::Send("a"), Act::Wait(1), Act::Send("b")])))
+        .route("/stream", get(async || scripted(&[Act::Send("a"), Act::Yield, Act::Send("b")])))
         .route("/endless", get(async || scripted(&[Act::Send("a"), Act::Hang])))
         .route(
             "/hang",
@@ -126,12 +133,22 @@ fn app(metrics: &Metrics, seen: &Arc<Seen>) -> Router {
 }
 
 /// Returns how many requests with the real signature it made.
-async fn client(address: SocketAddr, seed: u64, steps: u32, deadline: Instant) -> u32 {
+async fn client(
+    address: SocketAddr,
+    seed: u64,
+    steps: u32,
+    deadline: Instant,
+    rounds: watch::Sender<()>,
+) -> u32 {
     let mut rng = fastrand::Rng::with_seed(seed);
     let protocol = PROTOCOLS[seed as usize % 2];
     let mut client = Client::connect(address, protocol).await;
     let mut real = 0;
-    for _ in (0..steps).take_while(|_| Instant::now() < deadline) {
+    for step in (0..steps).take_while(|_| Instant::now() < deadline) {
+        // The clients take turns.
+        if step % STEPS_PER_SCRAPE == (seed % CLIENTS) as u32 * STEPS_PER_SCRAPE / CLIENTS as u32 {
+            rounds.send_replace(());
+        }
         let junk = rng.u64(..);
         let (line, status) = match rng.u8(..200) {
             0..=2 => {
@@ -158,8 +175,8 @@ async fn client(address: SocketAddr, seed: u64, steps: u32, deadline: Instant) -
     real
 }
 
-/// Returns how many scrapes it read.
-async fn scraper(address: SocketAddr, done: Arc<AtomicBool>) -> u32 {
+/// Scrapes in each round, until the clients are done. Returns how many scrapes it read.
+async fn scraper(address: SocketAddr, mut rounds: watch::Receiver<()>) -> u32 {
     let mut client = Client::connect(address, PROTOCOLS[0]).await;
     let mut before = BTreeMap::new();
     for scrapes in 1.. {
@@ -170,10 +187,9 @@ async fn scraper(address: SocketAddr, done: Arc<AtomicBool>) -> u32 {
         }
         assert!(now.values().all(|value| *value >= 0.0));
         before = now;
-        if done.load(SeqCst) {
+        if rounds.changed().await.is_err() {
             return scrapes;
         }
-        tokio::time::sleep(Duration::from_millis(20)).await;
     }
     unreachable!()
 }

@@ -2,13 +2,11 @@
 
 #![cfg(feature = "axum")]
 
-mod support;
-
 use std::time::Duration;
 
+use crate::support::*;
 use axum::{http::Method, routing::get};
 use metrics_util::MetricKindMask;
-use support::*;
 use tower::ServiceExt;
 use tower_meter::{
     Metrics,
@@ -74,21 +72,24 @@ async fn an_expired_series_comes_back_and_the_gauge_stays_right() {
 
 #[test]
 fn a_global_recorder_installed_late_is_picked_up() {
-    let meter = Metrics::builder().default_label("zone", "a").build_with_global_recorder().unwrap();
-    meter.declare_series(Method::GET, "/r0", &[500], &[]).unwrap();
-    let app = measured(routes(1), &meter);
-    call("GET /r0").to(&app);
+    in_own_process(|| {
+        let meter =
+            Metrics::builder().default_label("zone", "a").build_with_global_recorder().unwrap();
+        meter.declare_series(Method::GET, "/r0", &[500], &[]).unwrap();
+        let app = measured(routes(1), &meter);
+        call("GET /r0").to(&app);
 
-    let exporter = PrometheusBuilder::new().build_recorder();
-    let handle = exporter.handle();
-    set_global_recorder(exporter).unwrap();
-    call("GET /r0").to(&app);
-    counter!("jobs").increment(1);
-    let scrape = Scrape::parse(handle.render());
-    scrape
-        .has(REQUESTS, "status=200 zone=a", 1)
-        .has(REQUESTS, "status=500", 0)
-        .has(IN_FLIGHT, "", 0)
-        .lacks("jobs", "zone=a");
-    assert!(scrape.text.contains("# HELP http_requests_total "));
+        let exporter = PrometheusBuilder::new().build_recorder();
+        let handle = exporter.handle();
+        set_global_recorder(exporter).unwrap();
+        call("GET /r0").to(&app);
+        counter!("jobs").increment(1);
+        let scrape = Scrape::parse(handle.render());
+        scrape
+            .has(REQUESTS, "status=200 zone=a", 1)
+            .has(REQUESTS, "status=500", 0)
+            .has(IN_FLIGHT, "", 0)
+            .lacks("jobs", "zone=a");
+        assert!(scrape.text.contains("# HELP http_requests_total "));
+    });
 }

@@ -2,19 +2,18 @@
 
 #![cfg(all(feature = "axum", feature = "metrics-024"))]
 
-#[path = "integration/recipes/otlp.rs"]
+#[path = "recipes/otlp.rs"]
 mod otlp;
-mod support;
 
 use std::fmt::Write;
 
+use crate::support::*;
 use metrics_exporter_otel::OpenTelemetryRecorder;
 use opentelemetry::{KeyValue, metrics::MeterProvider};
 use opentelemetry_sdk::metrics::{
     InMemoryMetricExporter, SdkMeterProvider,
     data::{AggregatedMetrics, Metric, MetricData},
 };
-use support::*;
 use tower_meter::{Metrics, MetricsBuilder, Source, names};
 
 #[derive(Clone)]
@@ -79,9 +78,7 @@ fn builder() -> MetricsBuilder {
 
 #[test]
 fn the_manual_has_the_code_that_is_tested() {
-    assert!(
-        include_str!("../docs/recorders.md").contains(include_str!("integration/recipes/otlp.rs"))
-    );
+    assert!(include_str!("../../docs/recorders.md").contains(include_str!("recipes/otlp.rs")));
 }
 
 #[test]
@@ -122,28 +119,34 @@ fn a_given_recorder_gets_every_kind_of_series() {
     assert!(export.text.contains("# runtime_seconds [s] Time in the model.\n"), "{}", export.text);
 }
 
-/// The only test here that sets the global recorder.
 #[test]
 fn the_global_recorder_is_found_late_and_shared_with_the_apps_macros() {
-    let sdk = Sdk::new();
-    let recorder = OpenTelemetryRecorder::new(sdk.provider.meter("app"));
-    let rig = Rig::new(builder().build_with_global_recorder_024().unwrap(), move || sdk.export());
-    rig.meter.declare_series("GET".parse().unwrap(), "/a", &[500], &[]).unwrap();
-    let early = rig.start(call("GET /a").header("model", "known"));
+    in_own_process(|| {
+        let sdk = Sdk::new();
+        let recorder = OpenTelemetryRecorder::new(sdk.provider.meter("app"));
+        let rig =
+            Rig::new(builder().build_with_global_recorder_024().unwrap(), move || sdk.export());
+        rig.meter.declare_series("GET".parse().unwrap(), "/a", &[500], &[]).unwrap();
+        let early = rig.start(call("GET /a").header("model", "known"));
 
-    metrics_024::set_global_recorder(recorder).unwrap();
-    rig.start(call("GET /a")).end(200);
-    metrics_024::counter!("cache_hits_total", early.labels_024()).increment(1);
-    let export = rig.scrape();
-    export
-        .has(REQUESTS, "status=200 zone=a", 1)
-        .has(REQUESTS, "status=500", 0)
-        .has(IN_FLIGHT, "model=known", 1)
-        .has("cache_hits_total", "model=known signature= zone=a", 1);
-    assert!(export.text.contains("# http_request_duration_seconds [s] Time"), "{}", export.text);
+        metrics_024::set_global_recorder(recorder).unwrap();
+        rig.start(call("GET /a")).end(200);
+        metrics_024::counter!("cache_hits_total", early.labels_024()).increment(1);
+        let export = rig.scrape();
+        export
+            .has(REQUESTS, "status=200 zone=a", 1)
+            .has(REQUESTS, "status=500", 0)
+            .has(IN_FLIGHT, "model=known", 1)
+            .has("cache_hits_total", "model=known signature= zone=a", 1);
+        assert!(
+            export.text.contains("# http_request_duration_seconds [s] Time"),
+            "{}",
+            export.text
+        );
 
-    early.end(200);
-    rig.scrape().has(REQUESTS, "", 2).has(IN_FLIGHT, "", 0);
+        early.end(200);
+        rig.scrape().has(REQUESTS, "", 2).has(IN_FLIGHT, "", 0);
+    });
 }
 
 #[test]
