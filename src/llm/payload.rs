@@ -37,18 +37,18 @@ enum Meaning {
 }
 
 impl Meaning {
-    fn of_member(self, key: &str) -> Option<Self> {
+    fn of_member(self, key: &[u8]) -> Option<Self> {
         Some(match (self, key) {
-            (Self::Root, "type") => Self::Type,
-            (Self::Root, "object") => Self::Object,
-            (Self::Root, "error") => Self::Error,
-            (Self::Root, "choices") => Self::Choice,
-            (Self::Root, "delta") => Self::DeltaOutput,
-            (Self::Root, "message" | "response") => Self::Envelope,
-            (Self::Root | Self::Envelope, "usage") => Self::Usage,
+            (Self::Root, b"type") => Self::Type,
+            (Self::Root, b"object") => Self::Object,
+            (Self::Root, b"error") => Self::Error,
+            (Self::Root, b"choices") => Self::Choice,
+            (Self::Root, b"delta") => Self::DeltaOutput,
+            (Self::Root, b"message" | b"response") => Self::Envelope,
+            (Self::Root | Self::Envelope, b"usage") => Self::Usage,
             (Self::Usage, _) => Self::Count(UsageField::named(key)?),
-            (Self::Choice, "delta" | "text") => Self::ChoiceOutput,
-            (Self::Choice, "finish_reason") => Self::FinishReason,
+            (Self::Choice, b"delta" | b"text") => Self::ChoiceOutput,
+            (Self::Choice, b"finish_reason") => Self::FinishReason,
             (Self::ChoiceOutput | Self::DeltaOutput, _) if holds_output(key) => self,
             _ => return None,
         })
@@ -56,11 +56,11 @@ impl Meaning {
 }
 
 /// Whether `key`, within a delta, leads to text, reasoning or a tool call.
-fn holds_output(key: &str) -> bool {
-    matches!(key, "content" | "text" | "refusal" | "audio" | "transcript")
-        || matches!(key, "reasoning" | "reasoning_content" | "thinking")
-        || matches!(key, "tool_calls" | "function" | "function_call" | "name" | "arguments")
-        || key == "partial_json"
+fn holds_output(key: &[u8]) -> bool {
+    matches!(key, b"content" | b"text" | b"refusal" | b"audio" | b"transcript")
+        || matches!(key, b"reasoning" | b"reasoning_content" | b"thinking")
+        || matches!(key, b"tool_calls" | b"function" | b"function_call" | b"name" | b"arguments")
+        || key == b"partial_json"
 }
 
 /// The `type` of an event in OpenAI's responses or Anthropic's messages.
@@ -147,7 +147,7 @@ impl Visitor for Payload {
         LONGEST_WORD
     }
 
-    fn select(&mut self, key: &str) -> bool {
+    fn select(&mut self, key: &[u8]) -> bool {
         let parent = self.enclosing.last().copied().unwrap_or(Meaning::Root);
         // As in OpenAI's client, an `error` that is null or empty is none.
         self.has_error |= parent == Meaning::Error;

@@ -14,14 +14,14 @@ pub(super) enum UsageField {
 }
 
 impl UsageField {
-    pub(super) fn named(key: &str) -> Option<Self> {
+    pub(super) fn named(key: &[u8]) -> Option<Self> {
         Some(match key {
-            "prompt_tokens" => Self::Prompt,
-            "input_tokens" => Self::Input,
-            "cache_read_input_tokens" => Self::CacheRead,
-            "cache_creation_input_tokens" => Self::CacheWrite,
-            "completion_tokens" => Self::Completion,
-            "output_tokens" => Self::Output,
+            b"prompt_tokens" => Self::Prompt,
+            b"input_tokens" => Self::Input,
+            b"cache_read_input_tokens" => Self::CacheRead,
+            b"cache_creation_input_tokens" => Self::CacheWrite,
+            b"completion_tokens" => Self::Completion,
+            b"output_tokens" => Self::Output,
             _ => return None,
         })
     }

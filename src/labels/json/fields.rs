@@ -51,10 +51,10 @@ impl Visitor for Fields {
     }
 
     /// Of two equal keys, only the first is wanted.
-    fn select(&mut self, key: &str) -> bool {
+    fn select(&mut self, key: &[u8]) -> bool {
         let mut wanted = false;
         for field in &mut self.fields {
-            if matches!(field.search, Search::Missing) && *field.name == *key {
+            if matches!(field.search, Search::Missing) && field.name.as_bytes() == key {
                 field.search = Search::Reading;
                 wanted = true;
             }
@@ -72,12 +72,12 @@ impl Visitor for Fields {
                 JsonValue::Null => Ok(""),
                 JsonValue::Scalar(_) | JsonValue::Nested => Err(FoldReason::Invalid),
             };
-            let mut candidate = RawValue::default();
+            let mut raw = RawValue::default();
             match text {
-                Ok(text) => candidate.set(text, self.max_value_bytes),
-                Err(reason) => candidate.refuse(reason),
+                Ok(text) => raw.set(text, self.max_value_bytes),
+                Err(reason) => raw.refuse(reason),
             }
-            field.search = Search::Found(candidate);
+            field.search = Search::Found(raw);
         }
         let all_found = self.fields.iter().all(|field| matches!(field.search, Search::Found(_)));
         if all_found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }

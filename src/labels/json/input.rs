@@ -31,6 +31,7 @@ impl<'a> Input<'a> {
     }
 
     /// Takes `count` bytes that the caller has already looked at.
+    #[inline]
     pub(super) fn take(&mut self, count: usize) -> &'a [u8] {
         let (taken, rest) = self.rest.split_at(count);
         self.rest = rest;

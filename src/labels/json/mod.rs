@@ -66,11 +66,12 @@ impl Scanner {
     }
 
     /// What the body has said so far: `None` if the field is null, empty or absent from a whole
-    /// object, and [`FoldReason::Unreadable`] while it is not found and the body is not a whole object.
+    /// object, and [`FoldReason::Unreadable`] while it is not found and the body is not a whole
+    /// object.
     pub(crate) fn value(&self, field: usize) -> Option<Result<&str, FoldReason>> {
         let field = self.fields.get(field);
         match &field.search {
-            Search::Found(candidate) => Some(candidate.get()).filter(|value| *value != Ok("")),
+            Search::Found(raw) => Some(raw.get()).filter(|value| *value != Ok("")),
             Search::Missing if self.object.is_whole() => None,
             // More digits would not make it a string.
             Search::Reading if !field.scalars && self.object.ends_in_number() => {

@@ -5,12 +5,15 @@ use super::{
     input::{Input, Stop, is_delimiter},
     nested::Nested,
     scalar::Scalar,
-    string::{Discard, Quoted, Sink},
+    string::{Discard, Quoted, Sink, take_unescaped},
     text::Text,
     visitor::{JsonValue, Visitor},
 };
 
 pub(crate) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// Stands for a key that was too long to keep, or not Unicode. It equals no name.
+const UNKNOWN_KEY: &[u8] = &[0xff];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum ParserState {
@@ -84,133 +87,193 @@ impl ObjectParser {
     }
 
     pub(crate) fn read(&mut self, piece: &[u8], visitor: &mut impl Visitor) {
-        let mut input = Input::new(piece);
+        if self.run(&mut Input::new(piece), visitor) == Err(Stop::Malformed) {
+            self.state = ParserState::Stopped;
+        }
+    }
+
+    // The steps are in the order of the grammar, so most fall through to the one that follows.
+    fn run(&mut self, input: &mut Input<'_>, visitor: &mut impl Visitor) -> Result<(), Stop> {
+        self.resume(input, visitor)?;
         loop {
-            match self.step(&mut input, visitor) {
-                Ok(next) => self.state = next,
-                Err(Stop::Starved) => return,
-                Err(Stop::Malformed) => return self.state = ParserState::Stopped,
+            if let ParserState::BeforeKey = self.state {
+                input.expect(b'"')?;
+                self.key(input, visitor)?;
+            }
+            if let ParserState::BeforeColon = self.state {
+                input.expect(b':')?;
+                self.state = ParserState::BeforeValue;
+            }
+            if let ParserState::BeforeValue = self.state {
+                self.value(input, visitor)?;
+            }
+            match self.state {
+                ParserState::Opened if input.peek_token()? != self.closer() => self.next_item(),
+                ParserState::Opened | ParserState::AfterValue => match input.next_token()? {
+                    b',' => self.next_item(),
+                    bracket if bracket == self.closer() => self.close(visitor),
+                    _ => return Err(Stop::Malformed),
+                },
+                ParserState::Closed => {
+                    input.peek_token()?;
+                    self.state = ParserState::Overrun;
+                }
+                _ => return Ok(()),
             }
         }
     }
 
-    fn step(
+    /// Reads the start of the body, or the rest of a key or value that the last piece cut.
+    fn resume(&mut self, input: &mut Input<'_>, visitor: &mut impl Visitor) -> Result<(), Stop> {
+        while let ParserState::Start(seen) = self.state {
+            self.state = match BYTE_ORDER_MARK.get(seen) {
+                Some(&byte) if byte == input.peek()? => {
+                    input.take(1);
+                    ParserState::Start(seen + 1)
+                }
+                Some(_) if seen > 0 => return Err(Stop::Malformed),
+                _ => ParserState::BeforeObject,
+            };
+        }
+        match self.state {
+            ParserState::BeforeObject => {
+                input.expect(b'{').map(|()| self.state = ParserState::Opened)
+            }
+            ParserState::Key(key) => self.decode_key(key, input, visitor),
+            ParserState::String(string) => self.string(string, input, visitor),
+            ParserState::Scalar(scalar) => self.scalar(scalar, input, visitor),
+            ParserState::Nested => self.skip_nested(input, visitor),
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads a key from just after its opening quote. Most need no decoding, and are not copied.
+    fn key(&mut self, input: &mut Input<'_>, visitor: &mut impl Visitor) -> Result<(), Stop> {
+        let Some(key) = take_unescaped(input) else {
+            self.text.restart(visitor.longest_key());
+            return self.decode_key(Quoted::Plain, input, visitor);
+        };
+        self.wanted = visitor.select(key);
+        self.state = ParserState::BeforeColon;
+        Ok(())
+    }
+
+    fn decode_key(
+        &mut self,
+        mut key: Quoted,
+        input: &mut Input<'_>,
+        visitor: &mut impl Visitor,
+    ) -> Result<(), Stop> {
+        key.read(input, &mut self.text).inspect_err(|_| self.state = ParserState::Key(key))?;
+        self.wanted = visitor.select(self.text.get().map_or(UNKNOWN_KEY, str::as_bytes));
+        self.state = ParserState::BeforeColon;
+        Ok(())
+    }
+
+    /// Reads a value, or only its opening bracket if the visitor enters it.
+    fn value(&mut self, input: &mut Input<'_>, visitor: &mut impl Visitor) -> Result<(), Stop> {
+        if self.wanted {
+            self.text.restart(self.max_value_bytes);
+        }
+        match input.peek_token()? {
+            b'"' => {
+                input.take(1);
+                self.string(Quoted::Plain, input, visitor)
+            }
+            bracket @ (b'[' | b'{') if self.wanted && visitor.enter() => {
+                input.take(1);
+                self.entered.push(if bracket == b'[' { b']' } else { b'}' });
+                self.state = ParserState::Opened;
+                Ok(())
+            }
+            b'[' | b'{' => self.skip_nested(input, visitor),
+            _ => self.scalar(Scalar::Start, input, visitor),
+        }
+    }
+
+    fn string(
+        &mut self,
+        mut string: Quoted,
+        input: &mut Input<'_>,
+        visitor: &mut impl Visitor,
+    ) -> Result<(), Stop> {
+        let result = if self.wanted {
+            string.read(input, &mut self.text)
+        } else {
+            string.read(input, &mut Discard)
+        };
+        result.inspect_err(|_| self.state = ParserState::String(string))?;
+        self.state = self.deliver(|| JsonValue::String(self.text.get()), visitor);
+        Ok(())
+    }
+
+    fn scalar(
+        &mut self,
+        mut scalar: Scalar,
+        input: &mut Input<'_>,
+        visitor: &mut impl Visitor,
+    ) -> Result<(), Stop> {
+        let before = input.rest();
+        let result = scalar.skip(input);
+        if self.wanted && !scalar.is_null() {
+            self.text.plain(&before[..before.len() - input.rest().len()]);
+        }
+        result.inspect_err(|_| self.state = ParserState::Scalar(scalar))?;
+        let value = || {
+            if scalar.is_null() {
+                JsonValue::Null
+            } else if scalar.ends_in_digit() && !input.peek().is_ok_and(is_delimiter) {
+                // `0x1f` does not say 0, nor `1.2.3` 1.2.
+                JsonValue::Scalar(Err(FoldReason::Unreadable))
+            } else {
+                JsonValue::Scalar(self.text.get())
+            }
+        };
+        self.state = self.deliver(value, visitor);
+        Ok(())
+    }
+
+    fn skip_nested(
         &mut self,
         input: &mut Input<'_>,
         visitor: &mut impl Visitor,
-    ) -> Result<ParserState, Stop> {
-        Ok(match &mut self.state {
-            ParserState::Start(seen) => match BYTE_ORDER_MARK.get(*seen) {
-                Some(&byte) if byte == input.peek()? => {
-                    input.take(1);
-                    ParserState::Start(*seen + 1)
-                }
-                Some(_) if *seen > 0 => return Err(Stop::Malformed),
-                _ => ParserState::BeforeObject,
-            },
-            ParserState::BeforeObject => {
-                input.expect(b'{')?;
-                ParserState::Opened
-            }
-            ParserState::Opened => match input.peek_token()? {
-                bracket if bracket == self.closer() => ParserState::AfterValue,
-                _ => self.before_item(),
-            },
-            ParserState::BeforeKey => {
-                input.expect(b'"')?;
-                self.text.restart(visitor.longest_key());
-                ParserState::Key(Quoted::Plain)
-            }
-            ParserState::Key(key) => {
-                key.read(input, &mut self.text)?;
-                self.wanted = self.text.get().is_ok_and(|key| visitor.select(key));
-                ParserState::BeforeColon
-            }
-            ParserState::BeforeColon => {
-                input.expect(b':')?;
-                self.text.restart(self.max_value_bytes);
-                ParserState::BeforeValue
-            }
-            ParserState::BeforeValue => match input.peek_token()? {
-                b'"' => {
-                    input.take(1);
-                    ParserState::String(Quoted::Plain)
-                }
-                bracket @ (b'[' | b'{') if self.wanted && visitor.enter() => {
-                    input.take(1);
-                    self.entered.push(if bracket == b'[' { b']' } else { b'}' });
-                    ParserState::Opened
-                }
-                b'[' | b'{' => ParserState::Nested,
-                _ => ParserState::Scalar(Scalar::Start),
-            },
-            ParserState::String(string) if !self.wanted => {
-                string.read(input, &mut Discard)?;
-                ParserState::AfterValue
-            }
-            ParserState::Scalar(scalar) if !self.wanted => {
-                scalar.skip(input)?;
-                ParserState::AfterValue
-            }
-            ParserState::String(string) => {
-                string.read(input, &mut self.text)?;
-                self.deliver(JsonValue::String(self.text.get()), visitor)
-            }
-            ParserState::Scalar(scalar) => {
-                let before = input.rest();
-                let result = scalar.skip(input);
-                self.text.plain(&before[..before.len() - input.rest().len()]);
-                result?;
-                let value = if scalar.is_null() {
-                    JsonValue::Null
-                } else if scalar.ends_in_digit() && !input.peek().is_ok_and(is_delimiter) {
-                    // `0x1f` does not say 0, nor `1.2.3` 1.2.
-                    JsonValue::Scalar(Err(FoldReason::Unreadable))
-                } else {
-                    JsonValue::Scalar(self.text.get())
-                };
-                self.deliver(value, visitor)
-            }
-            ParserState::Nested => {
-                self.nested.skip(input)?;
-                self.deliver(JsonValue::Nested, visitor)
-            }
-            ParserState::AfterValue => match input.next_token()? {
-                b',' => self.before_item(),
-                other if other != self.closer() => return Err(Stop::Malformed),
-                _ if self.entered.pop().is_none() => ParserState::Closed,
-                _ => {
-                    visitor.leave();
-                    ParserState::AfterValue
-                }
-            },
-            ParserState::Closed => {
-                input.peek_token()?;
-                ParserState::Overrun
-            }
-            ParserState::Overrun | ParserState::Stopped => return Err(Stop::Starved),
-        })
+    ) -> Result<(), Stop> {
+        self.state = ParserState::Nested;
+        self.nested.skip(input)?;
+        self.state = self.deliver(|| JsonValue::Nested, visitor);
+        Ok(())
     }
 
-    fn deliver(&self, value: JsonValue<'_>, visitor: &mut impl Visitor) -> ParserState {
-        if self.wanted && visitor.visit(value).is_break() {
+    /// Shows the visitor a value if it is wanted, and returns the state after it.
+    fn deliver<'a>(
+        &self,
+        value: impl FnOnce() -> JsonValue<'a>,
+        visitor: &mut impl Visitor,
+    ) -> ParserState {
+        if self.wanted && visitor.visit(value()).is_break() {
             ParserState::Stopped
         } else {
             ParserState::AfterValue
         }
     }
 
-    fn closer(&self) -> u8 {
-        self.entered.last().copied().unwrap_or(b'}')
+    /// Gets ready for the next member of an object, or the next item of an array.
+    fn next_item(&mut self) {
+        let in_array = self.closer() == b']';
+        self.wanted = in_array;
+        self.state = if in_array { ParserState::BeforeValue } else { ParserState::BeforeKey };
     }
 
-    /// Gets ready for the next member of an object, or the next item of an array.
-    fn before_item(&mut self) -> ParserState {
-        if self.closer() == b'}' {
-            return ParserState::BeforeKey;
-        }
-        self.wanted = true;
-        self.text.restart(self.max_value_bytes);
-        ParserState::BeforeValue
+    fn close(&mut self, visitor: &mut impl Visitor) {
+        self.state = if self.entered.pop().is_some() {
+            visitor.leave();
+            ParserState::AfterValue
+        } else {
+            ParserState::Closed
+        };
+    }
+
+    fn closer(&self) -> u8 {
+        self.entered.last().copied().unwrap_or(b'}')
     }
 }

@@ -72,6 +72,13 @@ impl Quoted {
     }
 }
 
+/// Takes a string's content and closing quote, if all of it is here and it has no escape.
+#[inline]
+pub(super) fn take_unescaped<'a>(input: &mut Input<'a>) -> Option<&'a [u8]> {
+    let len = find_special(input.rest()).filter(|&len| input.rest()[len] == b'"')?;
+    Some(&input.take(len + 1)[..len])
+}
+
 fn unescape(letter: u8) -> Result<u8, Stop> {
     match letter {
         b'"' | b'\\' | b'/' => Ok(letter),

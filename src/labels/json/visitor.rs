@@ -18,11 +18,11 @@ pub(crate) enum JsonValue<'a> {
 /// Is offered the keys of the outermost object, and of each object that it enters. What it does not
 /// want is checked and skipped.
 pub(crate) trait Visitor {
-    /// A key of more bytes than this is skipped, with its value.
+    /// The length of the longest key that it may want. A longer one may be offered garbled.
     fn longest_key(&self) -> usize;
 
     /// Returns whether the value after `key` is wanted.
-    fn select(&mut self, key: &str) -> bool;
+    fn select(&mut self, key: &[u8]) -> bool;
 
     /// A wanted array or object begins. Returns whether to look inside; every item of an array is
     /// then wanted. The parser keeps a byte for each level, so the visitor must bound the depth.
