@@ -66,15 +66,17 @@ mod lock;
     )
 ))]
 pub mod manual;
+mod merged;
 mod meter;
 mod meter_ref;
 pub mod middleware;
 pub mod names;
+mod reason_counts;
 mod recorder;
+mod refusals;
 mod request;
 mod schema;
 mod store;
-#[allow(dead_code)]
 mod warnings;
 mod worker;
 

@@ -24,8 +24,8 @@ use crate::{
 /// [`build_with_global_recorder`](crate::MetricsBuilder::build_with_global_recorder). A
 /// [`Metrics`](crate::Metrics) is a meter with an endpoint, and has all these methods too.
 ///
-/// A meter has one background thread, which needs no async runtime. It ends when the last clone,
-/// layer, endpoint and request is dropped.
+/// A meter has a thread for upkeep, and an endpoint has one for scrapes. They need no async runtime,
+/// and end when the last clone, layer, endpoint and request is dropped.
 ///
 /// ```
 /// use tower_meter::{Metrics, Source, metrics::gauge};
@@ -66,10 +66,10 @@ impl Meter {
         };
         let idle = [schema.limits.idle, app.as_ref().and_then(|app| app.idle())];
         let store = Store::new(Arc::clone(&schema), foreign);
-        let (worker, jobs) = Worker::new();
+        let (worker, upkeep) = Worker::new(&schema);
         let shared = Arc::new(MeterCore::new(schema, reader, store, worker));
         let weak = Arc::downgrade(&shared);
-        jobs.run(idle.into_iter().flatten().reduce(f64::min), move || {
+        upkeep.run(idle.into_iter().flatten().reduce(f64::min), move || {
             weak.upgrade().inspect(|shared| shared.store.upkeep());
             app.as_ref().inspect(|app| app.upkeep());
         })?;

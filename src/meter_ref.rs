@@ -25,7 +25,7 @@ pub(crate) struct MeterCore {
     pub(crate) schema: Arc<Schema>,
     pub(crate) reader: LabelReader,
     pub(crate) store: Store,
-    pub(crate) worker: Worker,
+    _worker: Worker,
     holders: OnceLock<[Weak<Holder>; SHARDS]>,
 }
 
@@ -36,7 +36,7 @@ impl MeterCore {
         store: Store,
         worker: Worker,
     ) -> Self {
-        Self { schema, reader, store, worker, holders: OnceLock::new() }
+        Self { schema, reader, store, _worker: worker, holders: OnceLock::new() }
     }
 }
 

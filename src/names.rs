@@ -57,6 +57,10 @@ pub const OVERFLOW_SERVED: &str = "http_metrics_overflow_served_total";
 /// Counter of the uses of the app's own metrics that were dropped or folded, by `reason`.
 pub const APP_REFUSED: &str = "http_metrics_app_refused_total";
 
+/// Counter of the times that a scrape went on without one of its hooks, by `reason`: `panic`,
+/// `timeout` or `no_thread`.
+pub const HOOK_FAILURES: &str = "http_metrics_hook_failures_total";
+
 /// Gauge of the label sets charged to the budget of [`DURATION`].
 pub const LABEL_SETS: &str = "http_metrics_label_sets";
 

@@ -1,37 +1,40 @@
-//! The thread that runs upkeep and renders scrapes, so that neither needs an async runtime or
-//! holds one up.
+//! The thread that runs a meter's upkeep, so that upkeep needs no async runtime.
 
 use std::{
-    sync::mpsc::{self, Receiver, RecvTimeoutError, Sender},
+    convert::Infallible,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{
+        Arc,
+        mpsc::{self, Receiver, RecvTimeoutError, Sender},
+    },
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use crate::{clock::Seconds, error::BuildError};
+use crate::{clock::Seconds, error::BuildError, schema::Schema};
 
-type Job = Box<dyn FnOnce() + Send>;
-
-/// The thread ends when this is dropped.
-pub(crate) struct Worker(Sender<Job>);
+/// Keeps the upkeep thread going. The thread ends when this is dropped.
+pub(crate) struct Worker {
+    _alive: Sender<Infallible>,
+}
 
 impl Worker {
-    pub(crate) fn new() -> (Self, Jobs) {
-        let (sender, receiver) = mpsc::channel();
-        (Self(sender), Jobs(receiver))
-    }
-
-    /// Whether the thread is there to do it.
-    pub(crate) fn submit(&self, job: impl FnOnce() + Send + 'static) -> bool {
-        self.0.send(Box::new(job)).is_ok()
+    /// The thread is started apart, because its work refers to the meter that holds the worker.
+    pub(crate) fn new(schema: &Arc<Schema>) -> (Self, UpkeepThread) {
+        let (alive, ended) = mpsc::channel();
+        (Self { _alive: alive }, UpkeepThread { schema: Arc::clone(schema), ended })
     }
 }
 
-/// What a [`Worker`] has been given to do.
-pub(crate) struct Jobs(Receiver<Job>);
+/// A [`Worker`]'s thread, before it starts.
+pub(crate) struct UpkeepThread {
+    schema: Arc<Schema>,
+    ended: Receiver<Infallible>,
+}
 
-impl Jobs {
+impl UpkeepThread {
     /// Starts the thread. It runs `upkeep` every five seconds, or often enough to notice that
-    /// something has been `idle` for that long.
+    /// something has been `idle` for that long. A panic ends only that one run.
     pub(crate) fn run(
         self,
         idle: Option<Seconds>,
@@ -40,15 +43,13 @@ impl Jobs {
         let interval =
             Duration::from_secs_f64(idle.map_or(5.0, |idle| (idle / 8.0).clamp(0.01, 5.0)));
         let work = move || {
-            let mut last = Instant::now();
-            loop {
-                match self.0.recv_timeout(interval.saturating_sub(last.elapsed())) {
-                    Ok(job) => job(),
-                    Err(RecvTimeoutError::Timeout) => {
-                        upkeep();
-                        last = Instant::now();
-                    }
-                    Err(RecvTimeoutError::Disconnected) => return,
+            while self.ended.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
+                if catch_unwind(AssertUnwindSafe(&upkeep)).is_err() {
+                    self.schema.warnings.once(
+                        "upkeep panicked",
+                        "upkeep panicked, and is tried again every few seconds; if the panic's \
+                         message points to the app's recorder, keep that from panicking",
+                    );
                 }
             }
         };
@@ -57,5 +58,26 @@ impl Jobs {
             .spawn(work)
             .map_err(BuildError::Thread)?;
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn upkeep_goes_on_after_a_panic_and_ends_with_the_worker() {
+        let metrics = crate::Metrics::builder().build().unwrap();
+        let (worker, thread) = Worker::new(&metrics.shared().schema);
+        let (ran, runs) = mpsc::channel();
+        let upkeep = move || {
+            ran.send(()).unwrap();
+            std::panic::resume_unwind(Box::new(()));
+        };
+        thread.run(Some(0.01), upkeep).unwrap();
+        assert_eq!(runs.iter().take(3).count(), 3);
+        drop(worker);
+        // The channel closes when the thread has ended.
+        runs.iter().for_each(drop);
     }
 }

@@ -5,13 +5,7 @@ mod families;
 mod labels;
 mod routes;
 
-use std::{
-    borrow::Cow,
-    collections::BTreeMap,
-    fmt,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{borrow::Cow, collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use http::request::Parts;
 use metrics::Recorder;
@@ -26,7 +20,7 @@ use self::{
 use crate::{
     clock::Seconds,
     encode::ExposedType,
-    endpoint::{Hook, Metrics},
+    endpoint::{HookList, Metrics},
     error::BuildError,
     labels::source::Source,
     meter::{Destination, Meter},
@@ -64,7 +58,7 @@ pub struct MetricsBuilder {
     limits: Limits,
     max_app_series: Option<usize>,
     app_idle: Option<Seconds>,
-    hooks: Vec<Hook>,
+    hooks: HookList,
 }
 
 impl Default for MetricsBuilder {
@@ -84,7 +78,7 @@ impl Default for MetricsBuilder {
             },
             max_app_series: None,
             app_idle: None,
-            hooks: Vec::new(),
+            hooks: HookList::default(),
         }
     }
 }
@@ -438,11 +432,72 @@ impl MetricsBuilder {
 
     /// Runs `hook` before each scrape, to bring the app's own metrics up to date. Each call adds one.
     ///
-    /// It runs on the meter's thread, or on the one that calls [`render`](Metrics::render). The
-    /// macros of `metrics` 0.25 in it record into this endpoint, and those of 0.24 need the bridge.
-    /// The scrape waits for it, so it must not scrape. If it panics, the scrape still answers.
+    /// It runs on a thread of its own, with no async runtime, or on the one that calls
+    /// [`render`](Metrics::render). The macros of `metrics` 0.25 in it record into this endpoint,
+    /// and those of 0.24 need the bridge.
+    ///
+    /// A scrape waits five seconds for all its hooks, and half a second more for each that starts
+    /// after that. It goes on without one that panics or is late, and counts it in
+    /// [`HOOK_FAILURES`](crate::names::HOOK_FAILURES). Later scrapes skip a late hook until it returns.
+    #[track_caller]
     pub fn before_scrape(mut self, hook: impl FnMut() + Send + 'static) -> Self {
-        self.hooks.push(Arc::new(Mutex::new(hook)));
+        self.hooks.before_scrape(hook);
+        self
+    }
+
+    /// Like [`before_scrape`](Self::before_scrape), but the hook is awaited in the scraper's task,
+    /// so it has that task's runtime and must not block. Async hooks run first, once for each
+    /// scrape, also when scrapes overlap. [`render`](Metrics::render) does not run them.
+    ///
+    /// A future that is late is dropped. For the next minute, or until it is on time, the hook then
+    /// gets half a second.
+    ///
+    /// ```
+    /// use tower_meter::{Metrics, metrics::gauge};
+    /// # #[derive(Clone)] struct Pool;
+    /// # impl Pool { async fn count_jobs(&self) -> f64 { 7.0 } }
+    /// # let pool = Pool;
+    ///
+    /// let metrics = Metrics::builder()
+    ///     .before_scrape_async(move || {
+    ///         let pool = pool.clone();
+    ///         async move { gauge!("jobs_queued").set(pool.count_jobs().await) }
+    ///     })
+    ///     .build()?;
+    /// # Ok::<(), tower_meter::BuildError>(())
+    /// ```
+    #[track_caller]
+    pub fn before_scrape_async<F: Future<Output = ()> + Send + 'static>(
+        mut self,
+        hook: impl Fn() -> F + Send + Sync + 'static,
+    ) -> Self {
+        self.hooks.before_scrape_async(hook);
+        self
+    }
+
+    /// Adds the metrics of another registry to each scrape, in every format and with the default
+    /// labels. `text` gives them as Prometheus text or OpenMetrics, whose timestamps and
+    /// exemplars are dropped. Each call adds one source.
+    ///
+    /// `text` runs as a hook of [`before_scrape`](Self::before_scrape) does, after all of those. A
+    /// family that is malformed or whose name is taken, and a text over 16 MiB, is left out,
+    /// counted in [`APP_REFUSED`](crate::names::APP_REFUSED) and logged once.
+    ///
+    /// ```
+    /// let registry = prometheus::Registry::new();
+    /// registry.register(Box::new(prometheus::IntGauge::new("workers", "Workers running.")?))?;
+    ///
+    /// let encoder = prometheus::TextEncoder::new();
+    /// let metrics = tower_meter::Metrics::builder()
+    ///     .default_label("service", "shop")
+    ///     .merge_text(move || encoder.encode_to_string(&registry.gather()).unwrap())
+    ///     .build()?;
+    /// assert!(metrics.render().contains(r#"workers{service="shop"} 0"#));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[track_caller]
+    pub fn merge_text(mut self, text: impl FnMut() -> String + Send + 'static) -> Self {
+        self.hooks.merge_text(text);
         self
     }
 }
@@ -473,7 +528,7 @@ impl MetricsBuilder {
         let recorder = Arc::new(AppRecorder::new(Arc::clone(&schema), app));
         let meter = self.meter(schema, Destination::Endpoint(&recorder))?;
         let negotiates = self.families.exemplars || self.families.native_histograms;
-        Ok(Metrics::new(meter, recorder, self.hooks, negotiates))
+        Metrics::new(meter, recorder, self.hooks, negotiates)
     }
 
     /// Records into the app's own recorder, which the app also exposes and keeps up.
@@ -565,11 +620,11 @@ impl MetricsBuilder {
         let of_endpoint = [
             ("exemplars", self.families.exemplars),
             ("native_histograms", self.families.native_histograms),
-            ("before_scrape", !self.hooks.is_empty()),
             ("max_app_series", self.max_app_series.is_some()),
             ("expire_idle_app_series", self.app_idle.is_some()),
         ];
-        if let Some((setter, _)) = of_endpoint.into_iter().find(|(_, is_set)| *is_set) {
+        let setter = of_endpoint.into_iter().find_map(|(setter, is_set)| is_set.then_some(setter));
+        if let Some(setter) = setter.or(self.hooks.any_setter()) {
             return Err(BuildError::invalid("setting", setter, cause(setter)));
         }
         self.meter(schema, Destination::Foreign(foreign))

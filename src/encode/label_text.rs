@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 /// A series's labels as the text formats have them between the braces. They are escaped once,
 /// when the series is made.
@@ -17,13 +17,17 @@ impl LabelText {
         Self(text.into())
     }
 
+    /// The labels as Prometheus tells series apart: in any order, and without the empty ones.
+    pub(crate) fn identity(&self) -> Self {
+        Self::new(BTreeMap::from_iter(self.pairs().filter(|(_, value)| !value.is_empty())))
+    }
+
     pub(super) fn as_str(&self) -> &str {
         &self.0
     }
 
     /// Reads the names and the unescaped values back out of the text.
-    #[cfg(any(feature = "protobuf", test))]
-    pub(super) fn pairs(&self) -> impl Iterator<Item = (&str, String)> {
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, String)> {
         let mut rest = self.as_str();
         std::iter::from_fn(move || {
             let (name, quoted) = rest.trim_start_matches(',').split_once("=\"")?;

@@ -19,6 +19,7 @@ pub(super) fn type_name(kind: &ExposedType) -> &'static str {
     match kind {
         ExposedType::Counter => "counter",
         ExposedType::Gauge => "gauge",
+        ExposedType::Untyped => "untyped",
         ExposedType::Histogram(_) => "histogram",
         ExposedType::Summary(_) => "summary",
     }
@@ -35,7 +36,7 @@ impl Lines {
     pub(super) fn new(snapshot: &Snapshot, is_open_metrics: bool) -> Self {
         let size = |family: &MetricFamily| {
             let lines = match &family.kind {
-                ExposedType::Counter | ExposedType::Gauge => 1,
+                ExposedType::Counter | ExposedType::Gauge | ExposedType::Untyped => 1,
                 ExposedType::Histogram(points) | ExposedType::Summary(points) => points.len() + 3,
             };
             let names =
@@ -59,7 +60,7 @@ impl Lines {
     /// Writes the family's lines whose suffix is `wanted`.
     pub(super) fn samples(&mut self, family: &MetricFamily, wanted: impl Fn(&str) -> bool) {
         let (suffix, points) = match &family.kind {
-            ExposedType::Counter | ExposedType::Gauge => ("", Vec::new()),
+            ExposedType::Counter | ExposedType::Gauge | ExposedType::Untyped => ("", Vec::new()),
             ExposedType::Histogram(bounds) => {
                 ("_bucket", tails("le", bounds.iter().chain(&[f64::INFINITY])))
             }

@@ -10,13 +10,20 @@ mod protobuf;
 use std::sync::Arc;
 
 pub(crate) use self::{format::Format, label_text::LabelText, lines::text};
-use crate::{clock::Seconds, histogram::Histogram, schema};
+use crate::{
+    clock::Seconds,
+    histogram::Histogram,
+    reason_counts::ReasonCounts,
+    schema::{self, FamilyId, LabelId, Schema},
+};
 
 /// A family's type as a scrape shows it. Unlike the layer's own types, it can be a summary.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum ExposedType {
     Counter,
     Gauge,
+    /// Merged text gave no type.
+    Untyped,
     /// Holds the finite upper bounds of the buckets.
     Histogram(Arc<[f64]>),
     /// Holds the ranks of the quantiles, from 0 to 1.
@@ -27,7 +34,7 @@ impl ExposedType {
     /// The endings that the samples of such a family add to its name.
     pub(crate) fn suffixes(&self) -> &'static [&'static str] {
         match self {
-            Self::Counter | Self::Gauge => &[""],
+            Self::Counter | Self::Gauge | Self::Untyped => &[""],
             Self::Histogram(_) => &["_bucket", "_sum", "_count"],
             Self::Summary(_) => &["", "_sum", "_count"],
         }
@@ -88,6 +95,20 @@ impl MetricFamily {
             series: Vec::new(),
         }
     }
+
+    /// One of the layer's counters whose only label is `reason`, unless it is disabled.
+    pub(crate) fn by_reason(schema: &Schema, id: FamilyId, counts: &ReasonCounts) -> Option<Self> {
+        let family = schema.enabled().find(|family| family.id == id)?;
+        let series = counts.read().into_iter().map(|(reason, counted)| {
+            let reason = (Arc::clone(&schema.labels[LabelId::REASON].exposed), reason.into());
+            TimeSeries {
+                labels: LabelText::new([reason].into_iter().chain(schema.labels.defaults.clone())),
+                value: MetricPoint::Integer(counted.count),
+                start: Some(counted.start),
+            }
+        });
+        Some(Self { series: series.collect(), ..Self::of(family) })
+    }
 }
 
 /// Families in the order of their names, each with series in the order of their labels.
@@ -95,17 +116,10 @@ impl MetricFamily {
 pub(crate) struct Snapshot(Vec<MetricFamily>);
 
 impl Snapshot {
-    /// Families that share a name must be of one kind, and are joined.
+    /// No two families may share a name, or the name of a sample.
     pub(crate) fn new(mut families: Vec<MetricFamily>) -> Self {
         families.retain(|family| !family.series.is_empty());
         families.sort_by(|a, b| a.name.cmp(&b.name));
-        families.dedup_by(|later, first| {
-            let is_same = later.name == first.name;
-            if is_same {
-                first.series.append(&mut later.series);
-            }
-            is_same
-        });
         for family in &mut families {
             family.series.sort_unstable_by(|a, b| a.labels.cmp(&b.labels));
         }

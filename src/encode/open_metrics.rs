@@ -33,24 +33,27 @@ fn typed_name<'f>(family: &'f MetricFamily, taken: &mut HashSet<String>) -> Opti
     let mut values = family.series.iter().map(|series| &series.value);
     let name = match &family.kind {
         ExposedType::Gauge => return Some(name),
+        ExposedType::Untyped => return None,
         ExposedType::Counter => name
             .strip_suffix("_total")
+            .filter(|_| values.all(is_non_negative))
             .filter(|stem| !stem.is_empty() && taken.insert((*stem).to_owned()))?,
-        ExposedType::Histogram(bounds) => {
-            (bounds[0] >= 0.0 && values.all(is_non_negative)).then_some(name)?
-        }
+        ExposedType::Histogram(bounds) => (bounds.iter().all(|bound| *bound >= 0.0)
+            && values.all(is_non_negative))
+        .then_some(name)?,
         ExposedType::Summary(_) => values.all(is_non_negative).then_some(name)?,
     };
     taken.insert(format!("{name}_created")).then_some(name)
 }
 
-/// Whether the sum and the quantiles are free of negative values, which OpenMetrics forbids.
+/// OpenMetrics forbids a counter or a sum that is negative or NaN, and a negative quantile.
 fn is_non_negative(value: &MetricPoint) -> bool {
     match value {
+        MetricPoint::Integer(_) => true,
+        MetricPoint::Float(float) => *float >= 0.0,
         MetricPoint::Histogram(histogram) => histogram.sum >= 0.0,
         MetricPoint::Summary { quantiles, sum, .. } => {
-            quantiles.iter().chain([sum]).all(|x| *x >= 0.0)
+            *sum >= 0.0 && !quantiles.iter().any(|quantile| *quantile < 0.0)
         }
-        MetricPoint::Integer(_) | MetricPoint::Float(_) => true,
     }
 }

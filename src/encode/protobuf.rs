@@ -24,6 +24,7 @@ fn family_message(family: &MetricFamily) -> wire::FamilyMessage {
             ExposedType::Counter => 0,
             ExposedType::Gauge => 1,
             ExposedType::Summary(_) => 2,
+            ExposedType::Untyped => 3,
             ExposedType::Histogram(_) => 4,
         },
         metric: family
@@ -41,6 +42,7 @@ fn metric(kind: &ExposedType, series: &TimeSeries) -> wire::MetricMessage {
     let start = series.start.map(timestamp);
     let mut scalar = |value, start| match kind {
         ExposedType::Counter => metric.counter = Some(wire::ScalarMessage { value, start }),
+        ExposedType::Untyped => metric.untyped = Some(wire::ScalarMessage { value, start: None }),
         _ => metric.gauge = Some(wire::ScalarMessage { value, start: None }),
     };
     match (&series.value, kind) {
@@ -139,6 +141,7 @@ mod wire {
         #[prost(message, optional, tag = 2)] pub(super) gauge: Option<ScalarMessage>,
         #[prost(message, optional, tag = 3)] pub(super) counter: Option<ScalarMessage>,
         #[prost(message, optional, tag = 4)] pub(super) summary: Option<SummaryMessage>,
+        #[prost(message, optional, tag = 5)] pub(super) untyped: Option<ScalarMessage>,
         #[prost(message, optional, tag = 7)] pub(super) histogram: Option<HistogramMessage>,
     }
 
@@ -148,7 +151,7 @@ mod wire {
         #[prost(string, required, tag = 2)] pub(super) value: String,
     }
 
-    /// A counter or a gauge.
+    /// A counter, a gauge or an untyped value.
     #[derive(Message)]
     pub(super) struct ScalarMessage {
         #[prost(double, required, tag = 1)] pub(super) value: f64,

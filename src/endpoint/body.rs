@@ -17,16 +17,17 @@ const FRAME_BYTES: usize = 32 << 10;
 
 /// What a scraper has yet to read.
 pub(super) struct Unread {
-    /// `None` once it has been taken away.
+    /// `None` once all is read, or the outbox has taken the rest back.
     pub(super) bytes: Option<Bytes>,
     pub(super) last_read: Seconds,
 }
 
 /// The body of a scrape, from [`Metrics::respond_to`](crate::Metrics::respond_to).
 ///
-/// It fails if its reader stalls while newer scrapes need the memory.
+/// It fails if its reader stalls for three seconds while newer scrapes need the memory.
 pub struct ScrapeBody {
     pub(super) unread: Arc<Mutex<Unread>>,
+    /// The bytes still to come.
     length: usize,
 }
 
@@ -71,6 +72,9 @@ impl Body for ScrapeBody {
         bytes.advance(frame.len());
         *length -= frame.len();
         unread.last_read = clock::now();
+        if *length == 0 {
+            unread.bytes = None;
+        }
         Poll::Ready(Some(Ok(Frame::data(frame))))
     }
 

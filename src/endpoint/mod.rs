@@ -1,8 +1,12 @@
 //! A meter with an endpoint.
 
+mod assembly;
 mod body;
+mod collector;
+mod hooks;
 mod outbox;
 mod renderer;
+mod unavailable;
 
 use std::{fmt, ops::Deref, sync::Arc};
 
@@ -14,11 +18,18 @@ use http::{
 use metrics::Recorder;
 
 pub use self::body::ScrapeBody;
-pub(crate) use self::renderer::Hook;
-use self::renderer::Renderer;
+pub(crate) use self::hooks::HookList;
+use self::{
+    collector::Collector,
+    hooks::{RunOn, TIME_LIMIT},
+    renderer::Renderer,
+    unavailable::Unavailable,
+};
 use crate::{
     builder::MetricsBuilder,
     encode::{self, Format},
+    error::BuildError,
+    merged,
     meter::Meter,
     recorder::AppRecorder,
 };
@@ -34,7 +45,8 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct Metrics {
-    renderer: Arc<Renderer>,
+    collector: Arc<Collector>,
+    renderer: Renderer,
     negotiates: bool,
 }
 
@@ -42,10 +54,13 @@ impl Metrics {
     pub(crate) fn new(
         meter: Meter,
         recorder: Arc<AppRecorder>,
-        hooks: Vec<Hook>,
+        hooks: HookList,
         negotiates: bool,
-    ) -> Self {
-        Self { renderer: Arc::new(Renderer::new(meter, recorder, hooks)), negotiates }
+    ) -> Result<Self, BuildError> {
+        let collector = Arc::new(Collector::new(meter, recorder, hooks));
+        let weak = Arc::downgrade(&collector);
+        let snapshot = move |time_left| Some(weak.upgrade()?.snapshot(RunOn::OwnThread, time_left));
+        Ok(Self { collector, renderer: Renderer::start(snapshot)?, negotiates })
     }
 
     /// A builder with the default settings.
@@ -68,11 +83,13 @@ impl Metrics {
     /// It is text, unless [`exemplars`](MetricsBuilder::exemplars) or native histograms are on.
     /// Then `Accept` chooses among text, OpenMetrics 1.0 and protobuf.
     ///
-    /// It is rendered on the meter's thread, starting after the first poll. Scrapes that wait at
-    /// the same time share one rendering.
+    /// It is rendered on a thread of the endpoint's, starting after the first poll. Scrapes that
+    /// wait at the same time share one rendering. The answer is a 503 if more than a thousand are
+    /// waiting already, or in a process that was forked after the meter was built.
     pub async fn respond_to(&self, headers: &HeaderMap) -> Response<ScrapeBody> {
         let format = if self.negotiates { Format::negotiate(headers) } else { Format::Text };
-        let mut response = response(format, self.renderer.render(format).await);
+        let body = self.renderer.render(format, self.collector.hooks.run_async()).await;
+        let mut response = self.response(format, body, ScrapeBody::new);
         if self.negotiates {
             response.headers_mut().insert(VARY, HeaderValue::from_static("accept"));
         }
@@ -84,14 +101,48 @@ impl Metrics {
     /// Bytes cannot be taken back from a scraper that stalls. While more than 32 MiB of earlier
     /// scrapes, and more than two, are still held, the answer is a 503.
     pub async fn scrape(&self) -> Response<Bytes> {
-        let body = self.renderer.render(Format::Text).await;
-        response(Format::Text, body.and_then(ScrapeBody::into_bytes))
+        let body = self.renderer.render(Format::Text, self.collector.hooks.run_async()).await;
+        let bytes = body.and_then(|body| body.into_bytes().ok_or(Unavailable::NoRoom));
+        self.response(Format::Text, bytes, |bytes| bytes)
     }
 
     /// All metrics in the Prometheus text format. This blocks the calling thread, for milliseconds
     /// with thousands of label sets, so in a handler use [`respond_to`](Self::respond_to).
+    ///
+    /// It runs the hooks of [`before_scrape`](MetricsBuilder::before_scrape) and
+    /// [`merge_text`](MetricsBuilder::merge_text) on the calling thread, so it cannot leave one that
+    /// hangs there. It does not run [async hooks](MetricsBuilder::before_scrape_async): their
+    /// metrics are as the last scrape left them.
     pub fn render(&self) -> String {
-        encode::text(&self.renderer.snapshot())
+        encode::text(&self.collector.snapshot(RunOn::Caller, TIME_LIMIT))
+    }
+
+    /// The sum of the samples in [`render`](Self::render) that have this name and all these labels,
+    /// or 0 if there is none. It is for the app's tests: each call makes a whole scrape.
+    ///
+    /// Names are as the scrape shows them, after any prefix or renaming, so ask for a histogram's
+    /// `_count`, `_sum` or `_bucket`. An empty value also matches a label that is absent.
+    ///
+    /// ```
+    /// use tower_meter::metrics::{counter, with_local_recorder};
+    ///
+    /// let metrics = tower_meter::Metrics::builder().build()?;
+    /// with_local_recorder(&metrics.recorder(), || {
+    ///     counter!("jobs_total", "queue" => "mail").increment(2);
+    ///     counter!("jobs_total", "queue" => "sms").increment(1);
+    /// });
+    /// assert_eq!(metrics.value("jobs_total", &[("queue", "mail")]), 2.0);
+    /// assert_eq!(metrics.value("jobs_total", &[]), 3.0);
+    /// # Ok::<(), tower_meter::BuildError>(())
+    /// ```
+    pub fn value(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
+        let text = self.render();
+        let lines = text.lines().filter(|line| line.starts_with(name));
+        lines
+            .filter_map(merged::SampleLine::parse)
+            .filter(|sample| sample.name == name)
+            .filter(|sample| labels.iter().all(|(label, value)| sample.label(label) == *value))
+            .fold(0.0, |sum, sample| sum + sample.value)
     }
 
     /// The recorder behind the endpoint, to record the app's metrics without installing it.
@@ -105,7 +156,7 @@ impl Metrics {
     /// # Ok::<(), tower_meter::BuildError>(())
     /// ```
     pub fn recorder(&self) -> impl Recorder + Clone + Send + Sync + use<> {
-        Arc::clone(&self.renderer.recorder)
+        Arc::clone(&self.collector.recorder)
     }
 
     /// Makes this the global recorder of `metrics` 0.24 as well, so that code on that version
@@ -115,8 +166,31 @@ impl Metrics {
     ///
     /// If `metrics` 0.24 has a global recorder already.
     #[cfg(feature = "metrics-024")]
-    pub fn bridge_metrics_024(&self) -> Result<(), crate::BuildError> {
-        crate::recorder::bridge::install(Arc::clone(&self.renderer.recorder))
+    pub fn bridge_metrics_024(&self) -> Result<(), BuildError> {
+        crate::recorder::bridge::install(Arc::clone(&self.collector.recorder))
+    }
+
+    /// A 200 with the scrape, or a 503 whose cause is logged.
+    fn response<B>(
+        &self,
+        format: Format,
+        scrape: Result<B, Unavailable>,
+        body_of: fn(Bytes) -> B,
+    ) -> Response<B> {
+        let (status, format, body) = match scrape {
+            Ok(body) => (StatusCode::OK, format, body),
+            Err(cause) => {
+                let message = format_args!("a scrape got a 503: {}", cause.explanation());
+                self.collector.schema().warnings.once(cause, message);
+                (StatusCode::SERVICE_UNAVAILABLE, Format::Text, body_of(cause.body()))
+            }
+        };
+        let mut response = Response::new(body);
+        *response.status_mut() = status;
+        response
+            .headers_mut()
+            .insert(CONTENT_TYPE, HeaderValue::from_static(format.content_type()));
+        response
     }
 }
 
@@ -124,7 +198,7 @@ impl Deref for Metrics {
     type Target = Meter;
 
     fn deref(&self) -> &Meter {
-        &self.renderer.meter
+        &self.collector.meter
     }
 }
 
@@ -132,12 +206,4 @@ impl fmt::Debug for Metrics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Metrics").finish_non_exhaustive()
     }
-}
-
-fn response<B: Default>(format: Format, body: Option<B>) -> Response<B> {
-    let status = if body.is_some() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    let mut response = Response::new(body.unwrap_or_default());
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(format.content_type()));
-    response
 }

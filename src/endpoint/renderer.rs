@@ -1,74 +1,168 @@
-//! Makes scrapes, on the meter's thread.
+//! The thread that renders scrapes, so that they need no async runtime and hold none up.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, Mutex},
+    process,
+    sync::mpsc::{self, Receiver, SyncSender},
+    thread,
+    time::Duration,
 };
 
 use futures_channel::oneshot;
 
-use super::{ScrapeBody, outbox::Outbox};
+use super::{
+    ScrapeBody,
+    outbox::{Outbox, Room},
+    unavailable::Unavailable,
+};
 use crate::{
+    clock,
     encode::{Format, Snapshot},
-    lock::lock,
-    meter::Meter,
-    recorder::AppRecorder,
+    error::BuildError,
 };
 
-pub(crate) type Hook = Arc<Mutex<dyn FnMut() + Send>>;
+/// The scrapes that may wait in the queue. The thread holds at most as many again.
+const MAX_WAITING: usize = 1_024;
 
+/// How often the thread looks for room while scrapers that are still reading hold it all.
+const ROOM_CHECK_INTERVAL: Duration = Duration::from_millis(10);
+
+struct WaitingScrape {
+    format: Format,
+    /// How much longer it may wait for hooks.
+    time_left: Duration,
+    reply: oneshot::Sender<Result<ScrapeBody, Unavailable>>,
+}
+
+/// The way to the thread, which ends when the last clone of this is dropped.
+#[derive(Clone)]
 pub(super) struct Renderer {
-    pub(super) meter: Meter,
-    pub(super) recorder: Arc<AppRecorder>,
-    hooks: Vec<Hook>,
-    waiting: Mutex<Vec<(Format, oneshot::Sender<ScrapeBody>)>>,
-    outbox: Mutex<Outbox>,
+    queue: SyncSender<WaitingScrape>,
+    /// The process that has the thread.
+    process: u32,
 }
 
 impl Renderer {
-    pub(super) fn new(meter: Meter, recorder: Arc<AppRecorder>, hooks: Vec<Hook>) -> Self {
-        Self { meter, recorder, hooks, waiting: Mutex::default(), outbox: Mutex::default() }
+    /// Starts the thread. `snapshot` gets the time for hooks, and gives `None` once the endpoint is
+    /// gone.
+    pub(super) fn start(
+        snapshot: impl Fn(Duration) -> Option<Snapshot> + Send + 'static,
+    ) -> Result<Self, BuildError> {
+        let (queue, arrivals) = mpsc::sync_channel(MAX_WAITING);
+        thread::Builder::new()
+            .name("tower-meter-scrape".into())
+            .spawn(move || serve(&arrivals, snapshot))
+            .map_err(BuildError::Thread)?;
+        Ok(Self { queue, process: process::id() })
     }
 
-    pub(super) fn snapshot(&self) -> Snapshot {
-        for hook in &self.hooks {
-            // The panic hook has reported a panic, and the scrape must still answer.
-            let run = || metrics::with_local_recorder(&self.recorder, &mut *lock(hook));
-            let _ = catch_unwind(AssertUnwindSafe(run));
+    /// Awaits `prepare`, which gives the time that is left for hooks, and then the rendering.
+    pub(super) async fn render(
+        &self,
+        format: Format,
+        prepare: impl Future<Output = Duration>,
+    ) -> Result<ScrapeBody, Unavailable> {
+        if process::id() != self.process {
+            return Err(Unavailable::Forked);
         }
-        let mut families = self.meter.shared().store.snapshot();
-        families.extend(self.recorder.snapshot());
-        Snapshot::new(families)
+        let (reply, answer) = oneshot::channel();
+        let scrape = WaitingScrape { format, time_left: prepare.await, reply };
+        self.queue.try_send(scrape).map_err(|_| Unavailable::QueueFull)?;
+        answer.await.unwrap_or(Err(Unavailable::Panicked))
     }
+}
 
-    /// `None` if there is no room for another scrape, or no thread to make it.
-    pub(super) async fn render(self: &Arc<Self>, format: Format) -> Option<ScrapeBody> {
-        let (reply, body) = oneshot::channel();
-        lock(&self.waiting).push((format, reply));
-        let renderer = Arc::clone(self);
-        if !self.meter.shared().worker.submit(move || renderer.answer_all()) {
-            lock(&self.waiting).clear();
-        }
-        body.await.ok()
-    }
-
-    /// Scrapes that wait together share one snapshot. It is taken after the last of them arrived,
-    /// so none is stale.
-    fn answer_all(&self) {
-        let mut waiting = std::mem::take(&mut *lock(&self.waiting));
-        waiting.retain(|(_, reply)| !reply.is_canceled());
+fn serve(arrivals: &Receiver<WaitingScrape>, snapshot: impl Fn(Duration) -> Option<Snapshot>) {
+    let (mut waiting, mut outbox) = (Vec::new(), Outbox::default());
+    loop {
         if waiting.is_empty() {
-            return;
+            let Ok(first) = arrivals.recv() else { return };
+            waiting.push(first);
         }
-        let (snapshot, outbox) = (self.snapshot(), &mut *lock(&self.outbox));
-        while let Some(&(format, _)) = waiting.first()
-            && outbox.make_room()
-        {
-            let rendering = outbox.hold(format.encode(&snapshot));
-            for (_, reply) in waiting.extract_if(.., |(wanted, _)| *wanted == format) {
-                // An error only means that this scraper hung up.
-                let _ = reply.send(outbox.body(rendering.clone()));
+        waiting.extend(arrivals.try_iter().take(MAX_WAITING - waiting.len()));
+        waiting.retain(|scrape| !scrape.reply.is_canceled());
+        let Some(time_left) = waiting.iter().map(|scrape| scrape.time_left).min() else { continue };
+        match outbox.make_room(clock::now()) {
+            Room::Free => {
+                // The snapshot is taken after the last of these scrapes arrived, so none is stale.
+                let answer =
+                    || snapshot(time_left).map(|taken| answer(&mut waiting, &mut outbox, &taken));
+                if !matches!(catch_unwind(AssertUnwindSafe(answer)), Ok(Some(()))) {
+                    waiting.clear();
+                }
+            }
+            Room::HeldByReaders => thread::sleep(ROOM_CHECK_INTERVAL),
+            Room::HeldByApp => {
+                waiting
+                    .drain(..)
+                    .for_each(|scrape| _ = scrape.reply.send(Err(Unavailable::NoRoom)));
             }
         }
+    }
+}
+
+/// Renders each format once, for all who wait for it. Those for whom there is no room keep waiting.
+fn answer(waiting: &mut Vec<WaitingScrape>, outbox: &mut Outbox, snapshot: &Snapshot) {
+    while let Some(format) = waiting.first().map(|scrape| scrape.format)
+        && outbox.make_room(clock::now()) == Room::Free
+    {
+        let rendering = outbox.hold(format.encode(snapshot));
+        for scrape in waiting.extract_if(.., |scrape| scrape.format == format) {
+            // An error only means that this scraper hung up.
+            let _ = scrape.reply.send(Ok(outbox.body(rendering.clone())));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{cell::Cell, panic::resume_unwind};
+
+    use futures_util::{FutureExt, future::join_all};
+
+    use super::*;
+
+    async fn scrape(renderer: &Renderer) -> Option<Unavailable> {
+        renderer.render(Format::Text, async { Duration::ZERO }).await.err()
+    }
+
+    fn empty() -> Option<Snapshot> {
+        Some(Snapshot::new(Vec::new()))
+    }
+
+    #[tokio::test]
+    async fn the_scrape_after_a_panic_works() {
+        let is_first = Cell::new(true);
+        let snapshot = move |_| if is_first.take() { resume_unwind(Box::new(())) } else { empty() };
+        let renderer = Renderer::start(snapshot).unwrap();
+        assert_eq!(scrape(&renderer).await, Some(Unavailable::Panicked));
+        assert_eq!(scrape(&renderer).await, None);
+    }
+
+    #[test]
+    fn another_process_is_refused_at_once_and_runs_no_hook() {
+        let forked =
+            Renderer { process: process::id() + 1, ..Renderer::start(|_| empty()).unwrap() };
+        let answer = forked.render(Format::Text, std::future::pending()).now_or_never();
+        assert_eq!(answer.unwrap().err(), Some(Unavailable::Forked));
+    }
+
+    #[tokio::test]
+    async fn a_full_queue_refuses_scrapes_and_answers_those_in_it() {
+        let ((entered, has_entered), (release, released)) =
+            (mpsc::channel(), mpsc::channel::<()>());
+        let snapshot = move |_| {
+            let _ = (entered.send(()), released.recv());
+            empty()
+        };
+        let renderer = Renderer::start(snapshot).unwrap();
+        let mut first = Box::pin(scrape(&renderer));
+        assert!((&mut first).now_or_never().is_none());
+        has_entered.recv().unwrap();
+        let mut queued = Vec::from_iter((0..MAX_WAITING).map(|_| Box::pin(scrape(&renderer))));
+        assert!(queued.iter_mut().all(|scrape| scrape.now_or_never().is_none()));
+        assert_eq!(scrape(&renderer).await, Some(Unavailable::QueueFull));
+        drop(release);
+        assert_eq!(join_all(queued).await, [None; MAX_WAITING]);
     }
 }

@@ -10,7 +10,7 @@ use quanta::Instant;
 pub(crate) struct Summary {
     pub(crate) count: u64,
     pub(crate) sum: f64,
-    /// With the time of each one's first sample, oldest first.
+    /// A sketch for each [`SPAN`](Self::SPAN), with the time of its first sample, oldest first.
     spans: Vec<(Instant, storage::Summary)>,
 }
 
@@ -18,8 +18,8 @@ impl Summary {
     const SPAN: Duration = Duration::from_secs(20);
     const WINDOW: Duration = Duration::from_secs(60);
 
-    /// Exact to 0.1% over 28 orders of magnitude. The exporter's own sketch spans less than three,
-    /// so that one slow sample raises every quantile.
+    /// A sketch that is exact to 0.1% from 1e-9 to 2^63, past which samples are refused. The
+    /// library's default spans under three orders of magnitude, so one outlier would move the median.
     fn sketch() -> storage::Summary {
         storage::Summary::new(0.001, 32_768, 1e-9)
     }
@@ -45,7 +45,7 @@ impl Summary {
         }
     }
 
-    /// Of the last minute. They are 0 if it had no sample.
+    /// The quantiles of the last minute's samples. They are NaN if it had none.
     pub(crate) fn quantiles(&mut self, ranks: &[f64]) -> Vec<f64> {
         self.forget_old(Instant::now());
         let mut recent = Self::sketch();
@@ -53,6 +53,31 @@ impl Summary {
             // Only sketches of different precision fail to merge.
             let _ = recent.merge(sketch);
         }
-        ranks.iter().map(|rank| recent.quantile(*rank).unwrap_or(0.0)).collect()
+        ranks.iter().map(|rank| recent.quantile(*rank).unwrap_or(f64::NAN)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_summary_has_every_sample_of_the_last_minute_also_after_an_idle_one() {
+        let mut summary = Summary::default();
+        let (clock, time) = quanta::Clock::mock();
+        quanta::with_clock(&clock, || {
+            for scale in [1.0, 10.0] {
+                time.increment(Duration::from_secs(61));
+                for value in 1..=1_000 {
+                    time.increment(Duration::from_millis(30));
+                    summary.record(scale * f64::from(value));
+                }
+                let median = summary.quantiles(&[0.5])[0];
+                assert!((median / scale - 500.0).abs() < 2.0, "{median}");
+            }
+            time.increment(Duration::from_secs(61));
+            assert!(summary.quantiles(&[0.5])[0].is_nan());
+            assert_eq!(summary.count, 2_000);
+        });
     }
 }

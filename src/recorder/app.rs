@@ -8,72 +8,119 @@ use metrics::{Counter, Gauge, Histogram, Key, KeyName, Metadata, Recorder, Share
 
 use super::{
     app_series::AppSeries,
+    folded_counter::FoldedCounter,
     gate::{AppSettings, Gate, Macro, Passage},
 };
 use crate::{
     clock::{self, Seconds},
-    encode,
+    encode::MetricFamily,
     lock::lock,
+    refusals::Refusal,
     schema::Schema,
 };
 
 const STRIPES: usize = 32;
 
-/// The series of keys that have passed the gate, by [`Macro`].
-type Known = [HashMap<Key, Weak<AppSeries>>; 3];
+/// The series of the keys that the gate has admitted, with one map for each [`Macro`].
+type AdmittedKeys = [HashMap<Key, Weak<AppSeries>>; 3];
 
 #[derive(Debug)]
 pub(crate) struct AppRecorder {
-    /// The app's macros register their key on every call, so most must not wait for the gate.
-    /// Whoever holds both kinds of lock took the gate's first.
-    known: Box<[CachePadded<Mutex<Known>>; STRIPES]>,
+    /// A cache in front of the gate, because the macros register their key on every call. A thread
+    /// that needs both the gate's lock and a stripe's takes the gate's first.
+    admitted: Box<[CachePadded<Mutex<AdmittedKeys>>; STRIPES]>,
     gate: Mutex<Gate>,
+    schema: Arc<Schema>,
     idle: Option<Seconds>,
+    max_series: Option<usize>,
 }
 
 impl AppRecorder {
     pub(crate) fn new(schema: Arc<Schema>, settings: AppSettings) -> Self {
         Self {
-            known: Box::default(),
+            admitted: Box::default(),
             idle: settings.idle,
-            gate: Gate::new(schema, settings).into(),
+            max_series: settings.max_series,
+            gate: Gate::new(Arc::clone(&schema), settings).into(),
+            schema,
         }
     }
 
-    fn register(&self, from: Macro, key: &Key) -> Option<Arc<AppSeries>> {
-        let stripe = &self.known[key.get_hash() as usize % STRIPES];
-        let known = lock(stripe)[from as usize].get(key).and_then(Weak::upgrade);
-        let series = known.or_else(|| match lock(&self.gate).pass(from, key) {
-            Passage::Admitted(series) => {
-                lock(stripe)[from as usize].insert(key.to_retained(), Arc::downgrade(&series));
-                Some(series)
-            }
-            Passage::Folded(series) => Some(series),
-            Passage::Refused => None,
-        })?;
+    /// The series that a key records into, or `None` if the key is refused.
+    fn register(&self, from: Macro, key: &Key) -> Option<Passage> {
+        let stripe = &self.admitted[key.get_hash() as usize % STRIPES];
+        let cached = lock(stripe)[from as usize].get(key).and_then(Weak::upgrade);
+        let passage = match cached {
+            Some(series) => Passage { series, folded: None },
+            None => self.ask_gate(from, key, stripe)?,
+        };
         if self.idle.is_some() {
-            series.mark_used(clock::now());
+            passage.series.mark_used(clock::now());
         }
-        Some(series)
+        Some(passage)
+    }
+
+    fn ask_gate(&self, from: Macro, key: &Key, stripe: &Mutex<AdmittedKeys>) -> Option<Passage> {
+        let mut gate = lock(&self.gate);
+        let passage = gate.pass(from, key);
+        let refusal = match &passage {
+            Ok(Passage { series, folded: None }) => {
+                lock(stripe)[from as usize].insert(key.to_retained(), Arc::downgrade(series));
+                return passage.ok();
+            }
+            Ok(_) => Refusal::SeriesLimit,
+            Err(refusal) => *refusal,
+        };
+        drop(gate);
+        self.report(refusal, key.name());
+        passage.ok()
+    }
+
+    /// The warning leaves out the key's labels, since a client may have chosen their values.
+    fn report(&self, refusal: Refusal, name: &str) {
+        let advice = match refusal {
+            Refusal::SeriesLimit => {
+                "has more label sets than `max_app_series`, so the rest are folded to _OTHER; \
+                 raise the limit, or use fewer values"
+            }
+            Refusal::Label => {
+                "is dropped where it has a label name that is empty, starts with `__`, is `le` on a \
+                 histogram or `quantile` on a summary, or equals another once it is made ASCII; \
+                 rename the label"
+            }
+            _ => {
+                "is dropped, because its name is empty or, once made ASCII, is that of another \
+                 metric, of another type or of the layer's; rename it"
+            }
+        };
+        self.schema.refuse(
+            refusal,
+            name,
+            format_args!("the app's metric \"{name:.200}\" {advice}"),
+        );
     }
 
     pub(crate) fn idle(&self) -> Option<Seconds> {
         self.idle
     }
 
+    pub(crate) fn max_series(&self) -> Option<usize> {
+        self.max_series
+    }
+
     /// Drops the idle series.
     pub(crate) fn upkeep(&self) {
         let Some(idle) = self.idle else { return };
         let mut gate = lock(&self.gate);
-        // With these locked, no series gains a handle while it is judged.
-        let mut stripes = self.known.each_ref().map(|stripe| lock(stripe));
+        // While every stripe is locked, no series can gain a handle and be dropped all the same.
+        let mut stripes = self.admitted.each_ref().map(|stripe| lock(stripe));
         gate.expire(idle, clock::now());
-        for known in stripes.iter_mut().flat_map(|stripe| stripe.iter_mut()) {
-            known.retain(|_, series| series.strong_count() > 0);
+        for keys in stripes.iter_mut().flat_map(|stripe| stripe.iter_mut()) {
+            keys.retain(|_, series| series.strong_count() > 0);
         }
     }
 
-    pub(crate) fn snapshot(&self) -> Vec<encode::MetricFamily> {
+    pub(crate) fn snapshot(&self) -> Vec<MetricFamily> {
         self.upkeep();
         lock(&self.gate).snapshot()
     }
@@ -93,14 +140,21 @@ impl Recorder for AppRecorder {
     }
 
     fn register_counter(&self, key: &Key, _: &Metadata<'_>) -> Counter {
-        self.register(Macro::Counter, key).map_or_else(Counter::noop, Counter::from)
+        match self.register(Macro::Counter, key) {
+            Some(Passage { series, folded: None }) => series.into(),
+            Some(Passage { series, folded: Some(label_set) }) => {
+                Arc::new(FoldedCounter { series, label_set }).into()
+            }
+            None => Counter::noop(),
+        }
     }
 
     fn register_gauge(&self, key: &Key, _: &Metadata<'_>) -> Gauge {
-        self.register(Macro::Gauge, key).map_or_else(Gauge::noop, Gauge::from)
+        self.register(Macro::Gauge, key).map_or_else(Gauge::noop, |passage| passage.series.into())
     }
 
     fn register_histogram(&self, key: &Key, _: &Metadata<'_>) -> Histogram {
-        self.register(Macro::Histogram, key).map_or_else(Histogram::noop, Histogram::from)
+        self.register(Macro::Histogram, key)
+            .map_or_else(Histogram::noop, |passage| passage.series.into())
     }
 }

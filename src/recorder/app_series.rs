@@ -1,51 +1,94 @@
 //! One series of the app's own, behind its `metrics` handles.
 
-use std::sync::{Mutex, atomic::Ordering::Relaxed};
+use std::sync::{
+    Arc, Mutex, OnceLock,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use metrics::{CounterFn, GaugeFn, HistogramFn, atomics::AtomicU64};
-use metrics_util::storage;
 
+use super::{app_labels::AppLabels, folded_counter::FoldedTotals, spelling::Spelling};
 use crate::{
     clock::{self, Seconds},
-    encode::{ExposedType, LabelText, MetricPoint},
-    histogram::{Histogram, Summary},
+    encode::{ExposedType, LabelText, MetricPoint, TimeSeries},
+    histogram::{Histogram, Layout, Summary},
     lock::lock,
+    refusals::Refusal,
+    schema::Schema,
 };
+
+/// A sample this large comes from a fault, such as a division by zero or an integer that wrapped.
+/// It would swallow every ordinary sample that is added to the sum after it.
+const EXTREME: f64 = (1_u64 << 63) as f64;
+
+/// What all the series of one of the app's metrics have in common.
+#[derive(Debug)]
+pub(super) struct AppMetric {
+    pub(super) name: Arc<str>,
+    pub(super) kind: ExposedType,
+    /// Whether it joins a family of the layer's that has native buckets, and so needs them too.
+    pub(super) is_native: bool,
+    pub(super) schema: Arc<Schema>,
+}
+
+impl AppMetric {
+    /// Whether a sample is a number of ordinary size, or one that the app's buckets provide for.
+    fn accepts(&self, sample: f64) -> bool {
+        let is_within = |bounds: &[f64]| bounds.iter().any(|bound| sample.abs() <= bound.abs());
+        sample.abs() < EXTREME
+            || matches!(&self.kind, ExposedType::Histogram(bounds) if is_within(bounds))
+    }
+}
 
 #[derive(Debug)]
 pub(super) struct AppSeries {
-    pub(super) labels: LabelText,
-    /// The Unix time at which the series began at zero.
-    pub(super) start: Seconds,
+    metric: Arc<AppMetric>,
+    labels: LabelText,
+    /// Those of the key that made the series. A key with others is not the same series.
+    pub(super) lost_spellings: Vec<Spelling>,
     /// A counter's value, or a gauge's bits.
     scalar: AtomicU64,
-    aggregator: Option<Mutex<Aggregator>>,
+    /// Only a histogram or a summary has one.
+    aggregator: Option<Box<Mutex<Aggregator>>>,
+    /// Only the overflow series of a counter that is set with `absolute` has them.
+    folded_totals: OnceLock<Box<Mutex<FoldedTotals>>>,
+    /// The Unix time at which the series was made.
+    start: Seconds,
+    /// Whether `absolute` has set it. What it counts then began at a time that is not known.
+    is_absolute: AtomicBool,
     /// When it was last known to be in use, as `f64` bits.
     used: AtomicU64,
 }
 
 #[derive(Debug)]
 enum Aggregator {
-    Histogram(storage::Histogram),
-    Summary(Summary),
+    Histogram(Box<Histogram>, Layout),
+    Summary(Summary, Arc<[f64]>),
 }
 
 impl AppSeries {
-    pub(super) fn new(kind: &ExposedType, labels: LabelText) -> Self {
-        let aggregator = match kind {
-            ExposedType::Counter | ExposedType::Gauge => None,
+    pub(super) fn new(metric: Arc<AppMetric>, labels: &AppLabels) -> Self {
+        let aggregator = match &metric.kind {
+            ExposedType::Counter | ExposedType::Gauge | ExposedType::Untyped => None,
             ExposedType::Histogram(bounds) => {
-                storage::Histogram::new(bounds).map(Aggregator::Histogram)
+                let (bounds, native) = (Arc::clone(bounds), metric.is_native);
+                let layout = Layout { bounds, native, exemplars: false };
+                Some(Aggregator::Histogram(Histogram::new(&layout).into(), layout))
             }
-            ExposedType::Summary(_) => Some(Aggregator::Summary(Summary::default())),
+            ExposedType::Summary(ranks) => {
+                Some(Aggregator::Summary(Summary::default(), Arc::clone(ranks)))
+            }
         };
-        let [scalar, used] = [0; 2].map(AtomicU64::new);
         Self {
-            labels,
+            metric,
+            labels: labels.text(),
+            lost_spellings: labels.lost_spellings.clone(),
+            scalar: AtomicU64::new(0),
+            aggregator: aggregator.map(|aggregator| Box::new(Mutex::new(aggregator))),
+            folded_totals: OnceLock::new(),
             start: clock::unix_time(),
-            scalar,
-            aggregator: aggregator.map(Mutex::new),
-            used,
+            is_absolute: AtomicBool::new(false),
+            used: AtomicU64::new(0),
         }
     }
 
@@ -57,30 +100,27 @@ impl AppSeries {
         f64::from_bits(self.used.load(Relaxed))
     }
 
-    pub(super) fn value(&self, kind: &ExposedType) -> MetricPoint {
-        let mut aggregator = self.aggregator.as_ref().map(lock);
-        match (aggregator.as_deref_mut(), kind) {
-            (Some(Aggregator::Histogram(histogram)), _) => {
-                let cumulative = histogram.buckets().into_iter().map(|(_, count)| count);
-                let buckets = cumulative
-                    .chain([histogram.count()])
-                    .scan(0, |below, count| Some(count - std::mem::replace(below, count)));
-                MetricPoint::Histogram(Box::new(Histogram {
-                    sum: histogram.sum(),
-                    buckets: buckets.collect(),
-                    extras: None,
-                }))
-            }
-            (Some(Aggregator::Summary(summary)), ExposedType::Summary(quantiles)) => {
-                MetricPoint::Summary {
-                    quantiles: summary.quantiles(quantiles),
-                    sum: summary.sum,
-                    count: summary.count,
-                }
-            }
-            (_, ExposedType::Counter) => MetricPoint::Integer(self.scalar.load(Relaxed)),
-            _ => MetricPoint::Float(f64::from_bits(self.scalar.load(Relaxed))),
-        }
+    /// Sets the total of one of the label sets that are folded into this counter.
+    pub(super) fn absolute_of_folded(&self, label_set: u64, total: u64) {
+        self.is_absolute.store(true, Relaxed);
+        let rise = lock(self.folded_totals.get_or_init(Box::default)).raise(label_set, total);
+        CounterFn::increment(self, rise);
+    }
+
+    pub(super) fn read(&self) -> TimeSeries {
+        let scalar = self.scalar.load(Relaxed);
+        let value = match self.aggregator.as_deref().map(lock).as_deref_mut() {
+            Some(Aggregator::Histogram(histogram, _)) => MetricPoint::Histogram(histogram.clone()),
+            Some(Aggregator::Summary(summary, ranks)) => MetricPoint::Summary {
+                quantiles: summary.quantiles(ranks),
+                sum: summary.sum,
+                count: summary.count,
+            },
+            None if self.metric.kind == ExposedType::Counter => MetricPoint::Integer(scalar),
+            None => MetricPoint::Float(f64::from_bits(scalar)),
+        };
+        let start = (!self.is_absolute.load(Relaxed)).then_some(self.start);
+        TimeSeries { labels: self.labels.clone(), value, start }
     }
 }
 
@@ -90,6 +130,7 @@ impl CounterFn for AppSeries {
     }
 
     fn absolute(&self, value: u64) {
+        self.is_absolute.store(true, Relaxed);
         self.scalar.absolute(value);
     }
 }
@@ -110,43 +151,20 @@ impl GaugeFn for AppSeries {
 
 impl HistogramFn for AppSeries {
     fn record(&self, value: f64) {
-        // One NaN would be the sum for good.
-        let Some(aggregator) = self.aggregator.as_ref().filter(|_| !value.is_nan()) else {
-            return;
-        };
-        match &mut *lock(aggregator) {
-            Aggregator::Histogram(histogram) => histogram.record(value),
-            Aggregator::Summary(summary) => summary.record(value),
+        let AppMetric { name, schema, .. } = &*self.metric;
+        if !self.metric.accepts(value) {
+            let message = format_args!(
+                "the app's histogram {name:.200} ignores samples that are NaN, infinite or beyond \
+                 2^63 and its buckets; look for a division by zero or an integer that wraps"
+            );
+            return schema.refuse(Refusal::Sample, name, message);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use super::*;
-
-    #[test]
-    fn a_summary_has_every_sample_of_the_last_minute_also_after_an_idle_one() {
-        let kind = ExposedType::Summary([0.5].into());
-        let series = AppSeries::new(&kind, LabelText::new([("a", "b")]));
-        let (clock, time) = quanta::Clock::mock();
-        quanta::with_clock(&clock, || {
-            for scale in [1.0, 10.0] {
-                time.increment(Duration::from_secs(61));
-                for value in 1..=1_000 {
-                    time.increment(Duration::from_millis(30));
-                    series.record(scale * f64::from(value));
-                }
-                let MetricPoint::Summary { quantiles, .. } = series.value(&kind) else { panic!() };
-                assert!((quantiles[0] / scale - 500.0).abs() < 2.0, "{quantiles:?}");
+        match self.aggregator.as_deref().map(lock).as_deref_mut() {
+            Some(Aggregator::Histogram(histogram, layout)) => {
+                histogram.add(layout, value.into(), None);
             }
-            time.increment(Duration::from_secs(61));
-            let MetricPoint::Summary { quantiles, count, .. } = series.value(&kind) else {
-                panic!()
-            };
-            assert_eq!((quantiles[0], count), (0.0, 2_000));
-        });
+            Some(Aggregator::Summary(summary, _)) => summary.record(value),
+            None => {}
+        }
     }
 }

@@ -8,7 +8,7 @@ use metrics_024 as old;
 use super::AppRecorder;
 use crate::error::BuildError;
 
-/// The recorder does not read a call site's metadata.
+/// Stands in for each call site's metadata, which the endpoint's recorder never reads.
 const METADATA: Metadata<'static> = Metadata::new("metrics_024", Level::INFO, None);
 
 pub(crate) fn install(recorder: Arc<AppRecorder>) -> Result<(), BuildError> {

@@ -1,18 +1,23 @@
-//! Everything that speaks `metrics`: the recorder for the app's own metrics, and the app's
-//! recorder for the layer's.
+//! Both directions of the `metrics` crate: the endpoint's recorder, which takes the app's own
+//! metrics, and a foreign recorder, which the layer's metrics can be written to.
 
 mod app;
+mod app_family;
+mod app_labels;
 mod app_series;
 mod backend;
 #[cfg(feature = "metrics-024")]
 pub(crate) mod bridge;
+mod folded_counter;
 mod foreign;
 mod gate;
+mod spelling;
 
 #[cfg(feature = "metrics-024")]
 pub(crate) use self::backend::v024;
 pub(crate) use self::{
     app::AppRecorder,
+    app_labels::{add_defaults, is_reserved},
     backend::v025,
     foreign::{Foreign, ForeignSeries},
     gate::AppSettings,

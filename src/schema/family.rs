@@ -27,6 +27,7 @@ impl FamilyId {
     pub(crate) const OVERFLOW: Self = Self::named(names::OVERFLOW);
     pub(crate) const OVERFLOW_SERVED: Self = Self::named(names::OVERFLOW_SERVED);
     pub(crate) const APP_REFUSED: Self = Self::named(names::APP_REFUSED);
+    pub(crate) const HOOK_FAILURES: Self = Self::named(names::HOOK_FAILURES);
     pub(crate) const LABEL_SETS: Self = Self::named(names::LABEL_SETS);
     pub(crate) const LABEL_SETS_LIMIT: Self = Self::named(names::LABEL_SETS_LIMIT);
 
@@ -70,6 +71,10 @@ impl FamilyMask {
         FamilyId::OVERFLOW,
         FamilyId::OVERFLOW_SERVED,
     ]);
+
+    /// The families that a program has without asking, and that earlier releases lacked. Each gives
+    /// way to a metric of the app's that has its name.
+    pub(crate) const GIVES_WAY: Self = Self::of(&[FamilyId::HOOK_FAILURES]);
 
     pub(crate) const fn of(families: &[FamilyId]) -> Self {
         match families {
@@ -203,6 +208,7 @@ pub(crate) const BUILT_IN: &[Row<'static>] = &[
     row(names::OVERFLOW, Quantity::Count, FOLD, "HTTP requests that had a label folded to _OTHER."),
     row(names::OVERFLOW_SERVED, Quantity::Count, FOLD, "Labels that traffic which the app serves lost to a limit."),
     row(names::APP_REFUSED, Quantity::Count, REASON, "Uses of the app's own metrics that were dropped or folded."),
+    row(names::HOOK_FAILURES, Quantity::Count, REASON, "Times that a scrape went on without one of its hooks."),
     row(names::LABEL_SETS, Quantity::Level, NOTHING, "Label sets charged to the cardinality budget."),
     row(names::LABEL_SETS_LIMIT, Quantity::Level, NOTHING, "Label sets that the cardinality budget allows."),
 ];

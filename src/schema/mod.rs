@@ -3,13 +3,19 @@
 pub(crate) mod family;
 mod label;
 
-use std::{ops::Index, sync::Arc};
+use std::{fmt::Display, ops::Index, sync::Arc};
 
 pub(crate) use self::{
     family::{Family, FamilyId, FamilyMask, MetricType},
     label::{Label, LabelId, LabelMask, MAX_DYNAMIC},
 };
-use crate::{clock::Seconds, error::BuildError, labels::Methods, warnings::Warnings};
+use crate::{
+    clock::Seconds,
+    error::BuildError,
+    labels::Methods,
+    refusals::{Refusal, Refusals},
+    warnings::Warnings,
+};
 
 /// A label's exposed name, and its value.
 pub(crate) type Pair = (Arc<str>, Arc<str>);
@@ -81,8 +87,8 @@ pub(crate) struct Schema {
     pub(crate) families: Vec<Family>,
     pub(crate) methods: Methods,
     pub(crate) limits: Limits,
-    #[allow(dead_code)]
     pub(crate) warnings: Warnings,
+    pub(crate) refusals: Refusals,
     /// These three are what every request needs to know of the families.
     pub(crate) enabled: FamilyMask,
     pub(crate) exemplars: bool,
@@ -96,6 +102,7 @@ impl Schema {
         Self {
             methods: Methods::default(),
             warnings: Warnings::default(),
+            refusals: Refusals::default(),
             exemplars: families.iter().any(has_exemplars),
             enabled: families
                 .iter()
@@ -111,6 +118,28 @@ impl Schema {
 
     pub(crate) fn enabled(&self) -> impl Iterator<Item = &Family> {
         self.families.iter().filter(|family| family.enabled)
+    }
+
+    /// The enabled families whose names no metric of the app's can take.
+    pub(crate) fn reserved(&self) -> impl Iterator<Item = &Family> {
+        self.enabled().filter(|family| !FamilyMask::GIVES_WAY.has(family.id))
+    }
+
+    /// The reserved family that is exposed under this name.
+    pub(crate) fn reserved_as(&self, exposed: &str) -> Option<&Family> {
+        self.reserved().find(|family| *family.exposed == *exposed)
+    }
+
+    /// Whether this is the exposed name of a family that gives way to the app's.
+    pub(crate) fn gives_way(&self, exposed: &str) -> bool {
+        FamilyMask::GIVES_WAY.iter().any(|family| *self[family].exposed == *exposed)
+    }
+
+    /// Counts something of the app's that is dropped or folded. The first time for this reason and
+    /// `metric` it logs `message`, so the caller must hold none of this crate's locks.
+    #[cold]
+    pub(crate) fn refuse(&self, refusal: Refusal, metric: &str, message: impl Display) {
+        self.refusals.report(&self.warnings, refusal, metric, message);
     }
 
     /// One of the families that the app declared.

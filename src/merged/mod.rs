@@ -1,0 +1,86 @@
+//! Reads the text of `merge_text` into families, so that every format can show them.
+//!
+//! The parser is this crate's own because those on crates.io lose data: prometheus-parse splits
+//! label values at commas and skips bad lines in silence, and openmetrics-parser is under the LGPL.
+
+mod family;
+mod line;
+mod metadata;
+mod series;
+
+use std::{collections::BTreeMap, fmt::Display};
+
+pub(crate) use self::line::SampleLine;
+use self::{
+    family::{Flaw, MergedFamily},
+    line::split_name,
+    metadata::TextMetadata,
+};
+use crate::{encode::MetricFamily, refusals::Refusal, schema::Schema};
+
+/// A longer text is left out whole.
+const MAX_TEXT_BYTES: usize = 16 << 20;
+
+/// The sound families of `text`, with the default labels and at most `max_series` series each.
+/// What is left out is counted, and the warning names `source`.
+pub(crate) fn read(
+    text: &str,
+    source: &dyn Display,
+    schema: &Schema,
+    max_series: Option<usize>,
+) -> Vec<MetricFamily> {
+    if text.len() > MAX_TEXT_BYTES {
+        let message = format_args!(
+            "the text of {source} is left out, because it is over {} MiB; give it fewer series",
+            MAX_TEXT_BYTES >> 20
+        );
+        schema.refuse(Refusal::Text, &format!("size of {source}"), message);
+        return Vec::new();
+    }
+    let mut families = Vec::new();
+    for (name, family) in group_by_family(text, schema) {
+        match family.finish() {
+            Ok(mut family) => {
+                if let Some(max) = max_series.filter(|max| family.series.len() > *max) {
+                    family.series.truncate(max);
+                    let message = format_args!(
+                        "the metric {name:.200} of {source} has more label sets than \
+                         `max_app_series`, so the rest are left out; raise the limit"
+                    );
+                    schema.refuse(Refusal::SeriesLimit, name, message);
+                }
+                families.push(family);
+            }
+            // What looks like a name in a malformed line may be the tail of a client's label value,
+            // so the warning is one for each source and does not repeat the name.
+            Err(flaw @ Flaw::Line(_)) => {
+                let message = format_args!(
+                    "a metric of {source} is left out, because {flaw}; make the hook return \
+                     Prometheus text or OpenMetrics, with its label values escaped"
+                );
+                schema.refuse(flaw.refusal(), &format!("syntax of {source}"), message);
+            }
+            Err(flaw) => {
+                let message = format_args!(
+                    "the metric {name:.200} of {source} is left out, because {flaw}; mend it in \
+                     its registry"
+                );
+                schema.refuse(flaw.refusal(), name, message);
+            }
+        }
+    }
+    families
+}
+
+/// A malformed line spoils only the family whose name it starts with.
+fn group_by_family<'t>(text: &'t str, schema: &Schema) -> BTreeMap<&'t str, MergedFamily<'t>> {
+    let (metadata, mut families) = (TextMetadata::of(text), BTreeMap::new());
+    for (number, line) in (1..).zip(text.lines().map(str::trim_start)) {
+        if !line.is_empty() && !line.starts_with('#') {
+            let membership = metadata.membership(split_name(line).0);
+            let family = families.entry(membership.family);
+            family.or_insert_with(|| MergedFamily::new(membership)).add_line(number, line, schema);
+        }
+    }
+    families
+}
