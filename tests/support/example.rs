@@ -17,8 +17,9 @@ pub struct Example {
     process: Process,
 }
 
-/// The features of the tests. With any others, cargo would build the dependencies again.
-const FEATURES: [(&str, bool); 7] = [
+/// The features of the tests. With any others, cargo would build the library again.
+const FEATURES: [(&str, bool); 8] = [
+    ("default", cfg!(feature = "default")),
     ("axum", cfg!(feature = "axum")),
     ("templates", cfg!(feature = "templates")),
     ("json", cfg!(feature = "json")),
