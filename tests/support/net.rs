@@ -19,7 +19,7 @@ use tokio::{
     net::{TcpListener, TcpStream},
     task::JoinHandle,
 };
-use tower::Service;
+use tower::{Service, ServiceExt, util::BoxCloneService};
 
 use super::{Scrape, call};
 
@@ -46,8 +46,16 @@ where
         + Clone
         + Send
         + 'static,
-    B: hyper::body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    B: hyper::body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
+    let service = service.map_response(|response| response.map(Body::new));
+    serve_boxed(BoxCloneService::new(service.map_err(axum::Error::new))).await
+}
+
+/// One type for every app, so that hyper's server is compiled once.
+type BoxedApp = BoxCloneService<Request<Incoming>, Response<Body>, axum::Error>;
+
+async fn serve_boxed(service: BoxedApp) -> SocketAddr {
     let (listener, address) = listen().await;
     tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
