@@ -48,7 +48,17 @@ impl BuildError {
     }
 
     pub(crate) fn route_needs_callback() -> Self {
-        Self::invalid("label name", "route", "it is dynamic only with a `route_callback`")
+        let cause = "it is dynamic only with a `route_callback`, `grpc_routes` or `trusted(\"route\")`. \
+                     If only `set_route` names routes, add `route_callback(|_| None)`";
+        Self::invalid("label name", "route", cause)
+    }
+
+    /// Adds to the cause of an invalid value.
+    pub(crate) fn with_advice(mut self, advice: &str) -> Self {
+        if let Self::Invalid { cause, .. } = &mut self {
+            *cause = format!("{cause}, but {advice}");
+        }
+        self
     }
 }
 

@@ -41,14 +41,16 @@
 
 mod admission;
 mod builder;
+#[cfg(feature = "templates")]
+mod client;
 mod clock;
+mod declaration;
 mod encode;
 mod endpoint;
 mod error;
 mod histogram;
 mod labels;
 #[cfg(feature = "llm")]
-#[allow(dead_code, unused_imports)]
 mod llm;
 mod lock;
 // Its code is compiled as doctests, and needs every feature.
@@ -71,18 +73,22 @@ mod meter;
 mod meter_ref;
 pub mod middleware;
 pub mod names;
+mod objective;
 mod reason_counts;
 mod recorder;
 mod refusals;
 mod request;
 mod schema;
 mod store;
+mod thread_shard;
 mod warnings;
 mod worker;
 
 pub use metrics;
 pub use metrics_exporter_prometheus;
 
+#[cfg(feature = "templates")]
+pub use crate::client::ClientLayer;
 pub use crate::{
     builder::{DEFAULT_BUCKETS, MetricsBuilder},
     endpoint::{Metrics, ScrapeBody},
@@ -90,5 +96,6 @@ pub use crate::{
     labels::source::Source,
     meter::Meter,
     middleware::{request_body::RequestBodyLayer, service::MetricsLayer},
-    request::RequestMetrics,
+    objective::Objective,
+    request::{RequestMetrics, Session},
 };

@@ -4,7 +4,8 @@ use http::{Method, StatusCode};
 use metrics::LabelSet;
 
 use crate::{
-    clock,
+    admission::FixedLabels,
+    clock, declaration,
     error::BuildError,
     labels::{
         GrpcStatus, LabelReader, MethodLabel, RawLabels, UNMATCHED, check_declared,
@@ -17,6 +18,8 @@ use crate::{
     store::Store,
     worker::Worker,
 };
+#[cfg(feature = "templates")]
+use crate::{client::ClientLayer, labels::route::Templates, schema::FamilyId};
 
 /// The layer and its label sets, whichever recorder they write to. Clones share them.
 ///
@@ -64,7 +67,10 @@ impl Meter {
             Destination::Endpoint(app) => (Some(Arc::clone(app)), None),
             Destination::Foreign(foreign) => (None, Some(foreign)),
         };
-        let idle = [schema.limits.idle, app.as_ref().and_then(|app| app.idle())];
+        // Upkeep has to run often enough to notice each of these times pass. An endpoint's own scrapes
+        // look for stalled requests.
+        let stall = schema.objectives.soonest_stall().filter(|_| foreign.is_some());
+        let idle = [schema.limits.idle, app.as_ref().and_then(|app| app.idle()), stall];
         let store = Store::new(Arc::clone(&schema), foreign);
         let (worker, upkeep) = Worker::new(&schema);
         let shared = Arc::new(MeterCore::new(schema, reader, store, worker));
@@ -83,6 +89,46 @@ impl Meter {
     /// The layer that measures requests. All the layers of one meter share its series and limits.
     pub fn layer(&self) -> MetricsLayer {
         MetricsLayer { refs: self.refs.clone() }
+    }
+
+    /// The layer that measures the outbound calls of an HTTP client, under the label `client`. A
+    /// call's `route` is the one of `templates` that its path matches, or `_UNMATCHED`. Needs the
+    /// `templates` feature.
+    ///
+    /// An `Err` in place of a response has `status="_ERROR"`, and a call that is dropped before its
+    /// response has 499. A body that is left unread keeps its response's status.
+    ///
+    /// ```
+    /// use hyper_util::{client::legacy::Client, rt::TokioExecutor};
+    /// use tower::Layer;
+    ///
+    /// # let metrics = tower_meter::Metrics::builder().build()?;
+    /// let client = Client::builder(TokioExecutor::new()).build_http::<String>();
+    /// let billing = metrics.client_layer("billing", ["/v1/invoices/{id}"])?.layer(client);
+    /// # Ok::<(), tower_meter::BuildError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the name or a template is invalid, or a default label is called `client` too.
+    #[cfg(feature = "templates")]
+    pub fn client_layer(
+        &self,
+        client: &str,
+        templates: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<ClientLayer, BuildError> {
+        let schema = &self.shared().schema;
+        if client.is_empty() {
+            return Err(BuildError::invalid("client", client, "it needs a name"));
+        }
+        check_declared("client", client, schema.limits.value_bytes)?;
+        for family in
+            [FamilyId::CLIENT_REQUESTS, FamilyId::CLIENT_DURATION, FamilyId::CLIENT_IN_FLIGHT]
+        {
+            schema.labels.check_distinct(&schema[family])?;
+        }
+        let templates = Templates::new(&Vec::from_iter(templates))?;
+        Ok(ClientLayer::new(self.refs.clone(), client, templates))
     }
 
     /// Declares values at run time, as [`MetricsBuilder::allow`](crate::MetricsBuilder::allow)
@@ -112,7 +158,8 @@ impl Meter {
     }
 
     /// Takes back declared or admitted values of a dynamic label or of a route callback, such as
-    /// a model that has been unloaded. A value that has no series is ignored.
+    /// a model that has been unloaded. A value that has no series is ignored, and a route template
+    /// stays, with one warning.
     ///
     /// New requests have `_OTHER` in its place. Its series, its places in every limit and its memory
     /// are freed [a while](crate::MetricsBuilder::keep_retired_for) after its last count, and until
@@ -122,7 +169,7 @@ impl Meter {
     ///
     /// # Errors
     ///
-    /// If the label is neither a dynamic one, nor `route` with a route callback.
+    /// If the label is neither a dynamic one, nor `route` where routes can be dynamic.
     pub fn retire(
         &self,
         label: &str,
@@ -133,14 +180,24 @@ impl Meter {
             Some(LabelId::METHOD) => {
                 return Err(BuildError::invalid("label name", label, "a method cannot be retired"));
             }
-            Some(LabelId::ROUTE) if reader.route_callback.is_none() => {
+            Some(LabelId::ROUTE)
+                if reader.route_callback.is_none()
+                    && !reader.grpc_routes
+                    && !schema.labels.trusted.has(LabelId::ROUTE) =>
+            {
                 return Err(BuildError::route_needs_callback());
             }
             _ => {}
         }
         let values = Vec::from_iter(values);
         let texts = values.iter().map(AsRef::as_ref).filter(|text| *text != UNMATCHED);
-        store.retire(schema.labels.require_bounded(label)?, &Vec::from_iter(texts));
+        for route in store.retire(schema.labels.require_bounded(label)?, Vec::from_iter(texts)) {
+            let warning = format_args!(
+                "`retire` leaves the route {route:?}, since it is a template. Only a route from a \
+                 callback, a handler or a gRPC call can be retired"
+            );
+            schema.warnings.once(("retire", route), warning);
+        }
         Ok(())
     }
 
@@ -179,13 +236,17 @@ impl Meter {
             let label = schema.labels.require_dynamic(name)?;
             raw.set(label, text, schema.limits.value_bytes);
         }
-        Ok(store.with_admission(|admission| admission.labels(&raw, None, clock::now())))
+        let verdict =
+            store.with_admission(|admission| admission.app_labels(&raw, None, clock::now()));
+        Ok(verdict.app_labels.unwrap_or_default())
     }
 
-    /// Exposes a route's request count, duration and incomplete counts at zero, for each status.
-    /// Prometheus's `increase()` misses the first event of a series that it never saw at zero.
+    /// Exposes a route's series at zero, for each status: those of ended requests, your measures
+    /// and, for a 2xx, the first byte and the tokens. Prometheus's `increase()` misses the first
+    /// event of a series that it never saw at zero.
     ///
-    /// `values` holds dynamic labels, whose values this declares, and `grpc_status` if that is on.
+    /// `values` holds dynamic labels, whose values this declares, and `grpc_status` or `grpc_code` if
+    /// that is on.
     /// Each status takes one label set from the budget.
     ///
     /// ```
@@ -196,8 +257,8 @@ impl Meter {
     ///
     /// # Errors
     ///
-    /// If the method, the route, a status or a label is invalid, or the budget is used up. In
-    /// that last case the statuses that fitted stay declared.
+    /// If the method, the route, a status or a label is invalid, or a budget has no room.
+    /// Nothing is declared then.
     pub fn declare_series(
         &self,
         method: Method,
@@ -220,22 +281,44 @@ impl Meter {
         let statuses = statuses.iter().copied().map(check_status).collect::<Result<Vec<_>, _>>()?;
         let (mut grpc, mut texts) = (GrpcStatus::NONE, vec![(LabelId::ROUTE, route)]);
         for &(name, text) in values {
-            if schema.labels.find(name) == Some(LabelId::GRPC_STATUS) {
-                grpc = check_grpc_status(text)?;
-            } else {
-                texts.push((schema.labels.require_dynamic(name)?, text));
-                check_declared(name, text, schema.limits.value_bytes)?;
+            match schema.labels.find(name) {
+                Some(LabelId::GRPC_STATUS) => {
+                    grpc = check_grpc(
+                        GrpcStatus::parse(text.as_bytes()),
+                        text,
+                        "use a code from 0 to 16",
+                    )?;
+                }
+                Some(LabelId::GRPC_CODE) => {
+                    grpc = check_grpc(
+                        GrpcStatus::from_name(text),
+                        text,
+                        "use a name such as OK or NotFound",
+                    )?;
+                }
+                _ => {
+                    let label = schema.labels.require_dynamic(name)?;
+                    check_declared(name, text, schema.limits.value_bytes)?;
+                    texts.retain(|(earlier, _)| *earlier != label);
+                    texts.extend((!text.is_empty()).then_some((label, text)));
+                }
             }
         }
-        for status in statuses {
-            if !store.declare(|admission| admission.declare_series((label, status, grpc), &texts)) {
-                let series = format!("{method} {route} {}", status.as_u16());
-                let cause =
-                    format!("max_label_sets ({}) has no room for it", schema.limits.label_sets);
-                return Err(BuildError::invalid("series", series, cause));
-            }
-        }
-        Ok(())
+        let ended = FixedLabels {
+            method: label,
+            grpc_status: grpc,
+            grpc_code: grpc,
+            ..FixedLabels::default()
+        };
+        let rows = Vec::from_iter(statuses.into_iter().flat_map(|status| {
+            declaration::rows(schema, route, FixedLabels { status: Some(status), ..ended })
+        }));
+        store.declare_series(&texts, &rows).map_err(|full| {
+            let series =
+                format!("{method} {route} {}", rows[full].1.status.unwrap_or_default().as_u16());
+            let cause = format!("max_label_sets ({}) has no room for it", schema.limits.label_sets);
+            BuildError::invalid("series", series, cause)
+        })
     }
 }
 
@@ -250,11 +333,9 @@ fn check_status(status: u16) -> Result<StatusCode, BuildError> {
         .map_err(|_| BuildError::invalid("status", status, "use a code from 100 to 999"))
 }
 
-fn check_grpc_status(text: &str) -> Result<GrpcStatus, BuildError> {
-    match GrpcStatus::parse(text.as_bytes()) {
-        GrpcStatus::OTHER => {
-            Err(BuildError::invalid("gRPC status", text, "use a code from 0 to 16"))
-        }
+fn check_grpc(code: GrpcStatus, text: &str, advice: &str) -> Result<GrpcStatus, BuildError> {
+    match code {
+        GrpcStatus::OTHER => Err(BuildError::invalid("gRPC status", text, advice)),
         code => Ok(code),
     }
 }

@@ -5,10 +5,7 @@
 
 use std::{
     ops::Deref,
-    sync::{
-        Arc, OnceLock, Weak,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::{Arc, OnceLock, Weak},
 };
 
 use crossbeam_utils::CachePadded;
@@ -16,7 +13,8 @@ use crossbeam_utils::CachePadded;
 use crate::{
     labels::LabelReader,
     schema::Schema,
-    store::{SHARDS, Store},
+    store::Store,
+    thread_shard::{SHARDS, current_shard},
     worker::Worker,
 };
 
@@ -56,8 +54,8 @@ impl MeterRef {
     }
 }
 
-/// A clone is of the calling thread's shard. Any shard is correct, so if the [`MeterRefs`] are gone
-/// and that shard's with them, this one serves.
+/// A clone belongs to the calling thread's shard. If the [`MeterRefs`] have been dropped, it stays
+/// in the original's shard, which is slower but just as correct.
 impl Clone for MeterRef {
     #[inline]
     fn clone(&self) -> Self {
@@ -75,7 +73,7 @@ impl Deref for MeterRef {
     }
 }
 
-/// One meter for each shard. The meter, its layers and the services that they make keep them.
+/// One [`MeterRef`] for each shard. The meter, its layers and the services that they make keep them.
 #[derive(Clone)]
 pub(crate) struct MeterRefs(Arc<[MeterRef; SHARDS]>);
 
@@ -90,13 +88,4 @@ impl MeterRefs {
     pub(crate) fn current(&self) -> &MeterRef {
         &self.0[current_shard()]
     }
-}
-
-#[inline]
-fn current_shard() -> usize {
-    static THREADS: AtomicUsize = AtomicUsize::new(0);
-    thread_local! {
-        static SHARD: usize = THREADS.fetch_add(1, Ordering::Relaxed) % SHARDS;
-    }
-    SHARD.with(|shard| *shard)
 }

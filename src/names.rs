@@ -17,8 +17,8 @@ pub const FIRST_BYTE: &str = "http_time_to_first_byte_seconds";
 /// request labels.
 pub const FIRST_TOKEN: &str = "http_time_to_first_token_seconds";
 
-/// Histogram of the time between calls of [`mark_tokens`](crate::RequestMetrics::mark_tokens), by
-/// the request labels.
+/// Histogram of the time from one chunk of tokens to the next, by the request labels. A chunk is a
+/// call of [`mark_tokens`](crate::RequestMetrics::mark_tokens), or an event on one of `llm_routes`.
 pub const BETWEEN_TOKENS: &str = "http_time_between_tokens_seconds";
 
 /// Counter of the tokens given to [`mark_tokens`](crate::RequestMetrics::mark_tokens), by the
@@ -66,3 +66,52 @@ pub const LABEL_SETS: &str = "http_metrics_label_sets";
 
 /// Gauge of that budget's size.
 pub const LABEL_SETS_LIMIT: &str = "http_metrics_label_sets_limit";
+
+/// Gauge that is 1 once a [share](crate::manual::cardinality#the-budget) of any metric's budget has
+/// had no room, and 0 after something is freed. `reason` names the share.
+pub const SHARE_FULL: &str = "http_metrics_share_full";
+
+/// Opt-in counter of the requests that have [arrived](crate::MetricsBuilder::requests_started), by
+/// the labels of [`IN_FLIGHT`].
+pub const STARTED: &str = "http_requests_started_total";
+
+/// Counter of the ended requests that had an [objective](crate::Objective), by `route`, `signature`,
+/// `model` if there is such a label, and `outcome`.
+pub const OUTCOMES: &str = "http_request_outcomes_total";
+
+/// Gauge of the open requests whose present wait is past
+/// [`stalled_after`](crate::Objective::stalled_after), by `route`.
+pub const STALLED: &str = "http_requests_stalled";
+
+/// Gauge of the longest present wait of an open request that has an objective, by `route`.
+pub const LONGEST_WAIT: &str = "http_request_longest_wait_seconds";
+
+/// Gauge of the share of requests that an objective lets be `failed` or `slow`, by `route` and
+/// `outcome`.
+pub const BUDGET_RATIO: &str = "http_request_budget_ratio";
+
+/// Gauge of the open [sessions](crate::RequestMetrics::session), by `route`.
+pub const SESSIONS_OPEN: &str = "http_sessions_open";
+
+/// Histogram of the length of ended sessions, by `route`.
+pub const SESSION_DURATION: &str = "http_session_duration_seconds";
+
+/// Counter of the tokens in prompts on `llm_routes`, cached ones included, by the request labels.
+pub const INPUT_TOKENS: &str = "http_input_tokens_total";
+
+/// Histogram of each stream's mean time per output token after the first, on `llm_routes`, by the
+/// request labels.
+pub const TIME_PER_TOKEN: &str = "http_time_per_output_token_seconds";
+
+/// Counter of the answers on `llm_routes` that could not be read, by `route` and `reason`:
+/// `compressed`, `malformed` or `other_shape`.
+pub const UNREADABLE_ANSWERS: &str = "http_metrics_unreadable_answers_total";
+
+/// Counter of ended outbound calls, by `client`, `method`, `route` and `status`.
+pub const CLIENT_REQUESTS: &str = "http_client_requests_total";
+
+/// Histogram of the time to the end of an outbound call's response body, by the same labels.
+pub const CLIENT_DURATION: &str = "http_client_request_duration_seconds";
+
+/// Gauge of the outbound calls whose response has not ended, by `client`, `method` and `route`.
+pub const CLIENT_IN_FLIGHT: &str = "http_client_requests_in_flight";

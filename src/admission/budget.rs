@@ -24,7 +24,7 @@ pub(super) enum Traffic {
     Failed,
 }
 
-/// The kind of dynamic value that a label set spells out, an undeclared one counting first.
+/// The dynamic values that a label set names. One undeclared value makes it `Undeclared`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Detail {
     Undeclared,
@@ -36,7 +36,7 @@ pub(super) enum Detail {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Served {
     Yes,
-    /// Those that it has not lost have.
+    /// Some of its values are `_OTHER`, and the rest of it has had a 2xx.
     InPart,
     No,
 }
@@ -48,8 +48,8 @@ pub(super) struct Claim {
     pub(super) detail: Detail,
     pub(super) served: Served,
     pub(super) route: ValueId,
-    /// The route is all that it has left to lose.
-    pub(super) is_bare: bool,
+    /// The method and every value are folded already, so the next fold would take the route.
+    pub(super) has_only_route: bool,
 }
 
 impl Claim {
@@ -60,12 +60,21 @@ impl Claim {
             detail: if set.named().is_empty() { Detail::NoValue } else { Detail::Declared },
             served: Served::No,
             route: set[LabelId::ROUTE],
-            is_bare: false,
+            has_only_route: false,
         }
     }
 
-    /// Whether it is a 2xx's, or an error's whose labels have had one.
-    pub(super) fn is_served(&self) -> bool {
+    /// What the layer's metrics call the share that this claim draws on first.
+    pub(super) fn share_name(&self) -> &'static str {
+        match self.traffic {
+            Traffic::Declared | Traffic::Unproven => "own_share",
+            Traffic::Undeclared => "undeclared_share",
+            Traffic::Rejected | Traffic::Failed => "error_share",
+        }
+    }
+
+    /// Whether the claim is for a 2xx, or for an error whose labels have had a 2xx.
+    pub(super) fn is_real_traffic(&self) -> bool {
         matches!(self.traffic, Traffic::Declared | Traffic::Undeclared)
             || self.served == Served::Yes
     }
@@ -87,7 +96,7 @@ enum Share {
 pub(super) struct Charge {
     share: Share,
     route: ValueId,
-    /// It is a 2xx's, and spells out an undeclared value.
+    /// The label set is for a 2xx, and names an undeclared value.
     is_undeclared: bool,
 }
 
@@ -96,25 +105,26 @@ pub(super) struct Charge {
 pub(super) struct Reserve {
     served: usize,
     routes: usize,
-    unit: usize,
+    max_label_sets: usize,
 }
 
 impl Reserve {
     pub(super) fn new(max_label_sets: usize) -> Self {
-        Self { served: 0, routes: 0, unit: max_label_sets }
+        Self { served: 0, routes: 0, max_label_sets }
     }
 
     fn has_room(&self, share: Share, claim: &Claim) -> bool {
         match (share, claim.served) {
-            (Share::RouteReserve, _) => self.routes < 8 * self.unit,
-            (_, Served::Yes) => self.served < 5 * self.unit,
-            // A client can lose its values in many ways, and must not fill the reserve by that.
-            (_, Served::InPart) => self.served < self.unit,
+            (Share::RouteReserve, _) => self.routes < 8 * self.max_label_sets,
+            (_, Served::Yes) => self.served < 5 * self.max_label_sets,
+            // A client chooses which of its values are junk, so these have many combinations.
+            (_, Served::InPart) => self.served < self.max_label_sets,
             (_, Served::No) => false,
         }
     }
 }
 
+/// The label sets of one route that are undeclared, and those that are charged to a spare.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct OnRoute {
     undeclared: usize,
@@ -124,14 +134,14 @@ struct OnRoute {
 #[derive(Debug)]
 pub(super) struct Budget {
     limit: usize,
-    is_counter: bool,
+    has_reserves: bool,
     used: [usize; Share::ServedReserve as usize],
     routes: HashMap<ValueId, OnRoute>,
 }
 
 impl Budget {
-    pub(super) fn new(limit: usize, is_counter: bool) -> Self {
-        Self { limit, is_counter, used: Default::default(), routes: HashMap::default() }
+    pub(super) fn new(limit: usize, has_reserves: bool) -> Self {
+        Self { limit, has_reserves, used: Default::default(), routes: HashMap::default() }
     }
 
     pub(super) fn used(&self) -> usize {
@@ -171,7 +181,7 @@ impl Budget {
         let (limit, spare) = (self.limit, self.limit / 20);
         let fits = |size| self.used() < limit && self.used[share as usize] < size;
         match share {
-            // It may be a new model's first request or a flood's, so it leaves room for the served.
+            // An unproven request may be a flood's, so it must leave room for proven ones.
             Share::Declared if claim.traffic == Traffic::Unproven => fits(limit * 2 / 5),
             Share::Declared if claim.detail == Detail::NoValue => fits(limit),
             Share::Declared => fits(limit.div_ceil(2)) || self.used() < limit - 2 * spare,
@@ -182,10 +192,10 @@ impl Budget {
             Share::SuccessSpare | Share::FailureSpare => {
                 fits(spare) && (claim.detail == Detail::NoValue || on_route.spare < spare / 10)
             }
-            Share::ServedReserve => self.is_counter && reserve.has_room(share, claim),
+            Share::ServedReserve => self.has_reserves && reserve.has_room(share, claim),
             Share::RouteReserve => {
-                self.is_counter
-                    && (claim.is_bare || is_first_on_route)
+                self.has_reserves
+                    && (claim.has_only_route || is_first_on_route)
                     && reserve.has_room(share, claim)
             }
         }
@@ -217,7 +227,13 @@ mod tests {
     use super::*;
 
     fn claim(traffic: Traffic, detail: Detail) -> Claim {
-        Claim { traffic, detail, served: Served::No, route: ValueId::UNMATCHED, is_bare: false }
+        Claim {
+            traffic,
+            detail,
+            served: Served::No,
+            route: ValueId::UNMATCHED,
+            has_only_route: false,
+        }
     }
 
     fn fill(budget: &mut Budget, reserve: &mut Reserve, claim: Claim) -> Vec<Charge> {
@@ -253,7 +269,7 @@ mod tests {
             (claim(Traffic::Undeclared, Detail::NoValue), 248),
             (Claim { served: Served::InPart, ..rejected }, 1_000),
             (Claim { served: Served::Yes, ..rejected }, 4_000),
-            (Claim { is_bare: true, ..rejected }, 8_000),
+            (Claim { has_only_route: true, ..rejected }, 8_000),
         ];
         for _ in 0..2 {
             let charges = claims.map(|(claim, _)| fill(&mut budget, reserve, claim));

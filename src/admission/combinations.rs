@@ -30,7 +30,7 @@ impl Combinations {
         Self([limits.label_sets, limits.label_sets, limits.values].map(BoundedSet::new))
     }
 
-    /// Whether the combination is known, or had room.
+    /// Adds a combination unless it is known. Returns false if there was no room for it.
     pub(super) fn admit(&mut self, combination: LabelSet, requester: Requester) -> bool {
         self.0.iter().any(|sets| sets.has(&combination))
             || self.0[requester as usize].add(combination)

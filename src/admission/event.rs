@@ -1,110 +1,117 @@
-//! What a request tells admission, at its start, its end, or a moment in between.
+//! What a request tells the store: at its start, at its end, or at a moment before or after that.
 
 use http::StatusCode;
 
+use super::SeriesId;
 use crate::{
     clock::Seconds,
-    labels::{GrpcStatus, MethodLabel, RawLabels},
+    labels::{GrpcStatus, MethodLabel, Outcome, RawLabels, Reason},
     schema::{FamilyMask, LabelMask},
 };
 
-/// Why a request did not run to its end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Incomplete {
-    Cancelled,
-    Error,
-    Panic,
-}
-
-impl Incomplete {
-    pub(super) const ALL: [Self; 3] = [Self::Cancelled, Self::Error, Self::Panic];
-
-    pub(super) fn as_str(self) -> &'static str {
-        match self {
-            Self::Cancelled => "cancelled",
-            Self::Error => "error",
-            Self::Panic => "panic",
-        }
-    }
-}
-
-/// How a request is going, which decides what it vouches for and which share it draws on.
+/// How a request is going. That decides whether its values earn a series, and which share of a
+/// budget pays for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
-    /// Nothing is known yet.
+    /// It has no response yet.
     Running,
     /// It has answered 2xx, and may yet fail.
     Streaming,
     /// It ended with a 2xx, and nothing else says that it failed.
     Served,
-    /// The same with a 1xx or 3xx.
+    /// It ended with a 1xx or 3xx, and nothing else says that it failed.
     Redirected,
-    /// A 4xx, or a gRPC code that blames the client.
+    /// It ended with a 4xx, or with a gRPC code that blames the client.
     Rejected,
+    /// It ended with a 5xx, a gRPC code that blames the server, or `mark_failed`.
     Failed,
 }
 
 impl Stage {
-    pub(super) fn has_ended(self) -> bool {
-        !matches!(self, Self::Running | Self::Streaming)
-    }
-
-    /// Whether it earns its values a series.
-    pub(super) fn admits(self) -> bool {
+    /// Whether the request has succeeded, which earns its undeclared values a series.
+    pub(super) fn is_success(self) -> bool {
         matches!(self, Self::Served | Self::Redirected)
     }
 }
 
-/// All of an event but its texts.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Head {
-    /// The families that it writes to.
-    pub(crate) families: FamilyMask,
-    /// The dynamic labels whose values it proposes.
-    pub(crate) values: LabelMask,
-    pub(crate) method: MethodLabel,
-    /// A callback made the route up, so it has to earn its series.
-    pub(crate) route_is_dynamic: bool,
+/// What an event is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// It counts something before the request's end, or after it.
+    Update,
+    /// It records the request's end. Each request has one such event, which also counts its folds.
+    End,
+    /// It counts nothing, and asks for the labels of the app's own metrics.
+    AppLabels,
+}
+
+/// The labels whose values come from a fixed list, and so need no admission.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct FixedLabels {
+    /// `None` before the response, and for an outbound call that got none.
     pub(crate) status: Option<StatusCode>,
-    pub(crate) grpc: GrpcStatus,
-    pub(crate) incomplete: Option<Incomplete>,
-    pub(crate) stage: Stage,
+    pub(crate) method: MethodLabel,
+    /// The gRPC code that the server sent.
+    pub(crate) grpc_status: GrpcStatus,
+    /// The gRPC code that the client saw, which there is even if the server sent none.
+    pub(crate) grpc_code: GrpcStatus,
+    pub(crate) outcome: Option<Outcome>,
+    pub(crate) reason: Option<Reason>,
 }
 
-impl Head {
-    /// All of it in two words, which are cheaper to hash and compare than its fields.
-    pub(crate) fn packed(&self) -> [u64; 2] {
-        let status = self.status.map_or(0, |status| status.as_u16());
-        let incomplete = self.incomplete.map_or(3, |reason| reason as u64);
-        let rest = u64::from(self.values.bits())
-            | u64::from(status) << 16
-            | u64::from(self.method.bits()) << 32
-            | u64::from(self.grpc.bits()) << 40
-            | (self.stage as u64) << 48
-            | incomplete << 56
-            | u64::from(self.route_is_dynamic) << 63;
-        [self.families.bits(), rest]
-    }
-
-    /// Of a request that has no response yet, and writes to nothing.
-    pub(crate) fn running(method: MethodLabel) -> Self {
-        Self {
-            families: FamilyMask::default(),
-            values: LabelMask::default(),
-            method,
-            route_is_dynamic: false,
-            status: None,
-            grpc: GrpcStatus::NONE,
-            incomplete: None,
-            stage: Stage::Running,
-        }
+impl FixedLabels {
+    /// All the labels in one word, which is cheaper to hash and compare than the fields.
+    #[inline]
+    pub(crate) fn bits(&self) -> u64 {
+        u64::from(self.status.map_or(0, |status| status.as_u16()))
+            | u64::from(self.method.bits()) << 16
+            | u64::from(self.grpc_status.bits()) << 24
+            | u64::from(self.grpc_code.bits()) << 32
+            | self.outcome.map_or(0xff, |outcome| outcome as u64) << 40
+            | self.reason.map_or(0xff, |reason| reason as u64) << 48
     }
 }
 
+/// One write of a request to some families. Two events that differ only in `started` get the same
+/// verdict, which is why a shard can cache it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Event<'a> {
-    pub(crate) head: Head,
+    pub(crate) purpose: Purpose,
+    pub(crate) stage: Stage,
+    pub(crate) families: FamilyMask,
+    pub(crate) fixed: FixedLabels,
+    /// The route, and the values of the labels in `values`.
     pub(crate) raw: &'a RawLabels,
-    /// When its request began.
+    pub(crate) values: LabelMask,
+    /// The labels whose loss to a limit has been counted for this request already.
+    pub(crate) losses_counted: LabelMask,
+    /// A series that an earlier event [held](FamilyMask::HELD), and that this one lets go.
+    pub(crate) releases: Option<SeriesId>,
+    /// When the request began.
     pub(crate) started: Seconds,
+}
+
+#[cfg(test)]
+impl<'a> Event<'a> {
+    /// The end of a `GET` with this status, in the counter and the histogram.
+    pub(crate) fn ending(raw: &'a RawLabels, status: u16) -> Self {
+        use crate::schema::FamilyId;
+
+        Self {
+            purpose: Purpose::End,
+            stage: match status {
+                ..300 => Stage::Served,
+                300..400 => Stage::Redirected,
+                400..500 => Stage::Rejected,
+                500.. => Stage::Failed,
+            },
+            families: FamilyMask::of(&[FamilyId::REQUESTS, FamilyId::DURATION]),
+            fixed: FixedLabels { status: StatusCode::from_u16(status).ok(), ..Default::default() },
+            raw,
+            values: raw.given(),
+            losses_counted: LabelMask::NONE,
+            releases: None,
+            started: crate::clock::now(),
+        }
+    }
 }

@@ -1,7 +1,7 @@
-//! The judging of one event: first its values, then each family folds until it fits.
+//! The judging of one event: first its values, then each family folds its labels until they fit.
 
 use super::{
-    Admission, Event, SeriesId, Stage, Validity, Verdict,
+    Admission, Event, Purpose, Stage, Validity, Verdict,
     budget::{Claim, Detail, Served, Traffic},
     combinations::Requester,
     label_set::{FoldStep, LabelSet},
@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     clock::Seconds,
-    labels::{FoldReason, MethodLabel, check_value},
+    labels::{FoldReason, MethodLabel, Outcome, RouteKind, check_value},
     schema::{Family, FamilyId, LabelId, LabelMask, Schema},
 };
 
@@ -20,21 +20,22 @@ pub(super) struct Judgment<'a> {
     now: Seconds,
     /// The labels that the event would have if every family had room.
     wanted: LabelSet,
-    /// The dynamic labels whose values are the first to give way.
+    /// The dynamic labels with undeclared values, which are the first to be folded.
     undeclared: LabelMask,
-    /// The labels whose values take a place on the route, if they get a series.
+    /// The labels whose values are new on this route, and take a place there if they get a series.
     newcomers: LabelMask,
-    /// Those of them whose values were unknown.
+    /// The newcomers whose values were unknown on every route, and have been inserted on trial.
     inserted: LabelMask,
-    /// The labels that some family has, and those that some family has kept.
+    /// The labels that any of the event's families has.
     shown: LabelMask,
+    /// The labels that kept their values in at least one family.
     kept: LabelMask,
-    /// The least that any family folded.
-    finest: FoldStep,
+    /// The step of the family that folded least.
+    least_step: FoldStep,
     /// Why each label was folded.
     folds: [Option<FoldReason>; LabelId::COUNT],
-    /// The labels that served traffic lost to a budget, and whose share was full.
-    losses: [Option<Traffic>; LabelId::COUNT],
+    /// For each label that real traffic lost to a budget, the name of the share that was full.
+    full_shares: [Option<&'static str>; LabelId::COUNT],
     verdict: Verdict,
 }
 
@@ -45,55 +46,52 @@ impl<'a> Judgment<'a> {
         event: &'a Event<'a>,
         now: Seconds,
     ) -> Self {
-        let [undeclared, newcomers, inserted, shown, kept] = [LabelMask::default(); 5];
-        let (folds, losses, verdict) = Default::default();
         Self {
-            wanted: admission.fixed_labels(&event.head),
-            finest: FoldStep::Route,
+            wanted: admission.fixed_labels(&event.fixed),
             admission,
             schema,
             event,
             now,
-            undeclared,
-            newcomers,
-            inserted,
-            shown,
-            kept,
-            folds,
-            losses,
-            verdict,
+            undeclared: LabelMask::NONE,
+            newcomers: LabelMask::NONE,
+            inserted: LabelMask::NONE,
+            shown: LabelMask::NONE,
+            kept: LabelMask::NONE,
+            least_step: FoldStep::Route,
+            folds: Default::default(),
+            full_shares: Default::default(),
+            verdict: Verdict { losses_counted: event.losses_counted, ..Verdict::default() },
         }
     }
 
     pub(super) fn verdict(mut self) -> Verdict {
         self.judge_labels();
-        if self.verdict.wait {
+        if self.verdict.is_deferred {
             self.admission.withdraw(&self.wanted, self.inserted);
             return self.verdict;
         }
-        for family in self.event.head.families.iter() {
-            let series = self.place(&self.schema[family]);
-            self.verdict.series.push(series);
+        for family in self.event.families.iter() {
+            self.place(&self.schema[family]);
         }
         self.admit_newcomers();
         self.remember_success();
         self.count_folds();
+        self.verdict.refused = self.wanted.folded();
         self.verdict
     }
 
     fn judge_labels(&mut self) {
-        let Event { head, raw, .. } = self.event;
-        if head.method == MethodLabel::OTHER {
+        let Event { fixed, raw, values, stage, .. } = *self.event;
+        if fixed.method == MethodLabel::OTHER {
             self.refuse(LabelId::METHOD, FoldReason::Invalid);
         }
-        // The route comes first, and the values after it are judged on it.
-        for label in [LabelId::ROUTE].into_iter().chain(head.values.iter()) {
-            let is_route = label == LabelId::ROUTE;
+        // The route comes first, since a value's place is on a route.
+        for label in [LabelId::ROUTE].into_iter().chain(values.iter()) {
             match raw.value(label) {
-                Ok("") if is_route => self.wanted[label] = ValueId::UNMATCHED,
+                Ok("") if label == LabelId::ROUTE => self.wanted[label] = ValueId::UNMATCHED,
                 Ok("") => {}
-                Ok(text) if is_route && !head.route_is_dynamic => {
-                    self.wanted[label] = self.admission.values.declare(label, text);
+                Ok(text) if !raw.needs_admission(label) => {
+                    self.wanted[label] = self.admission.values.declare_for_good(label, text);
                 }
                 Ok(text) => match self.judge_value(label, text) {
                     Ok(value) => self.wanted[label] = value,
@@ -104,8 +102,9 @@ impl<'a> Judgment<'a> {
                 },
                 Err(reason) => {
                     self.refuse(label, reason);
-                    self.verdict.wait |=
-                        reason == FoldReason::Unreadable && head.stage == Stage::Streaming;
+                    // The rest of the request body may still hold the value.
+                    self.verdict.is_deferred |=
+                        reason == FoldReason::Unreadable && stage == Stage::Streaming;
                 }
             }
         }
@@ -114,27 +113,25 @@ impl<'a> Judgment<'a> {
     }
 
     fn judge_value(&mut self, label: LabelId, text: &str) -> Result<ValueId, FoldReason> {
-        let (Schema { labels, limits, .. }, stage) = (self.schema, self.event.head.stage);
+        let Schema { labels, limits, .. } = self.schema;
         let standing = self.admission.values.carry(label, text, self.event.started, self.now);
-        if matches!(standing, Standing::Leaving(_) | Standing::Retired) {
-            self.shorten(Validity::Once);
-        }
+        self.shorten(standing.validity());
         let known = match standing {
             Standing::Unknown => None,
             Standing::Live(id) | Standing::Leaving(id) => Some(id),
             Standing::Retired => return Err(FoldReason::Retired),
         };
-        // A route is judged before the event has one, so all routes compete for the same places.
-        let (values, route) = (&mut self.admission.values, self.wanted[LabelId::ROUTE]);
-        if let Some(id) = known.filter(|id| values.has_place(*id, route)) {
+        // While the route itself is judged this is `NONE`, so all routes compete for one set of places.
+        let route = self.wanted[LabelId::ROUTE];
+        if let Some(id) = known.filter(|id| self.admission.values.has_place(*id, route)) {
             return Ok(id);
         }
         check_value(text, limits.value_bytes)?;
-        let has_room = values.places_taken(label, route) < limits.values;
+        let has_room = self.admission.values.places_taken(label, route) < limits.values;
         if labels.strict.has(label) {
             Err(FoldReason::Undeclared)
-        } else if !stage.admits() && !labels.trusted.has(label) {
-            self.verdict.wait |= has_room && stage == Stage::Streaming;
+        } else if !self.proves(label) {
+            self.verdict.is_deferred |= has_room && self.event.stage == Stage::Streaming;
             Err(FoldReason::Unproven)
         } else if !has_room {
             Err(FoldReason::ValueLimit)
@@ -142,16 +139,25 @@ impl<'a> Judgment<'a> {
             self.newcomers.add(label);
             Ok(known.unwrap_or_else(|| {
                 self.inserted.add(label);
-                values.insert(label, text)
+                self.admission.values.insert(label, text)
             }))
         }
     }
 
-    /// The family's series with the most labels that exists or has room.
-    fn place(&mut self, family: &Family) -> SeriesId {
+    /// Whether the event shows that its undeclared value of `label` is real, and no scanner's.
+    fn proves(&self, label: LabelId) -> bool {
+        let Event { raw, fixed, stage, .. } = self.event;
+        if label == LabelId::ROUTE && raw.route_kind() == RouteKind::GrpcMethod {
+            return fixed.grpc_status.proves_method();
+        }
+        stage.is_success() || self.schema.labels.trusted.has(label)
+    }
+
+    /// Picks the family's series with the most labels that exists or has room.
+    fn place(&mut self, family: &Family) {
         let (wanted, undeclared) = (self.wanted, self.undeclared);
         let fold = |step| wanted.fold(step, family.labels, undeclared);
-        let (last_resort, mut tried, mut refused) = (fold(FoldStep::Route), None, None);
+        let (last_resort, mut tried, mut first_refused) = (fold(FoldStep::Route), None, None);
         let placed = FoldStep::BUDGETED.into_iter().find_map(|step| {
             let set = fold(step);
             if set == last_resort {
@@ -161,56 +167,76 @@ impl<'a> Judgment<'a> {
             }
             let series = self.admission.series.find(family.id, set).or_else(|| {
                 let claim = self.claim(&set, set == fold(FoldStep::Method));
-                refused.get_or_insert(claim);
-                self.admission.series.claim(family.id, set, &claim)
+                let series = self.admission.series.claim(family.id, set, &claim);
+                first_refused = first_refused.or(series.is_none().then_some(claim));
+                series
             });
             Some((step, series?))
         });
         let (step, series) = placed.unwrap_or_else(|| {
             (FoldStep::Route, self.admission.series.grant(family.id, last_resort))
         });
+        self.verdict.series.push(series);
+        if family.id == FamilyId::OUTCOMES && self.event.fixed.outcome != Some(Outcome::Rejected) {
+            self.start_bad_outcomes(fold(step), fold(step) == last_resort);
+        }
 
         let named = wanted.select(ValueId::is_named).within(family.labels);
         let lost = named.within(fold(step).folded());
         self.shown = self.shown | family.labels;
         self.kept = self.kept | named.without(lost);
-        self.finest = self.finest.min(step);
+        self.least_step = self.least_step.min(step);
+        let Some(refused) = first_refused else { return };
+        self.admission.full_shares.insert(refused.share_name(), true);
         for label in lost.iter() {
             self.shorten(Validity::Provisional);
             self.folds[label.index()] = Some(FoldReason::Budget);
-            let loss = &mut self.losses[label.index()];
-            *loss = loss.or(refused.filter(Claim::is_served).map(|claim| claim.traffic));
+            let share = &mut self.full_shares[label.index()];
+            *share = share.or(refused.is_real_traffic().then(|| refused.share_name()));
         }
-        series
     }
 
-    fn claim(&self, set: &LabelSet, is_bare: bool) -> Claim {
+    /// Starts `failed` and `slow` at zero beside `set`, so that a rate sees their first increment.
+    fn start_bad_outcomes(&mut self, mut set: LabelSet, is_last_resort: bool) {
+        let claim = self.claim(&set, false);
+        let Admission { values, series, .. } = &mut *self.admission;
+        for outcome in Outcome::BUDGETED {
+            set[LabelId::OUTCOME] = values.declare(LabelId::OUTCOME, outcome.as_str());
+            if is_last_resort {
+                self.verdict.zeros.push(series.grant(FamilyId::OUTCOMES, set));
+            } else if series.find(FamilyId::OUTCOMES, set).is_none() {
+                self.verdict.zeros.extend(series.claim(FamilyId::OUTCOMES, set, &claim));
+            }
+        }
+    }
+
+    fn claim(&self, set: &LabelSet, has_only_route: bool) -> Claim {
         let detail = match set.named() {
             named if named.is_empty() => Detail::NoValue,
             named if named.within(self.undeclared).is_empty() => Detail::Declared,
             _ => Detail::Undeclared,
         };
         let served = self.admission.history.served(set);
-        let success =
-            if self.is_declared_traffic(set) { Traffic::Declared } else { Traffic::Undeclared };
-        let traffic = match self.event.head.stage {
+        let success = if self.is_declared(set) { Traffic::Declared } else { Traffic::Undeclared };
+        let traffic = match self.event.stage {
             Stage::Served | Stage::Streaming => success,
             // By route and method alone, a gauge has room for all. With values, a running request
-            // is taken for a success only if its like has been one.
+            // is taken for a success only if one with the same labels has been a success.
             Stage::Running if detail == Detail::NoValue => Traffic::Declared,
             Stage::Running if served == Served::Yes => success,
             Stage::Running => Traffic::Unproven,
             Stage::Redirected | Stage::Rejected => Traffic::Rejected,
             Stage::Failed => Traffic::Failed,
         };
-        Claim { traffic, detail, served, route: set[LabelId::ROUTE], is_bare }
+        Claim { traffic, detail, served, route: set[LabelId::ROUTE], has_only_route }
     }
 
-    /// Whether a 2xx with these labels is the app's own traffic.
-    fn is_declared_traffic(&self, set: &LabelSet) -> bool {
+    /// Whether `set` has a real route, and nothing in it is folded or undeclared.
+    fn is_declared(&self, set: &LabelSet) -> bool {
         let route = set[LabelId::ROUTE];
         route != ValueId::UNMATCHED
-            && self.admission.values.is_declared(route)
+            && (self.admission.values.is_declared(route)
+                || self.schema.labels.trusted.has(LabelId::ROUTE))
             && set.folded().is_empty()
             && set.named().within(self.undeclared).is_empty()
     }
@@ -223,60 +249,62 @@ impl<'a> Judgment<'a> {
         }
         // A family without the route may have kept a value, which then needs its route's place.
         if !self.newcomers.without(lost).is_empty() {
-            lost = lost.without(LabelMask::of(&[LabelId::ROUTE]));
+            lost = lost.without(LabelId::ROUTE.into());
         }
         for label in self.newcomers.without(lost).iter() {
             let route =
                 if label == LabelId::ROUTE { ValueId::NONE } else { self.wanted[LabelId::ROUTE] };
             self.admission.values.admit(self.wanted[label], route);
-            self.admission.change();
+            self.admission.next_epoch();
         }
         self.admission.withdraw(&self.wanted, self.inserted.within(lost));
         self.wanted = self.wanted.with(lost, ValueId::OTHER);
     }
 
+    /// Notes a success's labels, so that the app's metrics and later errors may have them too.
     fn remember_success(&mut self) {
-        let stage = self.event.head.stage;
-        if stage.admits() && self.finest == FoldStep::Nothing && !self.undeclared.is_empty() {
-            let combination = self.wanted.only(self.schema.labels_for_app());
+        let Event { stage, values, .. } = *self.event;
+        if stage.is_success() && self.least_step == FoldStep::Nothing && !self.undeclared.is_empty()
+        {
+            let combination = self.wanted.only(self.schema.app_labels);
             self.admission.combinations.admit(combination, Requester::Success);
         }
+        if stage != Stage::Served || values.has(LabelId::CLIENT) {
+            return;
+        }
         let steps = [FoldStep::Nothing, FoldStep::UndeclaredValues, FoldStep::DeclaredValues];
-        for step in steps.into_iter().filter(|step| stage == Stage::Served && *step >= self.finest)
-        {
+        for step in steps.into_iter().filter(|step| *step >= self.least_step) {
             let set = self.wanted.fold(step, LabelMask::FOLDABLE, self.undeclared);
             for key in self.admission.history.keys(&set) {
-                if self.admission.history.add(key, self.is_declared_traffic(&key)) {
-                    self.admission.change();
+                if self.admission.history.add(key, self.is_declared(&key)) {
+                    self.admission.next_epoch();
                 }
             }
         }
     }
 
+    /// Adds the two overflow counters to the verdict. Each counts a request once for each label.
     fn count_folds(&mut self) {
-        let (Admission { values, series, .. }, stage) =
-            (&mut *self.admission, self.event.head.stage);
+        let Event { purpose, stage, losses_counted, .. } = *self.event;
         for label in self.shown.iter() {
             let Some(fold) = self.folds[label.index()] else { continue };
-            let limit = match self.losses[label.index()] {
-                Some(Traffic::Declared | Traffic::Unproven) => Some("own_share"),
-                Some(Traffic::Undeclared) => Some("undeclared_share"),
-                Some(Traffic::Rejected | Traffic::Failed) => Some("error_share"),
-                None => (fold == FoldReason::ValueLimit && stage == Stage::Served)
-                    .then(|| fold.as_str()),
-            };
-            // A request's folds count once, at its end. A limit counts wherever it bites.
-            let fold = stage.has_ended().then(|| fold.as_str());
-            for (family, reason) in [(FamilyId::OVERFLOW, fold), (FamilyId::OVERFLOW_SERVED, limit)]
-            {
-                if let Some(reason) = reason.filter(|_| self.schema[family].enabled) {
-                    let mut set = LabelSet::EMPTY;
-                    let name = &self.schema.labels[label].exposed;
-                    set[LabelId::LABEL] = values.declare(LabelId::LABEL, name);
-                    set[LabelId::REASON] = values.declare(LabelId::REASON, reason);
-                    self.verdict.overflow.push(series.grant(family, set));
-                }
+            if purpose == Purpose::End {
+                self.count(FamilyId::OVERFLOW, label, fold.as_str());
             }
+            let met_value_limit = fold == FoldReason::ValueLimit && stage == Stage::Served;
+            let limit = self.full_shares[label.index()].or(met_value_limit.then(|| fold.as_str()));
+            if let Some(limit) = limit.filter(|_| !losses_counted.has(label)) {
+                self.verdict.losses_counted.add(label);
+                self.count(FamilyId::OVERFLOW_SERVED, label, limit);
+            }
+        }
+    }
+
+    fn count(&mut self, counter: FamilyId, label: LabelId, reason: &str) {
+        if self.schema.enabled.has(counter) {
+            let name = &*self.schema.labels[label].exposed;
+            let labels = [(LabelId::LABEL, name), (LabelId::REASON, reason)];
+            self.verdict.series.push(self.admission.grant(counter, &labels));
         }
     }
 
@@ -288,5 +316,63 @@ impl<'a> Judgment<'a> {
 
     fn shorten(&mut self, validity: Validity) {
         self.verdict.validity = self.verdict.validity.max(validity);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Metrics, MetricsBuilder, labels::RawLabels};
+
+    fn admission(builder: MetricsBuilder) -> Admission {
+        Admission::new(builder.schema())
+    }
+
+    /// The values of each series of the verdict, joined by spaces.
+    fn judge(admission: &mut Admission, event: Event<'_>) -> (Vec<String>, Verdict) {
+        let verdict = admission.judge(&event, 0.0);
+        let values = |series: &_| {
+            let (_, pairs) = admission.describe(*series);
+            Vec::from_iter(pairs.iter().map(|(_, value)| &**value)).join(" ")
+        };
+        (verdict.series.iter().map(values).collect(), verdict)
+    }
+
+    #[test]
+    fn a_value_is_folded_until_a_success_has_carried_it_on_that_route() {
+        let admission = &mut admission(Metrics::builder());
+        let [here, there] = ["/a", "/b"].map(|route| RawLabels::with_signature(route, "s"));
+        let (series, verdict) = judge(admission, Event::ending(&here, 404));
+        assert_eq!(series, ["GET /a 404 _OTHER", "GET /a 404 _OTHER", "signature unproven"]);
+        assert_eq!(verdict.validity, Validity::Provisional);
+        assert_eq!(verdict.refused, LabelId::SIGNATURE.into());
+
+        assert_eq!(judge(admission, Event::ending(&here, 200)).1.validity, Validity::Lasting);
+        assert_eq!(judge(admission, Event::ending(&here, 404)).0, ["GET /a 404 s"; 2]);
+        assert_eq!(judge(admission, Event::ending(&there, 404)).0[0], "GET /b 404 _OTHER");
+    }
+
+    #[test]
+    fn a_stream_waits_only_for_a_value_that_could_still_earn_a_place() {
+        let admission = &mut admission(Metrics::builder().max_undeclared_values(1));
+        let [first, second] = ["s", "t"].map(|value| RawLabels::with_signature("/a", value));
+        let streaming = |raw| Event { stage: Stage::Streaming, ..Event::ending(raw, 200) };
+        assert!(judge(admission, streaming(&second)).1.is_deferred);
+        judge(admission, Event::ending(&first, 200));
+        assert!(!judge(admission, streaming(&second)).1.is_deferred);
+    }
+
+    #[test]
+    fn a_family_folds_alone_and_a_loss_is_counted_once() {
+        // The histogram has room for one undeclared label set, and the counter for more.
+        let admission = &mut admission(Metrics::builder().max_label_sets(5));
+        let [first, second] = ["s", "t"].map(|value| RawLabels::with_signature("/a", value));
+        judge(admission, Event::ending(&first, 200));
+        let event = Event::ending(&second, 200);
+        let (series, Verdict { losses_counted, .. }) = judge(admission, event);
+        assert_eq!(series[..2], ["GET /a 200 t", "GET /a 200 _OTHER"]);
+        assert_eq!(series[2..], ["signature budget", "signature undeclared_share"]);
+        assert_eq!(judge(admission, Event { losses_counted, ..event }).0, series[..3]);
+        assert_eq!(admission.full_shares(), [("undeclared_share", true)]);
     }
 }

@@ -1,3 +1,5 @@
+//! Label sets, and the order in which their labels are folded.
+
 use std::ops::{Index, IndexMut};
 
 use super::values::ValueId;
@@ -42,7 +44,7 @@ impl LabelSet {
         LabelMask::FOLDABLE.iter().filter(|label| test(self[*label])).collect()
     }
 
-    /// The dynamic labels that spell out a value.
+    /// The dynamic labels that have a value other than `_OTHER`.
     pub(super) fn named(&self) -> LabelMask {
         self.select(ValueId::is_named).within(LabelMask::DYNAMIC)
     }

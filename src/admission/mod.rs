@@ -1,9 +1,10 @@
-//! Which series a request gets. This is plain logic: the store keeps it behind one lock, and
+//! Which series an event gets. This is plain logic: the store keeps it behind one lock, and
 //! caches its verdicts.
 
 mod budget;
 mod combinations;
 mod event;
+mod filter;
 mod history;
 mod judgment;
 mod label_set;
@@ -11,9 +12,7 @@ mod series;
 mod values;
 mod verdict;
 
-use std::sync::Arc;
-
-use http::StatusCode;
+use std::{collections::BTreeMap, sync::Arc};
 
 use self::{
     budget::Claim,
@@ -25,13 +24,14 @@ use self::{
     values::{Standing, ValueId, Values},
 };
 pub(crate) use self::{
-    event::{Event, Head, Incomplete, Stage},
+    event::{Event, FixedLabels, Purpose, Stage},
+    filter::ValueFilter,
     series::SeriesId,
     verdict::{Validity, Verdict},
 };
 use crate::{
     clock::Seconds,
-    labels::{GrpcStatus, MethodLabel, RawLabels, check_value},
+    labels::{NO_RESPONSE, Outcome, RawLabels, Reason, check_value},
     schema::{FamilyId, LabelId, LabelMask, Pair, Schema},
 };
 
@@ -42,6 +42,8 @@ pub(crate) struct Admission {
     series: SeriesTable,
     history: History,
     combinations: Combinations,
+    /// The shares that have ever refused a label set, and whether nothing was freed since.
+    full_shares: BTreeMap<&'static str, bool>,
     epoch: u32,
 }
 
@@ -52,43 +54,62 @@ impl Admission {
             series: SeriesTable::new(&schema),
             history: History::new(&schema),
             combinations: Combinations::new(schema.limits),
+            full_shares: BTreeMap::new(),
             epoch: 0,
             schema,
         }
     }
 
-    /// Changes whenever a label that was folded might no longer be.
+    /// A number that changes whenever a label that was folded might no longer be.
     pub(crate) fn epoch(&self) -> u32 {
         self.epoch
+    }
+
+    pub(crate) fn filter(&self) -> &Arc<ValueFilter> {
+        self.values.filter()
     }
 
     pub(crate) fn label_sets(&self, family: FamilyId) -> usize {
         self.series.used(family)
     }
 
+    pub(crate) fn full_shares(&self) -> Vec<(&'static str, bool)> {
+        self.full_shares.clone().into_iter().collect()
+    }
+
     /// A series's family, and its labels with the default ones.
     pub(crate) fn describe(&self, series: SeriesId) -> (FamilyId, Vec<Pair>) {
-        let (family, set) = self.series.get(series);
-        (*family, self.pairs(set, self.schema[*family].labels))
+        let (id, set) = self.series.get(series);
+        let family = &self.schema[*id];
+        (*id, self.pairs(set, family.labels, family.own_label.as_ref()))
+    }
+
+    pub(crate) fn route_of(&self, series: SeriesId) -> Arc<str> {
+        Arc::clone(self.values.text(self.series.get(series).1[LabelId::ROUTE]))
     }
 
     pub(crate) fn judge(&mut self, event: &Event<'_>, now: Seconds) -> Verdict {
+        if event.purpose == Purpose::AppLabels {
+            return self.app_labels(event.raw, Some(event.started), now);
+        }
         let schema = Arc::clone(&self.schema);
         Judgment::new(self, &schema, event, now).verdict()
     }
 
-    /// The labels that need no judging.
-    fn fixed_labels(&mut self, head: &Head) -> LabelSet {
-        let status = head.status.as_ref().map_or("", StatusCode::as_str);
-        let class = status.get(..1).and_then(|digit| digit.parse::<usize>().ok());
-        let classes = ["", "1xx", "2xx", "3xx", "4xx", "5xx", "6xx", "7xx", "8xx", "9xx"];
+    fn fixed_labels(&mut self, fixed: &FixedLabels) -> LabelSet {
+        let status = fixed.status.as_ref().map_or(NO_RESPONSE, |status| status.as_str());
+        let class = fixed.status.map_or(NO_RESPONSE.into(), |_| format!("{}xx", &status[..1]));
+        // A running request has neither, and an outbound call that got no response has a reason.
+        let has_status = fixed.status.is_some() || fixed.reason.is_some();
         let mut set = LabelSet::EMPTY;
         for (label, text) in [
-            (LabelId::METHOD, self.schema.methods.name(head.method)),
-            (LabelId::STATUS, status),
-            (LabelId::STATUS_CLASS, classes[class.unwrap_or(0)]),
-            (LabelId::GRPC_STATUS, head.grpc.as_str()),
-            (LabelId::REASON, head.incomplete.map_or("", Incomplete::as_str)),
+            (LabelId::METHOD, self.schema.methods.name(fixed.method)),
+            (LabelId::STATUS, if has_status { status } else { "" }),
+            (LabelId::STATUS_CLASS, if has_status { &class } else { "" }),
+            (LabelId::GRPC_STATUS, fixed.grpc_status.number()),
+            (LabelId::GRPC_CODE, fixed.grpc_code.name()),
+            (LabelId::OUTCOME, fixed.outcome.map_or("", Outcome::as_str)),
+            (LabelId::REASON, fixed.reason.map_or("", Reason::as_str)),
         ] {
             if !text.is_empty() {
                 set[label] = self.values.declare(label, text);
@@ -97,44 +118,51 @@ impl Admission {
         set
     }
 
+    /// Takes back the values of `set` that were `inserted` on trial.
     fn withdraw(&mut self, set: &LabelSet, inserted: LabelMask) {
         inserted.iter().for_each(|label| self.values.remove(set[label]));
     }
 
-    /// The one series of a family that has no labels.
-    pub(crate) fn single(&mut self, family: FamilyId) -> SeriesId {
-        self.series.grant(family, LabelSet::EMPTY)
+    /// A series outside every budget, for the layer's own bookkeeping. Values that admission does
+    /// not know are declared.
+    pub(crate) fn grant(&mut self, family: FamilyId, labels: &[(LabelId, &str)]) -> SeriesId {
+        let mut set = LabelSet::EMPTY;
+        for &(label, text) in labels {
+            set[label] = self.values.name(label, text);
+        }
+        self.series.grant(family, set)
     }
 
-    /// Declares a route and values, and returns their count, duration and incomplete series.
-    /// `None` if the budget has no room.
+    /// Declares the route and values in `texts`, and returns a series with them for each of `rows`.
+    /// If a budget has no room, nothing changes, and the error is the position of that row.
     pub(crate) fn declare_series(
         &mut self,
-        (method, status, grpc): (MethodLabel, StatusCode, GrpcStatus),
         texts: &[(LabelId, &str)],
-    ) -> Option<Vec<SeriesId>> {
-        let schema = Arc::clone(&self.schema);
-        let incomplete = Incomplete::ALL.map(|reason| (FamilyId::INCOMPLETE, Some(reason)));
-        // The histogram has the least room, so it is asked first.
-        let rows =
-            [(FamilyId::DURATION, None), (FamilyId::REQUESTS, None)].into_iter().chain(incomplete);
-        self.change();
-        rows.filter(|(family, _)| schema[*family].enabled)
-            .map(|(family, incomplete)| {
-                let head = Head { status: Some(status), grpc, incomplete, ..Head::running(method) };
-                let mut set = self.fixed_labels(&head);
-                for &(label, text) in texts {
-                    set[label] = if text.is_empty() {
-                        ValueId::NONE
-                    } else {
-                        self.values.declare(label, text)
-                    };
-                }
-                let set = set.only(schema[family].labels);
-                let claim = Claim::declared(&set);
-                self.series.find(family, set).or_else(|| self.series.claim(family, set, &claim))
-            })
-            .collect()
+        rows: &[(FamilyId, FixedLabels)],
+    ) -> Result<Vec<SeriesId>, usize> {
+        let (mut named, mut inserted) = (LabelSet::EMPTY, LabelMask::NONE);
+        for &(label, text) in texts {
+            named[label] = self.values.find(label, text).unwrap_or_else(|| {
+                inserted.add(label);
+                self.values.insert(label, text)
+            });
+        }
+        let (mut all, mut new) = (Vec::new(), Vec::new());
+        for (position, (family, fixed)) in rows.iter().enumerate() {
+            let mut set = self.fixed_labels(fixed);
+            texts.iter().for_each(|&(label, _)| set[label] = named[label]);
+            let set = set.only(self.schema[*family].labels);
+            let Some(series) = self.series.find(*family, set).or_else(|| {
+                self.series.claim(*family, set, &Claim::declared(&set)).inspect(|id| new.push(*id))
+            }) else {
+                new.into_iter().for_each(|series| self.series.remove(series));
+                self.withdraw(&named, inserted);
+                return Err(position);
+            };
+            all.push(series);
+        }
+        texts.iter().for_each(|&(label, text)| self.allow(label, text));
+        Ok(all)
     }
 
     pub(crate) fn knows(&self, label: LabelId, text: &str) -> bool {
@@ -143,74 +171,79 @@ impl Admission {
 
     pub(crate) fn allow(&mut self, label: LabelId, text: &str) {
         self.values.declare(label, text);
-        self.change();
+        self.next_epoch();
     }
 
-    /// No verdict from before this call may be used after it.
-    pub(crate) fn retire(&mut self, label: LabelId, text: &str, now: Seconds) {
-        self.values.retire(label, text, now);
+    /// Returns false for a route template, which cannot be retired. No verdict from before this
+    /// call may be used after it.
+    pub(crate) fn retire(&mut self, label: LabelId, text: &str, now: Seconds) -> bool {
+        self.values.retire(label, text, now)
     }
 
-    /// Only values that were judged since the last call count as carried, so no verdict from
-    /// before this call may be used after it.
+    /// Expires the undeclared values that no event has carried for `idle`. Only an event that is
+    /// judged counts, so no verdict from before this call may be used after it.
     pub(crate) fn expire(&mut self, idle: Seconds, now: Seconds) {
         self.values.expire(idle, now);
     }
 
     /// Frees the values that are due, but not while a series of theirs `is_busy`. Returns the
-    /// series that went with them.
+    /// series that went with them, or `None` if no value was due.
     pub(crate) fn free(
         &mut self,
         now: Seconds,
         is_busy: impl Fn(SeriesId) -> bool,
-    ) -> Vec<SeriesId> {
-        let mut doomed = self.values.due(self.schema.limits.keep_retired, now);
-        for series in self.series.holding(&doomed).into_iter().filter(|series| is_busy(*series)) {
+    ) -> Option<Vec<SeriesId>> {
+        let mut due = self.values.due(self.schema.limits.keep_retired, now);
+        for series in self.series.holding(&due).into_iter().filter(|series| is_busy(*series)) {
             let (_, set) = self.series.get(series);
-            LabelMask::FOLDABLE.iter().for_each(|label| _ = doomed.remove(&set[label]));
+            LabelMask::FOLDABLE.iter().for_each(|label| _ = due.remove(&set[label]));
         }
-        if doomed.is_empty() {
-            return Vec::new();
+        if due.is_empty() {
+            return None;
         }
-        self.history.forget(&doomed);
-        self.combinations.forget(&doomed);
-        self.values.free(&doomed, &self.combinations.values(), now);
-        self.change();
-        let freed = self.series.holding(&doomed);
+        self.history.forget(&due);
+        self.combinations.forget(&due);
+        self.values.free(&due, &self.combinations.values(), now);
+        self.full_shares.values_mut().for_each(|is_full| *is_full = false);
+        self.next_epoch();
+        let freed = self.series.holding(&due);
         freed.iter().for_each(|series| self.series.remove(*series));
-        freed
+        Some(freed)
     }
 
     /// Bounded labels for the app's own metrics, in a request that `started` then or outside any.
-    pub(crate) fn labels(
+    pub(crate) fn app_labels(
         &mut self,
         raw: &RawLabels,
         started: Option<Seconds>,
         now: Seconds,
-    ) -> Vec<Pair> {
+    ) -> Verdict {
         let schema = Arc::clone(&self.schema);
-        let (chosen, labels) = (schema.labels_for_app(), &schema.labels);
-        let (mut set, mut inserted) = (LabelSet::EMPTY, LabelMask::default());
+        let (chosen, labels) = (schema.app_labels, &schema.labels);
+        let (mut set, mut inserted) = (LabelSet::EMPTY, LabelMask::NONE);
+        let mut validity = Validity::Lasting;
         for label in chosen.iter().filter(|label| raw.value(*label) != Ok("")) {
             set[label] = ValueId::OTHER;
             let Ok(text) = raw.value(label) else { continue };
+            let standing = self.values.carry(label, text, started.unwrap_or(f64::INFINITY), now);
+            validity = validity.max(standing.validity());
             // Outside a request, the app's word stands in for a success. It may also name a retired
             // value for as long as that is kept, but does not keep it longer.
-            let is_vouched = started.is_none() || labels.trusted.has(label);
-            match (self.values.carry(label, text, started.unwrap_or(f64::INFINITY), now), started) {
-                (Standing::Live(id) | Standing::Leaving(id), _) => set[label] = id,
-                (Standing::Retired, None) => {
+            let is_trusted = started.is_none() || labels.trusted.has(label);
+            match standing {
+                Standing::Live(id) | Standing::Leaving(id) => set[label] = id,
+                Standing::Retired if started.is_none() => {
                     set[label] = self.values.find(label, text).unwrap_or(ValueId::OTHER)
                 }
-                (Standing::Unknown, _)
-                    if is_vouched
+                Standing::Unknown
+                    if is_trusted
                         && !labels.strict.has(label)
                         && check_value(text, schema.limits.value_bytes).is_ok() =>
                 {
                     set[label] = self.values.insert(label, text);
                     inserted.add(label);
                 }
-                (Standing::Unknown | Standing::Retired, _) => {}
+                Standing::Unknown | Standing::Retired => {}
             }
         }
         let undeclared = self.undeclared(&set);
@@ -219,20 +252,23 @@ impl Admission {
             self.withdraw(&set, inserted);
             set = set.with(undeclared, ValueId::OTHER);
         }
-        self.pairs(&set, chosen)
+        if !set.folded().is_empty() {
+            validity = validity.max(Validity::Provisional);
+        }
+        Verdict { app_labels: Some(self.pairs(&set, chosen, None)), validity, ..Verdict::default() }
     }
 
     fn undeclared(&self, set: &LabelSet) -> LabelMask {
         set.select(|value| !self.values.is_declared(value)).within(LabelMask::DYNAMIC)
     }
 
-    fn pairs(&self, set: &LabelSet, chosen: LabelMask) -> Vec<Pair> {
+    fn pairs(&self, set: &LabelSet, chosen: LabelMask, own: Option<&Pair>) -> Vec<Pair> {
         let labels = &self.schema.labels;
         let pair = |label| (labels[label].exposed.clone(), self.values.text(set[label]).clone());
-        chosen.iter().map(pair).chain(labels.defaults.iter().cloned()).collect()
+        chosen.iter().map(pair).chain(own.into_iter().chain(&labels.defaults).cloned()).collect()
     }
 
-    fn change(&mut self) {
+    fn next_epoch(&mut self) {
         self.epoch = self.epoch.wrapping_add(1);
     }
 }

@@ -11,13 +11,21 @@ use super::{
     label_set::LabelSet,
     values::ValueId,
 };
-use crate::schema::{FamilyId, MetricType, Schema};
+use crate::schema::{Family, FamilyId, LabelId, MetricType, Schema};
 
 /// One label set of one family. The number is used again once the series is freed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct SeriesId(u32);
 
 impl SeriesId {
+    pub(crate) fn from_bits(bits: u32) -> Self {
+        Self(bits)
+    }
+
+    pub(crate) fn bits(self) -> u32 {
+        self.0
+    }
+
     pub(crate) fn index(self) -> usize {
         self.0 as usize
     }
@@ -41,13 +49,16 @@ pub(super) struct SeriesTable {
 
 impl SeriesTable {
     pub(super) fn new(schema: &Schema) -> Self {
+        let has_reserves = |family: &Family| {
+            matches!(family.kind, MetricType::Counter) && !family.labels.has(LabelId::CLIENT)
+        };
         let budgets = schema.families.iter();
         Self {
             all: Slab::new(),
             index: HashTable::new(),
             hasher: RandomState::default(),
             budgets: budgets
-                .map(|family| Budget::new(family.limit, matches!(family.kind, MetricType::Counter)))
+                .map(|family| Budget::new(family.limit, has_reserves(family)))
                 .collect(),
             reserve: Reserve::new(schema.limits.label_sets),
         }
@@ -90,6 +101,7 @@ impl SeriesTable {
         id
     }
 
+    /// The series that have any of these values.
     pub(super) fn holding(&self, values: &HashSet<ValueId>) -> Vec<SeriesId> {
         if values.is_empty() {
             return Vec::new();

@@ -5,6 +5,7 @@ use std::{collections::VecDeque, sync::Arc};
 use foldhash::{HashMap, HashSet};
 use slab::Slab;
 
+use super::{Validity, ValueFilter};
 use crate::{
     clock::Seconds,
     labels::{OTHER, UNMATCHED},
@@ -22,6 +23,7 @@ impl ValueId {
     pub(super) const OTHER: Self = Self(1);
     pub(super) const UNMATCHED: Self = Self(2);
 
+    /// Whether it is a real value: neither empty nor `_OTHER`.
     pub(super) fn is_named(self) -> bool {
         self != Self::NONE && self != Self::OTHER
     }
@@ -30,11 +32,13 @@ impl ValueId {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Life {
     Live,
+    /// It comes from the app's code, as a route template does, and cannot be retired.
+    Permanent,
     /// Nothing has carried it for a while. The next request that does brings it back.
     Expired {
         at: Seconds,
     },
-    /// The app took it back `at` this time. Only requests from before then can have `used` it.
+    /// The app retired it `at` this time. A request from before then last `used` it at that one.
     Retired {
         at: Seconds,
         used: Seconds,
@@ -49,8 +53,8 @@ struct KnownValue {
     /// The routes on which it has a place as an undeclared value.
     routes: HashSet<ValueId>,
     life: Life,
-    /// The last look for idle values that found it carried. `None` if it was carried since.
-    carried: Option<Seconds>,
+    /// When the search for idle values first found it unused. An event resets this to `None`.
+    idle_since: Option<Seconds>,
 }
 
 /// What a value is to a request that carries it.
@@ -63,6 +67,16 @@ pub(super) enum Standing {
     Retired,
 }
 
+impl Standing {
+    /// A retired value's standing depends on when the request began, so it cannot be cached.
+    pub(super) fn validity(self) -> Validity {
+        match self {
+            Self::Unknown | Self::Live(_) => Validity::Lasting,
+            Self::Leaving(_) | Self::Retired => Validity::Once,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Values {
     all: Slab<KnownValue>,
@@ -71,6 +85,8 @@ pub(super) struct Values {
     places: HashMap<(LabelId, ValueId), usize>,
     /// Retired values, and when they were freed. A request from before must not bring one back.
     freed: VecDeque<(LabelId, Arc<str>, Seconds)>,
+    /// Has every value of `all` and of `freed`.
+    filter: Arc<ValueFilter>,
 }
 
 impl Values {
@@ -80,13 +96,18 @@ impl Values {
             by_text: Default::default(),
             places: HashMap::default(),
             freed: VecDeque::new(),
+            filter: Arc::new(ValueFilter::new()),
         };
         // No request has a say in the label `label`, so none can name these two.
         for placeholder in ["", OTHER] {
             values.declare(LabelId::LABEL, placeholder);
         }
-        values.declare(LabelId::ROUTE, UNMATCHED);
+        values.declare_for_good(LabelId::ROUTE, UNMATCHED);
         values
+    }
+
+    pub(super) fn filter(&self) -> &Arc<ValueFilter> {
+        &self.filter
     }
 
     fn get(&self, id: ValueId) -> &KnownValue {
@@ -111,6 +132,7 @@ impl Values {
 
     /// Adds a value that [`find`](Self::find) does not know.
     pub(super) fn insert(&mut self, label: LabelId, text: &str) -> ValueId {
+        self.filter.change(label, text, 1);
         let text = Arc::<str>::from(text);
         let id = ValueId(self.all.insert(KnownValue {
             label,
@@ -118,7 +140,7 @@ impl Values {
             declared: false,
             routes: HashSet::default(),
             life: Life::Live,
-            carried: None,
+            idle_since: None,
         }) as u32);
         self.by_text[label.index()].insert(text, id);
         id
@@ -128,14 +150,31 @@ impl Values {
     pub(super) fn remove(&mut self, id: ValueId) {
         let value = self.all.remove(id.0 as usize);
         self.by_text[value.label.index()].remove(&value.text);
+        self.filter.change(value.label, &value.text, -1);
     }
 
     pub(super) fn declare(&mut self, label: LabelId, text: &str) -> ValueId {
         let id = self.find(label, text).unwrap_or_else(|| self.insert(label, text));
         let value = self.get_mut(id);
-        (value.declared, value.life) = (true, Life::Live);
+        value.declared = true;
+        if value.life != Life::Permanent {
+            value.life = Life::Live;
+        }
         self.vacate(id);
         id
+    }
+
+    /// Declares a value that cannot be retired.
+    pub(super) fn declare_for_good(&mut self, label: LabelId, text: &str) -> ValueId {
+        let id = self.declare(label, text);
+        self.get_mut(id).life = Life::Permanent;
+        id
+    }
+
+    /// The id of a value as a series shows it. One that is unknown is declared for good.
+    pub(super) fn name(&mut self, label: LabelId, text: &str) -> ValueId {
+        let known = if text == OTHER { Some(ValueId::OTHER) } else { self.find(label, text) };
+        known.unwrap_or_else(|| self.declare_for_good(label, text))
     }
 
     /// Gives back the places that a value took while it was undeclared.
@@ -166,8 +205,9 @@ impl Values {
                 *used = now;
                 Standing::Leaving(id)
             }
+            Life::Permanent => Standing::Live(id),
             Life::Live | Life::Expired { .. } => {
-                (value.life, value.carried) = (Life::Live, None);
+                (value.life, value.idle_since) = (Life::Live, None);
                 Standing::Live(id)
             }
         }
@@ -188,19 +228,21 @@ impl Values {
         *self.places.entry((label, route)).or_default() += 1;
     }
 
-    pub(super) fn retire(&mut self, label: LabelId, text: &str, now: Seconds) {
-        let Some(id) = self.find(label, text) else { return };
+    /// Returns false if the value is permanent.
+    pub(super) fn retire(&mut self, label: LabelId, text: &str, now: Seconds) -> bool {
+        let Some(id) = self.find(label, text) else { return true };
         let life = &mut self.get_mut(id).life;
-        if !matches!(life, Life::Retired { .. }) {
+        if matches!(life, Life::Live | Life::Expired { .. }) {
             *life = Life::Retired { at: now, used: now };
         }
+        *life != Life::Permanent
     }
 
     /// Expires the undeclared values that nothing has carried for `idle`.
     pub(super) fn expire(&mut self, idle: Seconds, now: Seconds) {
         for (_, value) in &mut self.all {
-            let carried = *value.carried.get_or_insert(now);
-            if !value.declared && value.life == Life::Live && now - carried >= idle {
+            let idle_since = *value.idle_since.get_or_insert(now);
+            if !value.declared && value.life == Life::Live && now - idle_since >= idle {
                 value.life = Life::Expired { at: now };
             }
         }
@@ -209,7 +251,7 @@ impl Values {
     /// The values that have been kept for `keep` after their last use.
     pub(super) fn due(&self, keep: Seconds, now: Seconds) -> HashSet<ValueId> {
         let is_due = |value: &KnownValue| match value.life {
-            Life::Live => false,
+            Life::Live | Life::Permanent => false,
             Life::Expired { at: since } | Life::Retired { used: since, .. } => now - since >= keep,
         };
         self.all
@@ -219,29 +261,32 @@ impl Values {
             .collect()
     }
 
-    /// Frees `doomed` and their places. An undeclared value that is then left with no place, and is
+    /// Frees `due` and their places. An undeclared value that is then left with no place, and is
     /// not `combined` with others for the app's metrics, expires.
     pub(super) fn free(
         &mut self,
-        doomed: &HashSet<ValueId>,
+        due: &HashSet<ValueId>,
         combined: &HashSet<ValueId>,
         now: Seconds,
     ) {
-        self.places.retain(|(_, route), _| !doomed.contains(route));
+        self.places.retain(|(_, route), _| !due.contains(route));
         for (id, value) in &mut self.all {
-            value.routes.retain(|route| !doomed.contains(route));
+            value.routes.retain(|route| !due.contains(route));
             let is_used = !value.routes.is_empty() || combined.contains(&ValueId(id as u32));
             if !is_used && !value.declared && value.life == Life::Live {
                 value.life = Life::Expired { at: now };
             }
         }
-        for &id in doomed {
+        for &id in due {
             self.vacate(id);
             let KnownValue { label, text, life, .. } = &self.all[id.0 as usize];
             if matches!(life, Life::Retired { .. }) {
-                if self.freed.len() == REMEMBERED {
-                    self.freed.pop_front();
+                if self.freed.len() == REMEMBERED
+                    && let Some((label, text, _)) = self.freed.pop_front()
+                {
+                    self.filter.change(label, &text, -1);
                 }
+                self.filter.change(*label, text, 1);
                 self.freed.push_back((*label, Arc::clone(text), now));
             }
             self.remove(id);

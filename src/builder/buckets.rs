@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
-    encode,
+    encode::ExposedType,
     error::BuildError,
-    labels::syntax::check_identifier,
-    schema::{Family, MetricType, family::Quantity},
+    labels::syntax::{check_identifier, is_misspelling, misspelt_histogram},
+    schema::{Family, MetricType, table::Quantity},
 };
 
 /// The default upper bounds, in seconds: Prometheus's usual 5 ms to 10 s, widened to run from
@@ -20,6 +20,11 @@ pub const DEFAULT_BUCKETS: &[f64] = &[
 const TOKEN_GAP_BUCKETS: &[f64] = &[
     0.001, 0.0025, 0.005, 0.0075, 0.01, 0.015, 0.02, 0.025, 0.03, 0.04, 0.05, 0.075, 0.1, 0.15,
     0.25, 0.5, 1.0, 2.5, 10.0,
+];
+
+/// From a second to a day.
+const SESSION_BUCKETS: &[f64] = &[
+    1.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1_800.0, 3_600.0, 7_200.0, 21_600.0, 86_400.0,
 ];
 
 #[derive(Clone, Debug)]
@@ -39,48 +44,67 @@ impl BucketSettings {
         match quantity {
             Quantity::Bytes => Ok((3..=13).map(|power| f64::from(4_u32.pow(power))).collect()),
             Quantity::TokenGaps => Ok(TOKEN_GAP_BUCKETS.into()),
+            Quantity::SessionLengths => Ok(SESSION_BUCKETS.into()),
             _ => check_buckets(self.default.as_deref().unwrap_or(DEFAULT_BUCKETS)),
         }
     }
 
-    /// Gives `families` the bounds that were chosen for them. Returns how each histogram that has
-    /// a family or a setting is exposed, by its exposed name.
-    pub(super) fn apply(
-        &self,
-        families: &mut [Family],
-    ) -> Result<BTreeMap<String, encode::ExposedType>, BuildError> {
-        let mut kinds = BTreeMap::new();
+    /// Gives `families` the bounds that were chosen for them.
+    pub(super) fn apply(&self, families: &mut [Family]) -> Result<(), BuildError> {
         for (metric, distribution) in &self.by_metric {
             let refuse = |cause| Err(BuildError::invalid("metric name", metric, cause));
-            let ours = families.iter_mut().find(|family| family.is_called(metric));
-            match (distribution, ours.map(|family| &mut family.kind)) {
-                (_, Some(MetricType::Counter | MetricType::Gauge)) => {
-                    return refuse("it is not a histogram");
-                }
-                (Distribution::Quantiles(_), Some(_)) => {
-                    return refuse("the layer's histograms have buckets, never quantiles");
-                }
-                (Distribution::Buckets(bounds), Some(MetricType::Histogram(layout))) => {
+            let Some(family) = families.iter_mut().find(|family| family.is_called(metric)) else {
+                continue;
+            };
+            match (distribution, &mut family.kind) {
+                (Distribution::Buckets(bounds), MetricType::Histogram(layout)) => {
                     layout.bounds = check_buckets(bounds)?;
                 }
-                (Distribution::Buckets(bounds), None) => {
-                    kinds.insert(
-                        app_name(metric)?,
-                        encode::ExposedType::Histogram(check_buckets(bounds)?),
-                    );
+                // The setting may be for a histogram that the app has under this name.
+                _ if family.id.gives_way() => {}
+                (_, MetricType::Counter | MetricType::Gauge) => {
+                    return refuse("it is not a histogram");
                 }
-                (Distribution::Quantiles(chosen), None) => {
-                    kinds.insert(
-                        app_name(metric)?,
-                        encode::ExposedType::Summary(check_quantiles(chosen)?),
-                    );
-                }
+                _ => return refuse("the layer's histograms have buckets, never quantiles"),
             }
         }
-        let histograms =
-            families.iter().filter(|family| matches!(family.kind, MetricType::Histogram(_)));
+        Ok(())
+    }
+
+    /// How the app's histograms are exposed, by name: those that have a setting, and those that
+    /// would join one of the layer's families.
+    pub(super) fn of_app(
+        &self,
+        families: &[Family],
+    ) -> Result<BTreeMap<String, ExposedType>, BuildError> {
+        let ours = || families.iter().filter(|family| !family.id.gives_way());
+        let mut kinds = BTreeMap::new();
+        for (metric, distribution) in &self.by_metric {
+            if !ours().any(|family| family.is_called(metric)) {
+                let kind = match distribution {
+                    Distribution::Buckets(bounds) => ExposedType::Histogram(check_buckets(bounds)?),
+                    Distribution::Quantiles(ranks) => ExposedType::Summary(check_quantiles(ranks)?),
+                };
+                kinds.insert(app_name(metric)?, kind);
+            }
+        }
+        let histograms = ours().filter(|family| matches!(family.kind, MetricType::Histogram(_)));
         kinds.extend(histograms.map(|family| (family.exposed.to_string(), (&family.kind).into())));
         Ok(kinds)
+    }
+
+    /// A warning for each name in `buckets_for` that looks like a slip for one of the layer's.
+    pub(super) fn misspellings(&self, families: &[Family]) -> Vec<String> {
+        let histograms =
+            || families.iter().filter(|family| matches!(family.kind, MetricType::Histogram(_)));
+        let misspelling = |(metric, _): &(String, Distribution)| {
+            let meant = histograms().find(|family| {
+                is_misspelling(metric, &family.name) || is_misspelling(metric, &family.exposed)
+            })?;
+            let is_known = families.iter().any(|family| family.is_called(metric));
+            (!is_known).then(|| misspelt_histogram(metric, &meant.name))
+        };
+        self.by_metric.iter().filter_map(misspelling).collect()
     }
 }
 

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use super::families::FamilySettings;
 use crate::{
     error::BuildError,
     labels::{environment, source::Source, syntax::check_label_name},
-    schema::{Label, LabelId, LabelMask, Labels, MAX_DYNAMIC, Pair},
+    schema::{Label, LabelId, LabelMask, Labels, MAX_DYNAMIC, Pair, table::OptIn},
 };
 
-pub(super) const STATUS_CLASS: &str = "status_class";
+/// The app may have labels under the same names as these, as long as no one family has both.
+const MAY_SHARE_A_NAME: LabelMask = LabelMask::of(&[LabelId::CLIENT, LabelId::OUTCOME]);
 
 /// A default label, or what was wrong with the variable that should have held some.
 #[derive(Clone, Debug)]
@@ -42,9 +44,24 @@ impl LabelSettings {
         }
     }
 
-    /// The name `status_class` is the app's to use unless a family asks for the layer's.
-    pub(super) fn check(&self, wants_status_class: bool) -> Result<Labels, BuildError> {
-        let all = self.exposed(self.names(wants_status_class)?)?;
+    /// Has `model` read from the request body on these routes, after the app's own sources. It is
+    /// left alone if the app has that name for something else, or a value for every request.
+    #[cfg(feature = "llm")]
+    pub(super) fn read_model_on(&mut self, routes: &[String]) {
+        let is_default = |default: &DefaultLabel| matches!(default, DefaultLabel::Label { name, .. } if name == "model");
+        let is_taken = self.defaults.iter().any(is_default)
+            || self.renames.iter().any(|(name, exposed)| name != exposed && exposed == "model")
+            || self
+                .sources
+                .iter()
+                .any(|(name, source)| name == "model" && source.always_has_value());
+        if !is_taken && !routes.is_empty() {
+            self.sources.push(("model".into(), Source::json_field("model").on_routes(routes)));
+        }
+    }
+
+    pub(super) fn check(&self, families: &FamilySettings) -> Result<Labels, BuildError> {
+        let all = self.exposed(self.names(families)?)?;
         let present = LabelMask::from_iter(all.iter().map(|label| label.id));
         let mut labels = Labels {
             defaults: self.checked_defaults(&all)?,
@@ -58,7 +75,7 @@ impl LabelSettings {
             labels.strict.add(labels.require_bounded(name)?);
         }
         for name in &self.trusted {
-            labels.trusted.add(labels.require_dynamic(name)?);
+            labels.trusted.add(labels.require_bounded(name)?);
             if self.strict.contains(name) {
                 let cause = "it cannot be both `strict` and `trusted`";
                 return Err(BuildError::invalid("label name", name, cause));
@@ -67,7 +84,7 @@ impl LabelSettings {
         Ok(labels)
     }
 
-    fn names(&self, wants_status_class: bool) -> Result<Vec<(LabelId, &str)>, BuildError> {
+    fn names(&self, families: &FamilySettings) -> Result<Vec<(LabelId, &str)>, BuildError> {
         let mut names = vec![
             (LabelId::METHOD, "method"),
             (LabelId::ROUTE, "route"),
@@ -78,7 +95,11 @@ impl LabelSettings {
         names.extend(self.grpc_status.then_some((LabelId::GRPC_STATUS, "grpc_status")));
         let mut dynamic = vec!["signature"];
         for (name, _) in &self.sources {
-            if names.iter().any(|(_, fixed)| fixed == name) {
+            if name == "route" {
+                return Err(
+                    taken(name).with_advice("`route_callback` and `set_route` can name a route")
+                );
+            } else if names.iter().any(|(_, fixed)| fixed == name) {
                 return Err(taken(name));
             } else if !dynamic.contains(&name.as_str()) {
                 dynamic.push(name);
@@ -88,10 +109,18 @@ impl LabelSettings {
             let cause = format!("there can be {MAX_DYNAMIC} dynamic labels, `signature` included");
             return Err(BuildError::invalid("label name", name, cause));
         }
-        if wants_status_class && !dynamic.contains(&STATUS_CLASS) {
-            names.push((LabelId::STATUS_CLASS, STATUS_CLASS));
+        // These two names are the app's to use, unless a family asks for the layer's label.
+        for (id, name) in
+            [(LabelId::STATUS_CLASS, "status_class"), (LabelId::GRPC_CODE, "grpc_code")]
+        {
+            names.extend(
+                (families.asks_for(name) && !dynamic.contains(&name)).then_some((id, name)),
+            );
         }
         names.extend((0..).map(LabelId::dynamic).zip(dynamic));
+        names.push((LabelId::CLIENT, "client"));
+        let has_objective = families.opted_in.contains(&OptIn::Objective);
+        names.extend(has_objective.then_some((LabelId::OUTCOME, "outcome")));
         Ok(names)
     }
 
@@ -102,7 +131,7 @@ impl LabelSettings {
         for (id, name) in names {
             let exposed = self.renames.get(name).map_or(name, String::as_str);
             check_label_name(exposed)?;
-            if all.iter().any(|other| *other.exposed == *exposed) {
+            if !MAY_SHARE_A_NAME.has(id) && all.iter().any(|other| *other.exposed == *exposed) {
                 return Err(taken(exposed));
             }
             all.push(Label { id, name: name.into(), exposed: exposed.into() });
@@ -119,7 +148,8 @@ impl LabelSettings {
                     return Err(BuildError::Environment { variable, cause });
                 }
             };
-            let is_taken = ours.iter().any(|label| *label.exposed == *name);
+            let is_taken =
+                ours.iter().any(|label| !MAY_SHARE_A_NAME.has(label.id) && *label.exposed == *name);
             let checked = if is_taken { Err(taken(&name)) } else { check_label_name(&name) };
             checked.map_err(|error| match variable {
                 Some(variable) => BuildError::Environment { variable, cause: error.to_string() },

@@ -5,7 +5,16 @@ mod families;
 mod labels;
 mod routes;
 
-use std::{borrow::Cow, collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use http::request::Parts;
 use metrics::Recorder;
@@ -13,7 +22,7 @@ use metrics::Recorder;
 pub use self::buckets::DEFAULT_BUCKETS;
 use self::{
     buckets::Distribution,
-    families::{Declared, FamilySettings},
+    families::{FamilySettings, Measure, MeasureLabel},
     labels::LabelSettings,
     routes::RouteSettings,
 };
@@ -24,8 +33,12 @@ use crate::{
     error::BuildError,
     labels::source::Source,
     meter::{Destination, Meter},
+    objective::Objective,
     recorder::{self, AppRecorder, AppSettings, Foreign},
-    schema::{Limits, Schema, family::Quantity},
+    schema::{
+        Limits, MetricType, Objectives, Schema,
+        table::{OptIn, Quantity},
+    },
 };
 
 /// Ids are 32 bits wide, and a scrape of this many label sets would be gigabytes.
@@ -55,10 +68,13 @@ pub struct MetricsBuilder {
     labels: LabelSettings,
     routes: RouteSettings,
     families: FamilySettings,
+    objectives: Vec<Objective>,
     limits: Limits,
     max_app_series: Option<usize>,
     app_idle: Option<Seconds>,
     hooks: HookList,
+    /// `histograms` was called on this builder or a clone, so a foreign recorder can have the buckets.
+    has_listed_histograms: Arc<AtomicBool>,
 }
 
 impl Default for MetricsBuilder {
@@ -67,19 +83,33 @@ impl Default for MetricsBuilder {
             labels: LabelSettings::default(),
             routes: RouteSettings::default(),
             families: FamilySettings::default(),
+            objectives: Vec::new(),
             limits: Limits {
                 label_sets: 5_000,
                 values: 100,
                 value_bytes: 128,
                 #[cfg(feature = "json")]
-                json_bytes: 4 << 20,
+                json_bytes: 64 << 20,
                 keep_retired: 120.0,
                 idle: None,
             },
             max_app_series: None,
             app_idle: None,
             hooks: HookList::default(),
+            has_listed_histograms: Arc::default(),
         }
+    }
+}
+
+/// # Objectives
+impl MetricsBuilder {
+    /// Adds an [`Objective`], which the shipped [alerts](crate::manual::monitoring) hold the service
+    /// to. There is none by default. One may cover every route, and others name the routes where
+    /// they win over it.
+    pub fn objective(mut self, objective: Objective) -> Self {
+        self.objectives.push(objective);
+        self.families.opt_in(OptIn::Objective, true);
+        self
     }
 }
 
@@ -136,6 +166,9 @@ impl MetricsBuilder {
     /// Says that a dynamic label's values come from the app's code, such as an error type, so that
     /// they need no success to have a series. They fold as declared values do, and
     /// [`max_undeclared_values`](Self::max_undeclared_values) and the budgets still hold.
+    ///
+    /// With `route`, it is about those of a callback and of
+    /// [`set_route`](crate::RequestMetrics::set_route).
     ///
     /// Do not trust a label that a client can choose: its junk would take the places.
     pub fn trusted(mut self, label: impl Into<String>) -> Self {
@@ -195,7 +228,8 @@ impl MetricsBuilder {
     }
 
     /// Leaves out requests with this `route` label, such as `/health`, `/users/{id}` or
-    /// `_UNMATCHED`, and unmatched requests for exactly this path.
+    /// `_UNMATCHED`, and unmatched requests for exactly this path. It is no pattern: for all that is
+    /// below a prefix, use [`exclude_if`](Self::exclude_if).
     pub fn exclude_route(mut self, route: impl Into<String>) -> Self {
         self.routes.excluded.push(route.into());
         self
@@ -234,7 +268,7 @@ impl MetricsBuilder {
         self
     }
 
-    /// How far into a request body to look for a [JSON field](Source::json_field); 4 MiB by
+    /// How far into a request body to look for a [JSON field](Source::json_field); 64 MiB by
     /// default. Needs the `json` feature.
     #[cfg(feature = "json")]
     pub fn max_json_bytes(mut self, limit: usize) -> Self {
@@ -344,18 +378,43 @@ impl MetricsBuilder {
         bounds: impl AsRef<[f64]>,
     ) -> Self {
         let bounds = Some(bounds.as_ref().to_vec());
-        self.families.declared.push(Declared { name: name.into(), help: help.into(), bounds });
+        self.families.measures.push(Measure { name: name.into(), help: help.into(), bounds });
         self
     }
 
     /// Declares a counter of what handlers [`observe`](crate::RequestMetrics::observe), such as prompt
     /// tokens, as [`request_histogram`](Self::request_histogram) does a histogram.
     pub fn request_counter(mut self, name: impl Into<String>, help: impl Into<String>) -> Self {
-        self.families.declared.push(Declared {
-            name: name.into(),
-            help: help.into(),
-            bounds: None,
-        });
+        self.families.measures.push(Measure { name: name.into(), help: help.into(), bounds: None });
+        self
+    }
+
+    /// Gives a [`request_histogram`](Self::request_histogram) or
+    /// [`request_counter`](Self::request_counter) one label of its own, whose value each call of
+    /// [`observe_as`](crate::RequestMetrics::observe_as) picks from `values`. Each value has its own
+    /// budget, and counts as one of the 32 measures.
+    ///
+    /// ```
+    /// use tower_meter::{Metrics, RequestMetrics};
+    ///
+    /// let metrics = Metrics::builder()
+    ///     .request_counter("tokens_total", "Tokens used.")
+    ///     .measure_label("tokens_total", "token_type", ["input", "output"])
+    ///     .build()?;
+    ///
+    /// fn bill(request: &RequestMetrics, prompt: &[u32]) {
+    ///     request.observe_as("tokens_total", "input", prompt.len() as f64);
+    /// }
+    /// # Ok::<(), tower_meter::BuildError>(())
+    /// ```
+    pub fn measure_label(
+        mut self,
+        measure: impl Into<String>,
+        label: impl Into<String>,
+        values: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Self {
+        let (measure, label, values) = (measure.into(), label.into(), strings(values));
+        self.families.measure_labels.push(MeasureLabel { measure, label, values });
         self
     }
 
@@ -390,14 +449,16 @@ impl MetricsBuilder {
     ///
     /// A request body other than axum's needs a [`RequestBodyLayer`](crate::RequestBodyLayer).
     pub fn body_sizes(mut self, enabled: bool) -> Self {
-        self.families.body_sizes = enabled;
+        self.families.opt_in(OptIn::BodySizes, enabled);
         self
     }
 
-    /// Adds the label `grpc_status`, with the code from the trailers or headers of a 200 response;
-    /// off by default. A gRPC call then counts as a success only with the code 0.
-    pub fn grpc_status(mut self, enabled: bool) -> Self {
-        self.labels.grpc_status = enabled;
+    /// Counts requests as they arrive, in `http_requests_started_total`; off by default.
+    ///
+    /// It has the labels of the in-flight gauge. So that a handler can set those, a request counts
+    /// when its handler first waits for anything but the request body, or else when it answers.
+    pub fn requests_started(mut self, enabled: bool) -> Self {
+        self.families.opt_in(OptIn::RequestsStarted, enabled);
         self
     }
 
@@ -405,6 +466,56 @@ impl MetricsBuilder {
     /// [`labels_for`](Self::labels_for) overrides it.
     pub fn in_flight_by_method(mut self, enabled: bool) -> Self {
         self.families.in_flight_by_method = enabled;
+        self
+    }
+}
+
+/// # gRPC and language models
+impl MetricsBuilder {
+    /// Takes a gRPC call's path for its route, such as `/shop.Cart/Add`, with no list of methods to
+    /// keep; off by default. It wins over a wildcard route of axum's.
+    ///
+    /// A method is `_OTHER` until a call of it has ended with the code 0 or one that blames the
+    /// server, so a scan makes no series. There can be
+    /// [`max_undeclared_values`](Self::max_undeclared_values) such methods.
+    ///
+    /// ```
+    /// use tower_meter::{Metrics, names};
+    ///
+    /// let metrics = Metrics::builder()
+    ///     .grpc_routes(true)
+    ///     .labels_for(names::REQUESTS, ["route", "grpc_code"])
+    ///     .build()?;
+    /// # Ok::<(), tower_meter::BuildError>(())
+    /// ```
+    pub fn grpc_routes(mut self, enabled: bool) -> Self {
+        self.routes.grpc = enabled;
+        self
+    }
+
+    /// Adds the label `grpc_status`, with the code from the trailers or headers of a 200 response;
+    /// off by default. A gRPC call then counts as a success only with the code 0.
+    ///
+    /// For the code's name, give `grpc_code` to [`labels_for`](Self::labels_for) instead.
+    pub fn grpc_status(mut self, enabled: bool) -> Self {
+        self.labels.grpc_status = enabled;
+        self
+    }
+
+    /// Reads OpenAI's and Anthropic's APIs as they pass on the routes with these `route` labels, for
+    /// the label `model`, the tokens and their times, and errors inside a stream. It changes no byte
+    /// and keeps no copy. Needs the `llm` feature.
+    ///
+    /// ```
+    /// let metrics = tower_meter::Metrics::builder()
+    ///     .llm_routes(["/v1/chat/completions", "/v1/messages"])
+    ///     .build()?;
+    /// # Ok::<(), tower_meter::BuildError>(())
+    /// ```
+    #[cfg(feature = "llm")]
+    pub fn llm_routes(mut self, routes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.routes.llm.get_or_insert_default().extend(routes.into_iter().map(Into::into));
+        self.families.opt_in(OptIn::LlmRoutes, true);
         self
     }
 }
@@ -606,7 +717,14 @@ impl MetricsBuilder {
             ExposedType::Histogram(bounds) => Some((name, bounds.to_vec())),
             _ => None,
         };
-        Ok(self.check()?.1.histograms.into_iter().filter_map(bounds).collect())
+        let (schema, AppSettings { mut histograms, .. }) = self.check()?;
+        for family in
+            schema.enabled().filter(|family| matches!(family.kind, MetricType::Histogram(_)))
+        {
+            histograms.entry(family.exposed.to_string()).or_insert_with(|| (&family.kind).into());
+        }
+        self.has_listed_histograms.store(true, Ordering::Relaxed);
+        Ok(histograms.into_iter().filter_map(bounds).collect())
     }
 
     fn build_foreign(self, foreign: Foreign) -> Result<Meter, BuildError> {
@@ -627,6 +745,13 @@ impl MetricsBuilder {
         if let Some(setter) = setter.or(self.hooks.any_setter()) {
             return Err(BuildError::invalid("setting", setter, cause(setter)));
         }
+        let buckets = &self.families.buckets;
+        let has_buckets = buckets.default.is_some() || !buckets.by_metric.is_empty();
+        if has_buckets && !self.has_listed_histograms.load(Ordering::Relaxed) {
+            let warning = "`buckets` and `buckets_for` do not reach the app's own recorder. Configure \
+                           it with the builder's `histograms`";
+            schema.warnings.once(warning, warning);
+        }
         self.meter(schema, Destination::Foreign(foreign))
     }
 
@@ -644,15 +769,34 @@ impl MetricsBuilder {
                 return Err(BuildError::invalid(setting, "0s", "it must be longer than that"));
             }
         }
-        let labels = self.labels.check(self.families.wants_status_class())?;
-        let mut families = self.families.check(&labels, limits)?;
+        let mut objectives = Objectives::default();
+        self.objectives.iter().try_for_each(|objective| objective.add_to(&mut objectives))?;
+        let labels = self.label_settings().check(&self.families)?;
+        let families = self.families.check(&labels, limits)?;
+        let llm_routes = self.routes.llm.clone().unwrap_or_default();
+        let schema =
+            Schema::new(labels, families, limits, objectives, llm_routes, self.routes.grpc);
         let app = AppSettings {
             default_buckets: self.families.buckets.default_bounds(Quantity::Seconds)?,
-            histograms: self.families.buckets.apply(&mut families)?,
+            histograms: self.families.buckets.of_app(&schema.families)?,
             max_series: self.max_app_series,
             idle: self.app_idle,
         };
-        Ok((Arc::new(Schema::new(labels, families, limits)), app))
+        Ok((Arc::new(schema), app))
+    }
+
+    #[cfg(test)]
+    pub(crate) fn schema(&self) -> Arc<Schema> {
+        self.check().unwrap().0
+    }
+
+    /// The settings of labels, with the source that `llm_routes` adds.
+    fn label_settings(&self) -> LabelSettings {
+        #[cfg_attr(not(feature = "llm"), expect(unused_mut))]
+        let mut labels = self.labels.clone();
+        #[cfg(feature = "llm")]
+        labels.read_model_on(self.routes.llm.as_deref().unwrap_or_default());
+        labels
     }
 
     fn meter(
@@ -660,7 +804,8 @@ impl MetricsBuilder {
         schema: Arc<Schema>,
         destination: Destination<'_>,
     ) -> Result<Meter, BuildError> {
-        let reader = self.routes.check(&self.labels, &schema)?;
+        let reader = self.routes.check(&self.label_settings(), &schema)?;
+        schema.warnings.each_once(self.families.buckets.misspellings(&schema.families));
         let meter = Meter::start(schema, reader, destination)?;
         for (label, values) in &self.labels.allowed {
             meter.allow(label, values)?;

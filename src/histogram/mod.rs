@@ -15,6 +15,15 @@ pub(crate) use self::{
 };
 use crate::{DEFAULT_BUCKETS, clock::Seconds};
 
+/// A sample this large comes from a fault, such as a division by zero or an integer that wrapped.
+/// It would swallow every ordinary sample that is added to the sum after it.
+const EXTREME: f64 = (1_u64 << 63) as f64;
+
+/// Whether a sample is a number of ordinary size, or one that these buckets provide for.
+pub(crate) fn is_usable_sample(sample: f64, bounds: &[f64]) -> bool {
+    sample.abs() < EXTREME || bounds.iter().any(|bound| sample.abs() <= bound.abs())
+}
+
 /// How a family's histograms are kept.
 #[derive(Clone, Debug)]
 pub(crate) struct Layout {
@@ -35,7 +44,7 @@ impl Layout {
     }
 }
 
-/// Values that fall in the same buckets, `value` being one of them.
+/// One sample, or several that fall in the same buckets. `value` is then one of them.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Amount {
     pub(crate) value: f64,
@@ -49,7 +58,7 @@ impl From<f64> for Amount {
     }
 }
 
-/// A request's trace, and the time of what it records.
+/// What makes a sample an exemplar: its request's trace id, and its time.
 pub(crate) type Trace<'a> = Option<(&'a TraceId, Seconds)>;
 
 #[derive(Clone, Debug)]
@@ -60,7 +69,7 @@ pub(crate) struct Histogram {
     pub(crate) extras: Option<Box<Extras>>,
 }
 
-/// What only the newer formats carry.
+/// The native buckets and the exemplars, which plain text cannot carry.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Extras {
     pub(crate) native: Option<Native>,
@@ -68,13 +77,25 @@ pub(crate) struct Extras {
 }
 
 impl Extras {
-    fn add(&mut self, bucket: usize, Amount { value, count, .. }: Amount, trace: Trace<'_>) {
+    /// Returns by how many bytes it has grown.
+    fn add(
+        &mut self,
+        bucket: usize,
+        Amount { value, count, .. }: Amount,
+        trace: Trace<'_>,
+    ) -> usize {
+        let before = self.heap_bytes();
         if let Some(native) = &mut self.native {
             native.add(Native::position(value), count);
         }
         if let Some((&trace_id, time)) = trace {
             self.exemplars.offer(Exemplar { bucket, trace_id, value, time });
         }
+        self.heap_bytes() - before
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.native.as_ref().map_or(0, Native::heap_bytes) + self.exemplars.heap_bytes()
     }
 }
 
@@ -88,14 +109,14 @@ impl Histogram {
         }
     }
 
+    /// Returns by how many bytes it has grown.
     #[inline]
-    pub(crate) fn add(&mut self, layout: &Layout, amount: Amount, trace: Trace<'_>) {
+    pub(crate) fn add(&mut self, layout: &Layout, amount: Amount, trace: Trace<'_>) -> usize {
         let bucket = layout.bucket(amount.value);
         self.buckets[bucket] += amount.count;
         self.sum += amount.sum;
-        if let Some(extras) = &mut self.extras {
-            extras.add(bucket, amount, trace.filter(|_| layout.exemplars));
-        }
+        let extras = self.extras.as_mut();
+        extras.map_or(0, |extras| extras.add(bucket, amount, trace.filter(|_| layout.exemplars)))
     }
 
     /// Moves all of `other` here. Its exemplars' times are shifted by `offset`.
@@ -121,10 +142,7 @@ impl Histogram {
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {
-        let extras = |extras: &Extras| {
-            let native = extras.native.as_ref().map_or(0, Native::heap_bytes);
-            size_of::<Extras>() + native + extras.exemplars.heap_bytes()
-        };
+        let extras = |extras: &Extras| size_of::<Extras>() + extras.heap_bytes();
         let buckets = if self.buckets.spilled() { size_of_val(&*self.buckets) } else { 0 };
         buckets + self.extras.as_deref().map_or(0, extras)
     }

@@ -1,3 +1,5 @@
+//! The values of the label `method`.
+
 use std::sync::Mutex;
 
 use http::Method;
@@ -14,9 +16,10 @@ const MAX_DECLARED: usize = 100;
 pub(crate) struct MethodLabel(u8);
 
 impl MethodLabel {
-    /// The values that the label has unless the app declares more.
+    /// How many values the label has unless the app declares more.
     pub(crate) const COUNT: usize = STANDARD.len() + 1;
     pub(crate) const HEAD: Self = Self(5);
+    pub(crate) const OPTIONS: Self = Self(6);
     pub(crate) const CONNECT: Self = Self(7);
     pub(crate) const OTHER: Self = Self(u8::MAX);
 

@@ -5,20 +5,24 @@ mod grpc;
 #[cfg(feature = "json")]
 pub(crate) mod json;
 mod method;
+mod outcome;
 #[cfg(all(feature = "axum", feature = "templates"))]
 mod params;
 mod raw;
 mod reader;
+mod reason;
 pub(crate) mod route;
 pub(crate) mod source;
 pub(crate) mod syntax;
 mod value;
 
 pub(crate) use self::{
-    grpc::GrpcStatus,
+    grpc::{GrpcStatus, is_grpc, is_grpc_call},
     method::{MethodLabel, Methods},
-    raw::{Rank, RawLabels},
-    reader::{LabelReader, Predicate, Rule},
+    outcome::Outcome,
+    raw::{Rank, RawLabels, RouteKind},
+    reader::{LabelReader, Predicate, Routing, Rule},
+    reason::Reason,
     value::{FoldReason, RawValue, check_declared, check_value},
 };
 
@@ -27,6 +31,9 @@ pub(crate) const OTHER: &str = "_OTHER";
 
 /// The route of a request that matched no template.
 pub(crate) const UNMATCHED: &str = "_UNMATCHED";
+
+/// The status of an outbound call that failed before there was a response.
+pub(crate) const NO_RESPONSE: &str = "_ERROR";
 
 /// Stands for a value that a decoder found not to be UTF-8, and did not keep.
 const NOT_UTF_8: &[u8] = &[0xfe];

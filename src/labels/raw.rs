@@ -1,4 +1,4 @@
-//! The values that a request proposes for its labels, from whichever source has spoken so far.
+//! A request's route and label values as its sources gave them, before admission has judged them.
 
 use std::hash::Hasher;
 #[cfg(feature = "json")]
@@ -24,6 +24,18 @@ impl Rank {
     }
 }
 
+/// What a route has to do to get a series.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum RouteKind {
+    /// Nothing: it is a template from the app's code, or `_UNMATCHED`.
+    #[default]
+    Template,
+    /// A callback or the handler made it up, so it is admitted as a dynamic label's value is.
+    Dynamic,
+    /// It is the path of a gRPC call, so the call's code has to show that the method exists.
+    GrpcMethod,
+}
+
 #[derive(Debug)]
 struct Slot {
     value: RawValue,
@@ -36,10 +48,10 @@ impl Default for Slot {
     }
 }
 
-/// A label that waits for a field of the request body.
+/// A label that takes its value from a field of the request body.
 #[cfg(feature = "json")]
 #[derive(Debug)]
-struct Wanted {
+struct BodyLabel {
     label: LabelId,
     rank: Rank,
     field: usize,
@@ -49,52 +61,83 @@ struct Wanted {
 pub(crate) struct RawLabels {
     /// Empty if the request is unmatched.
     route: RawValue,
-    /// Every event of the request has it in its key, so it is worked out once.
+    /// Every event of the request has the route in its key, so it is hashed once.
     route_hash: u64,
-    /// A callback made the route up, so it has to earn its series.
-    pub(crate) route_is_dynamic: bool,
-    /// By label. Only the dynamic ones are used.
-    slots: [Slot; LabelId::COUNT],
-    /// The dynamic labels that may have a value.
+    route_kind: RouteKind,
+    /// Indexed by label. Only the dynamic labels and `client` are used.
+    slots: [Slot; LabelId::TEXTS],
+    /// The labels that may have a value. The others have none.
     given: LabelMask,
     #[cfg(feature = "json")]
-    wanted: Vec<Wanted>,
+    body_labels: Vec<BodyLabel>,
     #[cfg(feature = "json")]
     pub(crate) json: Option<Box<Scanner>>,
 }
 
 impl RawLabels {
-    pub(crate) fn with_folded_route() -> Self {
-        let mut raw = Self::default();
-        raw.route.refuse(FoldReason::Unproven);
-        raw
-    }
-
     /// Makes it as new, but keeps the buffers.
     #[inline]
     pub(crate) fn clear(&mut self) {
         self.route.clear();
-        (self.route_hash, self.route_is_dynamic) = (0, false);
+        (self.route_hash, self.route_kind) = (0, RouteKind::Template);
         for label in std::mem::take(&mut self.given).iter() {
             let slot = &mut self.slots[label.index()];
             slot.value.clear();
             slot.rank = Rank::NOBODY;
         }
         #[cfg(feature = "json")]
-        {
-            self.wanted.clear();
+        if self.json.is_some() {
             self.json = None;
+            self.body_labels.clear();
+        }
+    }
+
+    /// A copy that no later value changes, in which the `refused` labels stay folded.
+    pub(crate) fn frozen(&self, refused: LabelMask) -> Self {
+        let mut copy = Self { route_kind: self.route_kind, given: self.given, ..Self::default() };
+        for label in (self.given | LabelId::ROUTE.into()).iter() {
+            let value = match label {
+                LabelId::ROUTE => &mut copy.route,
+                _ => &mut copy.slots[label.index()].value,
+            };
+            match self.value(label) {
+                Ok(text) if !refused.has(label) => value.set(text, usize::MAX),
+                _ => value.refuse(FoldReason::Unproven),
+            }
+        }
+        copy.hash_route();
+        copy
+    }
+
+    /// Takes over the route of a mounted router, and the values that were read for that route.
+    pub(crate) fn mount(&mut self, inner: Self) {
+        for label in inner.given.iter() {
+            let Slot { value, rank } = &inner.slots[label.index()];
+            self.take_slot(label, *rank).into_iter().for_each(|slot| slot.clone_from(value));
+        }
+        (self.route, self.route_hash) = (inner.route, inner.route_hash);
+        #[cfg(feature = "json")]
+        if inner.json.is_some() {
+            self.given = self.given | inner.given;
+            (self.json, self.body_labels) = (inner.json, inner.body_labels);
         }
     }
 
     #[inline]
-    pub(crate) fn set_route(&mut self, route: &str, max_bytes: usize) {
-        self.route.set(route, max_bytes);
+    pub(crate) fn set_route(&mut self, route: &str, kind: RouteKind, max_bytes: usize) {
+        self.route.set(route, if kind == RouteKind::Template { usize::MAX } else { max_bytes });
+        self.route_kind = kind;
+        self.hash_route();
+    }
+
+    #[inline]
+    fn hash_route(&mut self) {
         let mut hasher = FoldHasher::with_seed(0, SharedSeed::global_random());
         hasher.write(self.route.key_bytes());
         self.route_hash = hasher.finish();
     }
 
+    /// The route's [`key_bytes`](Self::key_bytes).
     pub(crate) fn route_bytes(&self) -> &[u8] {
         self.route.key_bytes()
     }
@@ -103,9 +146,20 @@ impl RawLabels {
         self.route_hash
     }
 
-    /// The dynamic labels that may have a value. The others have none.
+    pub(crate) fn route_kind(&self) -> RouteKind {
+        self.route_kind
+    }
+
     pub(crate) fn given(&self) -> LabelMask {
         self.given
+    }
+
+    /// Whether a client could have chosen the label's value.
+    pub(crate) fn needs_admission(&self, label: LabelId) -> bool {
+        match label {
+            LabelId::ROUTE => self.route_kind != RouteKind::Template,
+            _ => label != LabelId::CLIENT,
+        }
     }
 
     /// Whether no lower rank has given the label a value.
@@ -113,19 +167,19 @@ impl RawLabels {
         rank <= self.slots[label.index()].rank
     }
 
-    /// The handler's word, which wins over every source. An empty value clears the label.
+    /// Sets the handler's value, which wins over every source. An empty one clears the label.
     pub(crate) fn set(&mut self, label: LabelId, value: &str, max_bytes: usize) {
-        self.take_slot(label, Rank::HANDLER)
-            .into_iter()
-            .for_each(|slot| slot.set(value, max_bytes));
+        if let Some(slot) = self.take_slot(label, Rank::HANDLER) {
+            slot.set(value, max_bytes);
+        }
     }
 
-    /// A source's word. An empty value says nothing.
+    /// Sets a source's value, unless that is empty or a lower rank has given one.
     pub(crate) fn offer(&mut self, label: LabelId, rank: Rank, value: &[u8], max_bytes: usize) {
-        if !value.is_empty() {
-            self.take_slot(label, rank)
-                .into_iter()
-                .for_each(|slot| slot.set_bytes(value, max_bytes));
+        if !value.is_empty()
+            && let Some(slot) = self.take_slot(label, rank)
+        {
+            slot.set_bytes(value, max_bytes);
         }
     }
 
@@ -147,17 +201,21 @@ impl RawLabels {
         }
     }
 
-    /// Whether [`route_label`](Self::route_label) is one of `routes`, without decoding it.
-    pub(crate) fn is_on(&self, routes: &[String]) -> bool {
-        let label = match self.route.key_bytes() {
-            // These may be the unmatched route, or a fold.
+    /// [`route_label`](Self::route_label) as bytes, which spares checking that they are UTF-8.
+    #[inline]
+    pub(crate) fn route_label_bytes(&self) -> &[u8] {
+        match self.route.key_bytes() {
+            // These may be the unmatched route, or a fold's marker.
             [] | [_] => self.route_label().as_bytes(),
             text => text,
-        };
-        routes.iter().any(|route| route.as_bytes() == label)
+        }
     }
 
-    /// The value of the route or of a dynamic label. The empty string stands for none.
+    pub(crate) fn is_on(&self, routes: &[String]) -> bool {
+        routes.iter().any(|route| route.as_bytes() == self.route_label_bytes())
+    }
+
+    /// The value of the route or of another label. The empty string stands for none.
     pub(crate) fn value(&self, label: LabelId) -> Result<&str, FoldReason> {
         if label == LabelId::ROUTE {
             return self.route.get();
@@ -169,12 +227,12 @@ impl RawLabels {
         self.slots[label.index()].value.get()
     }
 
-    /// A dynamic label's value as bytes that tell it from every other, and never hold `0xff`.
+    /// A label's value as bytes that tell it from every other value, and never hold `0xff`.
     #[inline]
     pub(crate) fn key_bytes(&self, label: LabelId) -> &[u8] {
         #[cfg(feature = "json")]
         if let Some(value) = self.json.as_ref().and_then(|json| self.in_body(json, label)) {
-            return value.map_or_else(|reason| reason.key_bytes(), str::as_bytes);
+            return value.map_or_else(|reason| reason.marker(), str::as_bytes);
         }
         self.slots[label.index()].value.key_bytes()
     }
@@ -186,8 +244,13 @@ impl RawLabels {
         json: &'j Scanner,
         label: LabelId,
     ) -> Option<Result<&'j str, FoldReason>> {
-        let counts = |wanted: &&Wanted| wanted.label == label && self.is_open(label, wanted.rank);
-        self.wanted.iter().filter(counts).find_map(|wanted| json.value(wanted.field))
+        let counts = |body: &&BodyLabel| body.label == label && self.is_open(label, body.rank);
+        self.body_labels.iter().filter(counts).find_map(|body| json.value(body.field))
+    }
+
+    /// Whether a label waits for a field that the request body has not shown yet.
+    pub(crate) fn awaits_body(&self) -> bool {
+        self.given.iter().any(|label| self.value(label) == Err(FoldReason::Unreadable))
     }
 
     /// Has `label` follow a field of the body, which `scanner` starts to read if nothing does yet.
@@ -201,6 +264,15 @@ impl RawLabels {
     ) {
         self.given.add(label);
         let json = self.json.get_or_insert_with(|| Box::new(scanner()));
-        self.wanted.push(Wanted { label, rank, field: json.want(Arc::clone(name), scalars) });
+        let field = json.want(Arc::clone(name), scalars);
+        self.body_labels.push(BodyLabel { label, rank, field });
+    }
+
+    #[cfg(test)]
+    pub(crate) fn with_signature(route: &str, signature: &str) -> Self {
+        let mut raw = Self::default();
+        raw.set_route(route, RouteKind::Template, usize::MAX);
+        raw.set(LabelId::SIGNATURE, signature, usize::MAX);
+        raw
     }
 }

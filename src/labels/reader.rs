@@ -1,11 +1,11 @@
-//! What is read from a request's head: its route, its labels and whether it is measured.
+//! Reads a request's head: its route, its labels and whether it is excluded.
 
 use std::sync::Arc;
 
 use http::request::Parts;
 
 use super::{
-    Rank, RawLabels,
+    Rank, RawLabels, RouteKind, is_grpc_call,
     route::{Templates, original_uri, own_part},
     source::{Callback, Source},
 };
@@ -13,7 +13,7 @@ use crate::schema::{LabelId, Limits};
 
 pub(crate) type Predicate = Arc<dyn Fn(&Parts) -> bool + Send + Sync>;
 
-/// A label's source.
+/// A label's source, and its rank among that label's sources.
 #[derive(Clone)]
 pub(crate) struct Rule {
     pub(crate) label: LabelId,
@@ -22,17 +22,19 @@ pub(crate) struct Rule {
 }
 
 /// Who named a request's route, in their order of precedence.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum RouteOrigin {
     Template,
     Callback,
+    Grpc,
     Axum,
     FallbackTemplate,
+    #[default]
     Nobody,
 }
 
 /// How a request came by its route.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Routing {
     origin: RouteOrigin,
     is_sub_request: bool,
@@ -43,47 +45,31 @@ impl Routing {
     pub(crate) fn is_axums(self) -> bool {
         self.origin == RouteOrigin::Axum && !self.is_sub_request
     }
+
+    /// Whether the request has at best a fallback's route.
+    pub(crate) fn is_unrouted(self) -> bool {
+        matches!(self.origin, RouteOrigin::FallbackTemplate | RouteOrigin::Nobody)
+    }
 }
 
 pub(crate) struct LabelReader {
     pub(crate) templates: Option<Templates>,
     pub(crate) route_callback: Option<Callback>,
+    pub(crate) grpc_routes: bool,
     pub(crate) fallback_templates: Option<Templates>,
     pub(crate) excluded_routes: Vec<String>,
     pub(crate) exclusions: Vec<Predicate>,
     /// In the order of their ranks.
     pub(crate) rules: Vec<Rule>,
-    /// Those of them that read the response.
+    /// Those of `rules` that read the response.
     pub(crate) response_rules: Vec<Rule>,
+    /// Every route that a setting names, after the name of that setting.
+    pub(crate) named_routes: Vec<(&'static str, String)>,
     pub(crate) limits: Limits,
 }
 
 impl LabelReader {
-    /// Proposes the labels, and returns whether the request is measured. An excluded request has
-    /// its labels too, for the app's own metrics.
-    #[inline]
-    pub(crate) fn read_labels(
-        &self,
-        parts: &mut Parts,
-        routing: Routing,
-        raw: &mut RawLabels,
-    ) -> bool {
-        let is_excluded = !self.excluded_routes.is_empty() && self.is_listed(parts, routing, raw)
-            || self.exclusions.iter().any(|excludes| excludes(parts));
-        if !self.rules.is_empty() {
-            self.apply_rules(parts, routing, raw);
-        }
-        !is_excluded
-    }
-
-    fn is_listed(&self, parts: &Parts, routing: Routing, raw: &RawLabels) -> bool {
-        let is_path = |route: &String| route == path(parts, routing.is_sub_request);
-        raw.is_on(&self.excluded_routes)
-            || matches!(routing.origin, RouteOrigin::FallbackTemplate | RouteOrigin::Nobody)
-                && self.excluded_routes.iter().any(is_path)
-    }
-
-    /// Proposes the route. `matched` is axum's template, of which a sub-request has `inherited` some.
+    /// Reads the route. `matched` is axum's template, of which a sub-request has `inherited` some.
     #[inline]
     pub(crate) fn read_route(
         &self,
@@ -93,41 +79,84 @@ impl LabelReader {
         raw: &mut RawLabels,
     ) -> Routing {
         let (matched, is_sub_request) = (own_part(matched, inherited), inherited.is_some());
-        let declared = |templates| {
-            Option::as_ref(templates)
-                .and_then(|templates| Templates::find(templates, path(parts, is_sub_request)))
-        };
-        let (origin, text) = if let Some(template) = declared(&self.templates) {
-            (RouteOrigin::Template, template)
+        let path = || path(parts, is_sub_request);
+        let declared = |templates| Templates::find(Option::as_ref(templates)?, path());
+        let of_callback;
+        let (origin, kind, text) = if let Some(template) = declared(&self.templates) {
+            (RouteOrigin::Template, RouteKind::Template, template)
         } else if let Some(callback) = &self.route_callback
             && let Some(text) = callback(parts).filter(|text| !text.is_empty() && text != matched)
         {
-            raw.set_route(&text, self.limits.value_bytes);
-            raw.route_is_dynamic = true;
-            return Routing { origin: RouteOrigin::Callback, is_sub_request };
+            of_callback = text;
+            (RouteOrigin::Callback, RouteKind::Dynamic, &*of_callback)
+        // A content type must not let a client hide the route of an ordinary handler.
+        } else if self.is_grpc_route(parts) && (matched.is_empty() || matched.contains("{*")) {
+            (RouteOrigin::Grpc, RouteKind::GrpcMethod, path())
         } else if !matched.is_empty() {
-            (RouteOrigin::Axum, matched)
+            (RouteOrigin::Axum, RouteKind::Template, matched)
         } else if let Some(template) = declared(&self.fallback_templates) {
-            (RouteOrigin::FallbackTemplate, template)
+            (RouteOrigin::FallbackTemplate, RouteKind::Template, template)
         } else {
             return Routing { origin: RouteOrigin::Nobody, is_sub_request };
         };
-        raw.set_route(text, usize::MAX);
+        raw.set_route(text, kind, self.limits.value_bytes);
         Routing { origin, is_sub_request }
     }
 
-    #[inline(never)]
-    fn apply_rules(&self, parts: &mut Parts, routing: Routing, raw: &mut RawLabels) {
-        for rule in &self.rules {
-            if rule.source.applies_to(raw) && raw.is_open(rule.label, rule.rank) {
-                self.apply(rule, parts, routing, raw);
-            }
+    /// Whether the request is a gRPC call whose path is its route.
+    #[inline]
+    pub(crate) fn is_grpc_route(&self, parts: &Parts) -> bool {
+        self.grpc_routes && is_grpc_call(parts)
+    }
+
+    /// Reads the labels that the request's head holds.
+    #[inline]
+    pub(crate) fn read_labels(&self, parts: &mut Parts, routing: Routing, raw: &mut RawLabels) {
+        self.rules.iter().for_each(|rule| self.apply(rule, parts, routing, raw));
+    }
+
+    /// The route that a mounted router has `matched`, and the labels that depend on a route.
+    pub(crate) fn read_mounted(
+        &self,
+        parts: &mut Parts,
+        matched: &str,
+        outer: Routing,
+    ) -> (RawLabels, Routing) {
+        let (mut raw, routing) =
+            (RawLabels::default(), Routing { origin: RouteOrigin::Axum, ..outer });
+        raw.set_route(matched, RouteKind::Template, usize::MAX);
+        for rule in self.rules.iter().filter(|rule| rule.source.depends_on_route()) {
+            self.apply(rule, parts, routing, &mut raw);
         }
+        (raw, routing)
+    }
+
+    /// Whether `exclude_route` names the request's route, or its path if it has no route.
+    #[inline]
+    pub(crate) fn is_route_excluded(
+        &self,
+        parts: &Parts,
+        routing: Routing,
+        raw: &RawLabels,
+    ) -> bool {
+        let is_path = |route: &String| route == path(parts, routing.is_sub_request);
+        raw.is_on(&self.excluded_routes)
+            || routing.is_unrouted() && self.excluded_routes.iter().any(is_path)
+    }
+
+    /// Whether a predicate of `exclude_if` is true of the request.
+    #[inline]
+    pub(crate) fn is_request_excluded(&self, parts: &Parts) -> bool {
+        self.exclusions.iter().any(|excludes| excludes(parts))
     }
 
     #[cfg_attr(not(feature = "templates"), allow(unused_variables))]
+    #[inline(never)]
     fn apply(&self, rule: &Rule, parts: &mut Parts, routing: Routing, raw: &mut RawLabels) {
         let Rule { label, rank, source } = rule;
+        if !source.applies_to(raw) || !raw.is_open(*label, *rank) {
+            return;
+        }
         let offer = |raw: &mut RawLabels, value: &[u8]| {
             raw.offer(*label, *rank, value, self.limits.value_bytes);
         };
@@ -177,7 +206,7 @@ impl LabelReader {
                 of_callback = Templates::new(&[raw.route_label()]).unwrap_or_default();
                 &of_callback
             }
-            RouteOrigin::Callback | RouteOrigin::Axum | RouteOrigin::Nobody => &None,
+            _ => &None,
         };
         if let Some(templates) = templates {
             offer(raw, &templates.param(name, path(parts, is_sub_request)).unwrap_or_default());
@@ -188,7 +217,7 @@ impl LabelReader {
     }
 }
 
-/// The whole path. A sub-request has its parent's original URI, so its own has to do.
+/// The whole path. A sub-request has its parent's original URI, so its own URI has to do.
 fn path(parts: &Parts, is_sub_request: bool) -> &str {
     original_uri(parts).filter(|_| !is_sub_request).unwrap_or(&parts.uri).path()
 }

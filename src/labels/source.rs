@@ -1,6 +1,6 @@
 use std::{borrow::Cow, fmt, sync::Arc};
 
-use http::{HeaderName, request::Parts, response};
+use http::{HeaderName, header::HOST, request::Parts, response};
 
 use super::{NOT_UTF_8, RawLabels};
 use crate::error::BuildError;
@@ -64,7 +64,8 @@ impl Source {
         Self::new(SourceKind::Handler)
     }
 
-    /// The first request header of this name, in any letter case.
+    /// The first request header of this name, in any letter case. Over HTTP/2, `host` is the
+    /// request's authority.
     pub fn header(name: impl AsRef<str>) -> Self {
         Self::new(SourceKind::Header(header(name.as_ref())))
     }
@@ -194,6 +195,11 @@ impl Source {
         Err(BuildError::invalid("source of label", label, cause))
     }
 
+    /// Whether it gives every request a value, so that a later source is never read.
+    pub(crate) fn always_has_value(&self) -> bool {
+        self.default.is_some() && self.routes.is_none()
+    }
+
     pub(crate) fn applies_to(&self, raw: &RawLabels) -> bool {
         self.routes.as_ref().is_none_or(|routes| raw.is_on(routes))
     }
@@ -201,7 +207,14 @@ impl Source {
     /// The value, if the request's head holds one that does not depend on its route.
     pub(crate) fn read_request<'a>(&self, parts: &'a Parts) -> Option<Cow<'a, [u8]>> {
         match &self.kind {
-            SourceKind::Header(Ok(name)) => Some(parts.headers.get(name)?.as_bytes().into()),
+            SourceKind::Header(Ok(name)) => match parts.headers.get(name) {
+                Some(value) => Some(value.as_bytes().into()),
+                // A user's name and password may come before the host.
+                None if name == HOST => {
+                    Some(parts.uri.authority()?.as_str().rsplit('@').next()?.as_bytes().into())
+                }
+                None => None,
+            },
             SourceKind::QueryParam(name) => form_urlencoded::parse(parts.uri.query()?.as_bytes())
                 .find_map(|(key, value)| (key == **name).then_some(value))
                 // The decoder puts U+FFFD in the place of what is not UTF-8.
@@ -213,6 +226,15 @@ impl Source {
             SourceKind::Callback(callback) => callback(parts).map(bytes),
             _ => None,
         }
+    }
+
+    /// Whether the source could give another value once the request has another route.
+    pub(crate) fn depends_on_route(&self) -> bool {
+        #[cfg(feature = "templates")]
+        if matches!(self.kind, SourceKind::PathParam(_)) {
+            return true;
+        }
+        self.routes.is_some()
     }
 
     pub(crate) fn reads_responses(&self) -> bool {

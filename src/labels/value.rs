@@ -28,8 +28,8 @@ impl FoldReason {
         Self::Budget,
     ];
 
-    /// One byte, which UTF-8 never holds.
-    pub(super) fn key_bytes(self) -> &'static [u8] {
+    /// The byte that stands for a value folded for this reason. UTF-8 never holds it.
+    pub(super) fn marker(self) -> &'static [u8] {
         std::slice::from_ref(&[0xf7, 0xf8, 0xf9, 0xfa, 0xfb, 0xfc, 0xfd, 0xfe][self as usize])
     }
 
@@ -47,8 +47,8 @@ impl FoldReason {
     }
 }
 
-/// The value that a request proposes for a label. Its buffer is reused between requests, and holds
-/// UTF-8 or the key_bytes of a [`FoldReason`], so that the store can compare it without asking which.
+/// A label's value before admission. Its buffer is reused between requests, and holds
+/// UTF-8 or the marker of a [`FoldReason`], so that the store can compare it without asking which.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RawValue(Vec<u8>);
 
@@ -56,30 +56,30 @@ impl RawValue {
     /// An overlong value is refused without being read or copied.
     #[inline]
     pub(crate) fn set(&mut self, text: &str, max_bytes: usize) {
-        self.spell(if text.len() > max_bytes {
-            FoldReason::TooLong.key_bytes()
+        self.replace(if text.len() > max_bytes {
+            FoldReason::TooLong.marker()
         } else {
             text.as_bytes()
         });
     }
 
     pub(crate) fn set_bytes(&mut self, bytes: &[u8], max_bytes: usize) {
-        self.spell(if bytes.len() > max_bytes {
-            FoldReason::TooLong.key_bytes()
+        self.replace(if bytes.len() > max_bytes {
+            FoldReason::TooLong.marker()
         } else if bytes.is_ascii() || str::from_utf8(bytes).is_ok() {
             bytes
         } else {
-            FoldReason::Invalid.key_bytes()
+            FoldReason::Invalid.marker()
         });
     }
 
     pub(crate) fn refuse(&mut self, reason: FoldReason) {
-        self.spell(reason.key_bytes());
+        self.replace(reason.marker());
     }
 
-    fn spell(&mut self, key_bytes: &[u8]) {
+    fn replace(&mut self, bytes: &[u8]) {
         self.0.clear();
-        self.0.extend_from_slice(key_bytes);
+        self.0.extend_from_slice(bytes);
     }
 
     pub(crate) fn clear(&mut self) {
@@ -92,7 +92,7 @@ impl RawValue {
 
     /// The empty string stands for no value.
     pub(crate) fn get(&self) -> Result<&str, FoldReason> {
-        let reason = || FoldReason::ALL.into_iter().find(|reason| reason.key_bytes() == self.0);
+        let reason = || FoldReason::ALL.into_iter().find(|reason| reason.marker() == self.0);
         str::from_utf8(&self.0).map_err(|_| reason().unwrap_or(FoldReason::Invalid))
     }
 }

@@ -25,14 +25,3 @@ pub(crate) enum Unreadable {
     /// The answer is of no known API, or a count in its `usage` is no count.
     OtherShape,
 }
-
-impl Unreadable {
-    /// The `reason` of the counter.
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::Compressed => "compressed",
-            Self::Malformed => "malformed",
-            Self::OtherShape => "other_shape",
-        }
-    }
-}

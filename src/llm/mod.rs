@@ -8,6 +8,7 @@
 mod differential;
 mod event_stream;
 mod finding;
+mod meter;
 mod payload;
 mod prefix;
 mod reader;
@@ -18,5 +19,6 @@ mod usage;
 
 pub(crate) use self::{
     finding::{Finding, Unreadable},
+    meter::AnswerMeter,
     reader::AnswerReader,
 };

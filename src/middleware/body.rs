@@ -4,12 +4,10 @@ use std::{
     task::{Context, Poll},
 };
 
-use http_body::{Body, Frame, SizeHint};
+use http_body::{Body, SizeHint};
 use pin_project_lite::pin_project;
 
-use super::guard::Guard;
-
-pub(super) type Polled<B> = Option<Result<Frame<<B as Body>::Data>, <B as Body>::Error>>;
+use super::{guard::Guard, progress::Polled};
 
 pin_project! {
     /// A response body that records its request when it ends or is dropped. Its frames, size hint

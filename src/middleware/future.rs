@@ -8,11 +8,11 @@ use http::Response;
 use http_body::Body;
 use pin_project_lite::pin_project;
 
-use super::{ResponseBody, guard::Guard};
-use crate::admission::Incomplete;
+use super::{body::ResponseBody, guard::Guard};
+use crate::labels::Reason;
 
 pin_project! {
-    /// The future of a [`MetricsService`](super::MetricsService). Dropping it before it is ready
+    /// The future of a measured service or client. Dropping it before it is ready
     /// records the request with status 499.
     pub struct ResponseFuture<F> {
         // Dropped first, so that a label which the handler sets as it is dropped still counts.
@@ -23,7 +23,7 @@ pin_project! {
 }
 
 impl<F> ResponseFuture<F> {
-    pub(super) fn new(inner: F, mut guard: Guard) -> Self {
+    pub(crate) fn new(inner: F, mut guard: Guard) -> Self {
         guard.set_failure(None);
         Self { inner, guard }
     }
@@ -39,7 +39,7 @@ where
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let result = ready!(this.guard.watch(|| this.inner.poll(cx)));
+        let result = ready!(this.guard.poll(|| this.inner.poll(cx)));
         let mut guard = std::mem::take(this.guard);
         Poll::Ready(match result {
             Ok(mut response) => {
@@ -47,7 +47,7 @@ where
                 Ok(response.map(|body| ResponseBody::new(body, guard)))
             }
             Err(error) => {
-                guard.set_failure(Some(Incomplete::Error));
+                guard.set_failure(Some(Reason::Error));
                 Err(error)
             }
         })

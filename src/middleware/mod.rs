@@ -6,13 +6,16 @@ mod guard;
 #[cfg(feature = "axum")]
 mod hang_up;
 mod progress;
-mod record;
 pub(crate) mod request_body;
 pub(crate) mod service;
+mod upload;
 
+pub(crate) use self::guard::Guard;
 pub use self::{
     body::ResponseBody,
     future::ResponseFuture,
     request_body::{RequestBody, RequestBodyService},
     service::MetricsService,
 };
+#[cfg(feature = "templates")]
+pub use crate::client::ClientService;

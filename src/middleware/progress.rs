@@ -1,15 +1,19 @@
 //! How far a response has come, and so how its request would end if it were dropped now.
 
 use bytes::Buf;
-use http::{HeaderMap, Response, StatusCode, header::CONTENT_LENGTH};
+use http::{HeaderMap, Response, StatusCode, header::CONTENT_LENGTH, request::Parts};
 use http_body::{Body, Frame};
 
 use crate::{
-    admission::{Incomplete, Stage},
+    admission::{FixedLabels, Stage},
     clock::{self, Seconds},
-    labels::{GrpcStatus, MethodLabel},
+    labels::{GrpcStatus, MethodLabel, Reason, is_grpc, is_grpc_call},
     request::{Ending, Marks, Upload},
+    schema::Schema,
 };
+
+/// What a body gives when it is ready.
+pub(super) type Polled<B> = Option<Result<Frame<<B as Body>::Data>, <B as Body>::Error>>;
 
 /// nginx's code for a client that left before the response.
 fn client_closed_request() -> StatusCode {
@@ -18,25 +22,28 @@ fn client_closed_request() -> StatusCode {
 
 /// What has just happened to the response.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Step {
+pub(super) enum Advance {
     Continues,
     /// A body of unknown length has sent its first byte, and goes on.
-    Streams,
-    Ended,
+    BeginsStream,
+    Ends,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Progress {
     /// Set when the inner service or body fails. It is `Panic` for as long as their code runs,
     /// so that it stays if they unwind, whoever catches the panic and whenever we are dropped.
-    pub(super) failure: Option<Incomplete>,
+    pub(super) failure: Option<Reason>,
     method: MethodLabel,
     status: Option<StatusCode>,
     /// All that is due has been sent.
     complete: bool,
-    /// The response is a gRPC call's, and its status is wanted.
-    grpc_due: bool,
+    /// The request is an outbound call, to which the sources of labels do not apply.
+    pub(super) is_outbound: bool,
+    /// Some setting needs gRPC codes. The next three fields are unset without that.
     reads_grpc: bool,
+    is_grpc_request: bool,
+    is_grpc_response: bool,
     grpc: GrpcStatus,
     length: Option<u64>,
     sent: u64,
@@ -44,27 +51,38 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    pub(super) fn new(method: MethodLabel, reads_grpc: bool) -> Self {
-        Self { failure: Some(Incomplete::Panic), method, reads_grpc, ..Self::default() }
+    #[inline]
+    pub(super) fn new(schema: &Schema, request: &Parts) -> Self {
+        Self {
+            failure: Some(Reason::Panic),
+            method: schema.methods.label(&request.method),
+            reads_grpc: schema.reads_grpc,
+            is_grpc_request: schema.reads_grpc && is_grpc_call(request),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn method(&self) -> MethodLabel {
+        self.method
     }
 
     /// Runs code of the inner service or body, so that its panic is not taken for a hang-up.
     #[inline]
     pub(super) fn watch<T>(&mut self, inner: impl FnOnce() -> T) -> T {
-        self.failure = Some(Incomplete::Panic);
+        self.failure = Some(Reason::Panic);
         let result = inner();
         self.failure = None;
         result
     }
 
     #[inline]
-    pub(super) fn respond<B: Body>(&mut self, response: &Response<B>) -> Step {
+    pub(super) fn respond<B: Body>(&mut self, response: &Response<B>) -> Advance {
         let status = response.status();
         self.status = Some(status);
         // gRPC always answers 200. Reading no other status keeps the label sets few.
         self.reads_grpc &= status == StatusCode::OK;
         if self.reads_grpc {
-            self.grpc_due = GrpcStatus::is_due(response.headers());
+            self.is_grpc_response = is_grpc(response.headers());
             self.read_grpc(response.headers());
         }
         // Servers drop these bodies without polling them.
@@ -74,18 +92,24 @@ impl Progress {
             || self.watch(|| response.body().is_end_stream());
         if nothing_due {
             self.complete = true;
-            return Step::Ended;
+            return Advance::Ends;
         }
         self.length = self
             .watch(|| response.body().size_hint().exact())
             .or_else(|| content_length(response.headers()));
         self.complete = self.length == Some(0);
-        Step::Continues
+        Advance::Continues
     }
 
     /// Whether a body is due whose length is not known.
     pub(super) fn may_stream(&self) -> bool {
         !self.complete && self.length.is_none()
+    }
+
+    /// Whether all of the body has been sent, and none of it has failed.
+    #[cfg(feature = "llm")]
+    pub(super) fn is_whole(&self) -> bool {
+        self.complete && self.failure.is_none()
     }
 
     /// Takes the result of a poll, after which the body may say that it `is_end_stream`.
@@ -94,13 +118,13 @@ impl Progress {
         &mut self,
         polled: &Option<Result<Frame<D>, E>>,
         is_end_stream: bool,
-    ) -> Step {
+    ) -> Advance {
         let had_begun = self.first_byte.is_some();
         let ended = match polled {
             None => true,
             Some(Err(_)) => {
-                self.failure = Some(Incomplete::Error);
-                return Step::Ended;
+                self.failure = Some(Reason::Error);
+                return Advance::Ends;
             }
             Some(Ok(frame)) => {
                 if let Some(data) = frame.data_ref() {
@@ -113,14 +137,18 @@ impl Progress {
         };
         if !ended {
             let has_begun = self.first_byte.is_some();
-            return if has_begun && !had_begun { Step::Streams } else { Step::Continues };
+            return if has_begun && !had_begun {
+                Advance::BeginsStream
+            } else {
+                Advance::Continues
+            };
         }
         // A body that ends short of its announced length breaks the connection.
         if self.length.is_some_and(|length| self.sent < length) {
-            self.failure = Some(Incomplete::Error);
+            self.failure = Some(Reason::Error);
         }
         self.complete = true;
-        Step::Ended
+        Advance::Ends
     }
 
     #[inline]
@@ -150,22 +178,17 @@ impl Progress {
             ),
             Upload::Abandoned => true,
         };
-        if was_abandoned && self.failure != Some(Incomplete::Panic) {
-            return Ending {
-                status: client_closed_request(),
-                grpc: GrpcStatus::NONE,
-                incomplete: Some(Incomplete::Cancelled),
-                stage: Stage::Rejected,
-                first_byte: None,
-                bytes_sent: None,
-            };
+        if was_abandoned && self.failure != Some(Reason::Panic) {
+            let labels =
+                self.labels(client_closed_request(), GrpcStatus::NONE, Some(Reason::Cancelled));
+            return Ending { labels, stage: Stage::Rejected, first_byte: None, bytes_sent: None };
         }
         let incomplete = match self.failure {
-            None if marks.failed => Some(Incomplete::Error),
+            None if marks.failed => Some(Reason::Error),
             None if self.complete || marks.complete && self.status.is_some() => None,
-            None => Some(Incomplete::Cancelled),
+            None => Some(Reason::Cancelled),
             // A body that is made from the upload fails with it.
-            Some(Incomplete::Error) if marks.has_left => Some(Incomplete::Cancelled),
+            Some(Reason::Error) if marks.has_left => Some(Reason::Cancelled),
             failure => failure,
         };
         let (status, stage) = match (self.status, self.failure) {
@@ -174,17 +197,41 @@ impl Progress {
             (None, None) => (client_closed_request(), Stage::Rejected),
         };
         Ending {
-            status,
-            grpc: self.grpc,
-            incomplete,
+            labels: self.labels(status, self.grpc, incomplete),
             stage,
             first_byte: self.first_byte,
             bytes_sent: self.status.map(|_| self.sent),
         }
     }
 
+    #[inline]
+    fn labels(
+        &self,
+        status: StatusCode,
+        grpc_status: GrpcStatus,
+        reason: Option<Reason>,
+    ) -> FixedLabels {
+        let grpc_code = match reason {
+            _ if !self.is_grpc_request => GrpcStatus::NONE,
+            _ if grpc_status != GrpcStatus::NONE => grpc_status,
+            Some(Reason::Cancelled) => GrpcStatus::CANCELED,
+            // The server resets the stream.
+            Some(_) => GrpcStatus::INTERNAL,
+            None => GrpcStatus::from_http(status),
+        };
+        FixedLabels {
+            status: Some(status),
+            method: self.method,
+            grpc_status,
+            grpc_code,
+            outcome: None,
+            reason,
+        }
+    }
+
+    #[inline]
     fn stage(&self, status: StatusCode, marks: Marks) -> Stage {
-        let has_grpc = self.grpc_due || self.grpc != GrpcStatus::NONE;
+        let has_grpc = self.is_grpc_response || self.grpc != GrpcStatus::NONE;
         match status.as_u16() {
             400..500 => Stage::Rejected,
             500.. => Stage::Failed,
@@ -207,7 +254,7 @@ mod tests {
     use http_body_util::StreamBody;
 
     use super::*;
-    use crate::admission::Incomplete::{Cancelled, Error, Panic};
+    use crate::labels::Reason::{Cancelled, Error, Panic};
 
     type Polled = Option<Result<Frame<Bytes>, ()>>;
 
@@ -221,7 +268,7 @@ mod tests {
         let mut response = Response::builder().status(status).body(body).unwrap();
         response.headers_mut().extend(length.map(|length| (CONTENT_LENGTH, length.into())));
         let mut progress = Progress::default();
-        assert_eq!(progress.respond(&response), Step::Continues);
+        assert_eq!(progress.respond(&response), Advance::Continues);
         progress
     }
 
@@ -231,9 +278,9 @@ mod tests {
         progress
     }
 
-    fn end(progress: &Progress, marks: Marks) -> (u16, Option<Incomplete>) {
+    fn end(progress: &Progress, marks: Marks) -> (u16, Option<Reason>) {
         let ending = progress.ending(marks);
-        (ending.status.as_u16(), ending.incomplete)
+        (ending.labels.status.unwrap().as_u16(), ending.labels.reason)
     }
 
     #[test]
@@ -241,14 +288,17 @@ mod tests {
         let mut progress = responding(200, None);
         let steps =
             [data(""), data("a"), data("bc"), None].map(|polled| progress.advance(&polled, false));
-        assert_eq!(steps, [Step::Continues, Step::Streams, Step::Continues, Step::Ended]);
+        assert_eq!(
+            steps,
+            [Advance::Continues, Advance::BeginsStream, Advance::Continues, Advance::Ends]
+        );
         assert_eq!(progress.ending(Marks::default()).bytes_sent, Some(3));
     }
 
     #[test]
     fn a_body_with_a_length_or_of_one_frame_is_no_stream() {
-        assert_eq!(responding(200, Some(2)).advance(&data("a"), false), Step::Continues);
-        assert_eq!(responding(200, None).advance(&data("a"), true), Step::Ended);
+        assert_eq!(responding(200, Some(2)).advance(&data("a"), false), Advance::Continues);
+        assert_eq!(responding(200, None).advance(&data("a"), true), Advance::Ends);
     }
 
     #[test]

@@ -4,11 +4,11 @@
 //! it again. It swaps an axum body in place; any other type needs a layer that changes the type.
 
 use std::{
-    any::{Any, type_name},
+    any::Any,
     fmt,
     pin::Pin,
     sync::Arc,
-    task::{Context, Poll, ready},
+    task::{Context, Poll},
 };
 
 use http::{Request, Version};
@@ -17,12 +17,16 @@ use pin_project_lite::pin_project;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::body::Polled;
-use crate::request::{Notes, RequestMetrics, State, Upload};
+use super::{
+    progress::Polled,
+    upload::{HangUpSign, UploadWatcher},
+};
+use crate::request::{RequestMetrics, SharedRecord};
 
 /// Lets the layer see request bodies other than axum's, such as hyper's `Incoming`.
 ///
-/// JSON sources and the request size histogram need it. Put it directly inside the
+/// JSON sources and the request size histogram need it, and so does an objective to tell a slow
+/// upload from a slow server. Put it directly inside the
 /// [`MetricsLayer`](crate::MetricsLayer); the service then receives a
 /// [`RequestBody`](crate::middleware::RequestBody).
 ///
@@ -79,48 +83,15 @@ impl<S: Service<Request<RequestBody<B>>>, B> Service<Request<B>> for RequestBody
     }
 
     fn call(&mut self, request: Request<B>) -> S::Future {
-        let state = RequestMetrics::from_extensions(request.extensions())
-            .state
-            .filter(|state| state.notes().claim_body());
-        let evidence =
-            if request.version() == Version::HTTP_2 { Evidence::Stream } else { Evidence::Length };
-        self.inner.call(request.map(|inner| RequestBody { inner, state, evidence }))
-    }
-}
-
-/// What tells whether a body failed because its client left. [`RequestBody`] cannot look into an
-/// error, whose type has no bounds.
-#[derive(Clone, Copy)]
-enum Evidence {
-    /// Less has come than was announced.
-    Length,
-    /// Also that hyper fails an HTTP/2 body only when its stream is gone.
-    Stream,
-    /// The error itself, which a wrapper that knows its type reads.
-    #[cfg(feature = "axum")]
-    Error,
-}
-
-impl Evidence {
-    fn judge<B: Body>(self, failed: &B) -> Upload {
-        // The crate depends on no server. The tests over real sockets fail if the name changes.
-        let is_hypers = type_name::<B::Error>().starts_with("hyper::");
-        let is_short = failed.size_hint().lower() > 0;
-        match self {
-            Self::Stream if is_hypers => Upload::Abandoned,
-            Self::Length if is_hypers && is_short => Upload::Abandoned,
-            Self::Stream | Self::Length if is_short => Upload::CutShort,
-            _ => Upload::Sound,
-        }
-    }
-}
-
-/// A later error of a body that is polled again takes nothing back.
-fn report(state: &State, upload: Upload) {
-    if upload != Upload::Sound {
-        let mut notes = state.notes();
-        notes.marks.has_left |= upload == Upload::Abandoned;
-        notes.end_upload(upload);
+        let sign = match request.version() {
+            Version::HTTP_2 => HangUpSign::LengthOrHyperError,
+            _ => HangUpSign::Length,
+        };
+        let watcher = RequestMetrics::from_extensions(request.extensions())
+            .record
+            .filter(|shared| shared.update(|record, _| record.claim_body()))
+            .map(|record| UploadWatcher::new(record, sign));
+        self.inner.call(request.map(|inner| RequestBody { inner, watcher }))
     }
 }
 
@@ -130,8 +101,7 @@ pin_project! {
     pub struct RequestBody<B> {
         #[pin]
         inner: B,
-        state: Option<Arc<State>>,
-        evidence: Evidence,
+        watcher: Option<UploadWatcher>,
     }
 }
 
@@ -141,17 +111,11 @@ impl<B: Body> Body for RequestBody<B> {
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Polled<B>> {
         let mut this = self.project();
-        let polled = ready!(this.inner.as_mut().poll_frame(cx));
-        match (&polled, this.state) {
-            (Some(Ok(frame)), Some(state)) => {
-                if let Some(piece) = frame.data_ref() {
-                    state.update(|notes, meter| notes.read_body(meter, piece));
-                }
-            }
-            (Some(Err(_)), Some(state)) => report(state, this.evidence.judge(&*this.inner)),
-            _ => {}
-        }
-        Poll::Ready(polled)
+        let Some(watcher) = this.watcher else { return this.inner.poll_frame(cx) };
+        watcher.before_poll(&*this.inner);
+        let poll = this.inner.as_mut().poll_frame(cx);
+        watcher.after_poll(&poll, &*this.inner);
+        poll
     }
 
     fn is_end_stream(&self) -> bool {
@@ -169,30 +133,29 @@ impl<B: fmt::Debug> fmt::Debug for RequestBody<B> {
     }
 }
 
-/// Whether `body` has to be watched here. It can be if it is axum's, which can hold any other body.
+/// Whether `body` is axum's, which can hold any other body, and so a watched one.
 #[cfg_attr(not(feature = "axum"), allow(unused_variables))]
 #[inline]
-pub(super) fn claim_in_place(body: &dyn Any, notes: &mut Notes) -> bool {
+pub(super) fn can_watch_in_place(body: &dyn Any) -> bool {
     #[cfg(feature = "axum")]
-    if let Some(body) = body.downcast_ref::<axum::body::Body>() {
-        return notes.claim_body() && !body.is_end_stream();
-    }
+    return body.is::<axum::body::Body>();
+    #[cfg(not(feature = "axum"))]
     false
 }
 
+/// Swaps `body` for a watched one, if it is axum's and not empty.
 #[cfg_attr(not(feature = "axum"), allow(unused_variables))]
-pub(super) fn watch_in_place(body: &mut dyn Any, state: &Arc<State>) {
+#[inline]
+pub(super) fn watch_in_place(body: &mut dyn Any, record: &Arc<SharedRecord>) {
     #[cfg(feature = "axum")]
-    if let Some(body) = body.downcast_mut::<axum::body::Body>() {
-        let watched = RequestBody {
-            inner: std::mem::take(body),
-            state: Some(Arc::clone(state)),
-            evidence: Evidence::Error,
-        };
-        let state = Arc::clone(state);
+    if let Some(body) = body.downcast_mut::<axum::body::Body>().filter(|body| !body.is_end_stream())
+    {
+        let watcher = Some(UploadWatcher::new(Arc::clone(record), HangUpSign::ErrorText));
+        let watched = RequestBody { inner: std::mem::take(body), watcher };
+        let record = Arc::clone(record);
         *body = axum::body::Body::new(http_body_util::BodyExt::map_err(watched, move |error| {
             if super::hang_up::is_hang_up(&error) {
-                report(&state, Upload::Abandoned);
+                record.update(|record, _| record.end_upload(crate::request::Upload::Abandoned));
             }
             // `Body::new` wraps errors once more, and axum unwraps only so often to find a 413.
             error.into_inner()

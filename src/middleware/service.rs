@@ -18,7 +18,7 @@ use crate::meter_ref::{MeterRef, MeterRefs};
 ///
 /// With axum, add it through `Router::layer` after the routes: a layer wrapped around the router
 /// runs before the route is known. Where one meter's layer is applied twice, only the outer one
-/// records. Where two meters measure one request, the handler's labels reach the inner one.
+/// records, with the inner one's route if it had none. Where two meters measure one request, the handler's labels reach the inner one.
 #[derive(Clone)]
 pub struct MetricsLayer {
     pub(crate) refs: MeterRefs,
@@ -42,7 +42,7 @@ impl fmt::Debug for MetricsLayer {
 pub struct MetricsService<S> {
     inner: S,
     meter: MeterRef,
-    /// Only the original holds this, since the clones are made per request.
+    /// Keeps every shard's reference alive. The clones, which are made per request, go without.
     _refs: Option<MeterRefs>,
 }
 

@@ -11,15 +11,11 @@ use super::{app_labels::AppLabels, folded_counter::FoldedTotals, spelling::Spell
 use crate::{
     clock::{self, Seconds},
     encode::{ExposedType, LabelText, MetricPoint, TimeSeries},
-    histogram::{Histogram, Layout, Summary},
+    histogram::{Histogram, Layout, Summary, is_usable_sample},
     lock::lock,
     refusals::Refusal,
     schema::Schema,
 };
-
-/// A sample this large comes from a fault, such as a division by zero or an integer that wrapped.
-/// It would swallow every ordinary sample that is added to the sum after it.
-const EXTREME: f64 = (1_u64 << 63) as f64;
 
 /// What all the series of one of the app's metrics have in common.
 #[derive(Debug)]
@@ -32,11 +28,10 @@ pub(super) struct AppMetric {
 }
 
 impl AppMetric {
-    /// Whether a sample is a number of ordinary size, or one that the app's buckets provide for.
     fn accepts(&self, sample: f64) -> bool {
-        let is_within = |bounds: &[f64]| bounds.iter().any(|bound| sample.abs() <= bound.abs());
-        sample.abs() < EXTREME
-            || matches!(&self.kind, ExposedType::Histogram(bounds) if is_within(bounds))
+        let bounds =
+            if let ExposedType::Histogram(bounds) = &self.kind { &bounds[..] } else { &[] };
+        is_usable_sample(sample, bounds)
     }
 }
 

@@ -1,51 +1,86 @@
 //! Recording the layer's series into a recorder that the app owns.
+//!
+//! That recorder is the app's code, and must not run under one of our locks. So a write only joins
+//! its thread's queue, which the thread flushes once it has unlocked everything.
 
 use std::{
+    collections::VecDeque,
     fmt,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicUsize, Ordering, fence},
     },
 };
 
+use crossbeam_utils::CachePadded;
 use metrics::atomics::AtomicU64;
 
 use super::backend::{Backend, Writer};
 use crate::{
     histogram::Amount,
+    lock::lock,
     schema::{Family, MetricType, Pair, Schema},
+    thread_shard::{SHARDS, current_shard},
 };
+
+/// For each shard of threads, the series to write to, and what to add to each.
+type WriteQueues = [CachePadded<Mutex<VecDeque<(Arc<ForeignSeries>, Amount)>>>; SHARDS];
+
+/// A write that changes nothing, but makes the recorder expose the series.
+const NOTHING: Amount = Amount { value: 0.0, count: 0, sum: 0.0 };
 
 pub(crate) struct Foreign {
     backend: Arc<dyn Backend>,
     /// The identity of the recorder that was last seen.
     known: AtomicUsize,
+    queues: Arc<WriteQueues>,
 }
 
 impl Foreign {
     pub(super) fn new(backend: Arc<dyn Backend>) -> Self {
-        Self { backend, known: AtomicUsize::new(0) }
+        let queues = Arc::new(std::array::from_fn(|_| CachePadded::default()));
+        Self { backend, known: AtomicUsize::new(0), queues }
     }
 
     /// True once for each recorder that appears, such as a global one that is installed late.
-    pub(crate) fn is_new(&self) -> bool {
+    pub(crate) fn has_new_recorder(&self) -> bool {
         let identity = self.backend.identity();
         self.known.load(Ordering::Relaxed) != identity
             && self.known.swap(identity, Ordering::Relaxed) != identity
     }
 
+    /// Gives the recorder the help texts. The caller must hold no lock.
     pub(crate) fn describe(&self, schema: &Schema) {
-        schema.enabled().for_each(|family| self.backend.describe(family));
+        schema.enabled().for_each(|family| contain(schema, || self.backend.describe(family)));
+    }
+
+    /// Sends the recorder this thread's writes. The caller must hold no lock.
+    pub(crate) fn flush(&self, schema: &Schema) {
+        let next = || lock(&self.queues[current_shard()]).pop_front();
+        while let Some((series, amount)) = next() {
+            contain(schema, || series.write(amount));
+        }
     }
 
     pub(crate) fn series(&self, family: &Family, labels: &[Pair]) -> Arc<ForeignSeries> {
-        let series = ForeignSeries {
+        let series = Arc::new(ForeignSeries {
             writer: Arc::clone(&self.backend).writer(&family.exposed, labels),
             kind: family.kind.clone(),
             level: AtomicU64::new(0),
-        };
+            queues: Arc::clone(&self.queues),
+        });
         series.register();
-        Arc::new(series)
+        series
+    }
+}
+
+/// Keeps a recorder's panic from the request, where it would abort a handler that is unwinding.
+fn contain(schema: &Schema, call: impl FnOnce()) {
+    if catch_unwind(AssertUnwindSafe(call)).is_err() {
+        let warning = "the app's recorder panicked, and a write to it was lost. The panic's own \
+                       message says where";
+        schema.warnings.once(warning, warning);
     }
 }
 
@@ -58,22 +93,28 @@ impl fmt::Debug for Foreign {
 pub(crate) struct ForeignSeries {
     writer: Box<dyn Writer>,
     kind: MetricType,
-    /// As `f64` bits: a gauge's value, or the sum of the fractions that a counter was given. A
-    /// gauge that expired during a long request would come back at zero and fall to -1.
+    /// As `f64` bits: the sum of the fractions that a counter was given, or a gauge's value. If the
+    /// recorder kept that, a gauge that expired during a long request would come back as -1.
     level: AtomicU64,
+    queues: Arc<WriteQueues>,
 }
 
 impl ForeignSeries {
-    /// Writes no change, which makes the recorder expose the series.
-    pub(crate) fn register(&self) {
-        match self.kind {
-            MetricType::Counter => self.writer.increment(0),
-            MetricType::Gauge => self.publish(),
-            MetricType::Histogram(_) => self.writer.record(0.0, 0),
-        }
+    /// Makes the recorder expose the series, without changing it.
+    pub(crate) fn register(self: &Arc<Self>) {
+        self.add(NOTHING);
     }
 
-    pub(crate) fn add(&self, Amount { value, count, sum }: Amount) {
+    pub(crate) fn add(self: &Arc<Self>, amount: Amount) {
+        lock(&self.queues[current_shard()]).push_back((Arc::clone(self), amount));
+    }
+
+    pub(crate) fn set(self: &Arc<Self>, level: f64) {
+        self.level.store(level.to_bits(), Ordering::SeqCst);
+        self.register();
+    }
+
+    fn write(&self, Amount { value, count, sum }: Amount) {
         match &self.kind {
             // The recorder's counters are whole numbers, so fractions wait until they add up.
             MetricType::Counter if sum.fract() > 0.0 => {
@@ -83,7 +124,9 @@ impl ForeignSeries {
             }
             MetricType::Counter => self.writer.increment(sum as u64),
             MetricType::Gauge => {
-                self.raise(sum);
+                if count > 0 {
+                    self.raise(sum);
+                }
                 self.publish();
             }
             MetricType::Histogram(layout) => {
@@ -95,16 +138,11 @@ impl ForeignSeries {
         }
     }
 
-    pub(crate) fn set(&self, level: f64) {
-        self.level.store(level.to_bits(), Ordering::SeqCst);
-        self.publish();
-    }
-
-    pub(crate) fn level(&self) -> f64 {
+    fn level(&self) -> f64 {
         f64::from_bits(self.level.load(Ordering::SeqCst))
     }
 
-    /// Returns the level before.
+    /// Adds to the level, and returns what that was before.
     fn raise(&self, by: f64) -> f64 {
         let raised = |bits| Some((f64::from_bits(bits) + by).to_bits());
         let (Ok(before) | Err(before)) =

@@ -113,8 +113,10 @@ impl Gate {
     /// A series may join one of the layer's families if it has a label that the layer's own series
     /// never have, as those of a second meter do.
     fn may_join(&self, family: &Family, kind: &ExposedType, labels: &AppLabels) -> bool {
-        let is_foreign =
-            |name: &str| family.labels.iter().all(|id| *self.schema.labels[id].exposed != *name);
+        let is_foreign = |name: &str| {
+            let names = family.labels.iter().map(|id| &self.schema.labels[id].exposed);
+            names.chain(family.own_label.as_ref().map(|(own, _)| own)).all(|ours| **ours != *name)
+        };
         ExposedType::from(&family.kind) == *kind && labels.own_names(&self.schema).any(is_foreign)
     }
 

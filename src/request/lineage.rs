@@ -1,20 +1,24 @@
 //! Requests that already have a handle. Either they have passed the layer further out, or a
 //! handler has made them from a copy of its own request's parts.
 
+use std::sync::Arc;
+
 use http::{Uri, request::Parts};
 
-use super::{RequestMetrics, State};
+use super::{Record, RequestMetrics, SharedRecord};
 use crate::{
     labels::route::{fits, matched, nested, original_uri, own_part},
     meter_ref::MeterRef,
 };
 
-#[derive(Clone, Copy, Debug)]
+/// What a request is to the layer that it has reached.
 pub(crate) enum Arrival {
     /// The meter measures it already.
     Again,
-    /// For a sub-request, `inherited` is how much of axum's template is its parent's: axum appends
-    /// to the one that it finds.
+    /// The meter measures it already, but without a route. A mounted router has now matched this one.
+    Mounted(Arc<SharedRecord>, String),
+    /// It has to be measured. axum appends to a template that a request already has, so for a
+    /// sub-request, `inherited` is how many bytes of the template are its parent's.
     New { inherited: Option<usize> },
 }
 
@@ -22,26 +26,37 @@ impl Arrival {
     #[inline]
     pub(crate) fn of(parts: &Parts, meter: &MeterRef) -> Self {
         match parts.extensions.get() {
-            Some(RequestMetrics { state: Some(outer), is_copy }) => {
-                Self::within(outer, *is_copy, parts, meter)
+            Some(RequestMetrics { record: Some(outer), is_copy }) => {
+                outer.update(|record, _| Self::within(outer, record, *is_copy, parts, meter))
             }
             _ => Self::New { inherited: None },
         }
     }
 
-    fn within(outer: &State, is_copy: bool, parts: &Parts, meter: &MeterRef) -> Self {
-        let mut notes = outer.notes();
-        let lineage = notes.lineage();
+    #[cold]
+    fn within(
+        outer: &Arc<SharedRecord>,
+        record: &mut Record,
+        is_copy: bool,
+        parts: &Parts,
+        meter: &MeterRef,
+    ) -> Self {
+        let (is_unrouted, lineage) = (record.is_unrouted(), record.lineage());
         // The last of a batch may have the parent's own parts, and not a copy.
         if (is_copy || lineage.has_sub_requests)
             && (lineage.was_routed_again(parts) || lineage.has_another_uri(parts))
         {
             lineage.has_sub_requests = true;
             Self::New { inherited: Some(lineage.share_of_template(parts)) }
-        } else if outer.meter.as_ref().is_some_and(|outer| outer.is_of_same_meter(meter)) {
+        } else if outer.meter().is_of_same_meter(meter) {
             lineage.was_forwarded |= lineage.was_routed_again(parts);
             matched(parts).clone_into(&mut lineage.matched);
-            Self::Again
+            match own_part(&lineage.matched, lineage.inherited) {
+                route if is_unrouted && !route.is_empty() => {
+                    Self::Mounted(Arc::clone(outer), route.into())
+                }
+                _ => Self::Again,
+            }
         } else {
             Self::New { inherited: lineage.inherited }
         }
@@ -53,18 +68,18 @@ impl Arrival {
 pub(super) struct Lineage {
     /// axum's template, or the empty string.
     matched: String,
-    /// The template is the request's route, and has not been copied yet. Few requests need it.
+    /// `matched` is stale, and has to be copied from the request's route first. Few requests need it.
     is_pending: bool,
     inherited: Option<usize>,
     /// Only a sub-request keeps this, since axum's original URI is its parent's.
     uri: Option<Box<Uri>>,
     has_sub_requests: bool,
-    /// Its own parts went through a router again, so a copy may have either template.
+    /// The request itself went through a second router, so a copy of it may have either template.
     was_forwarded: bool,
 }
 
 impl Lineage {
-    /// `matched` is `None` if it is the request's route.
+    /// `matched` is axum's template, or `None` if that is the request's route.
     #[inline]
     pub(super) fn begin(&mut self, parts: &Parts, matched: Option<&str>, inherited: Option<usize>) {
         self.is_pending = matched.is_none();
@@ -76,6 +91,7 @@ impl Lineage {
         (self.inherited, self.has_sub_requests, self.was_forwarded) = (inherited, false, false);
     }
 
+    /// Copies the template from the request's `route`, if `begin` left that for later.
     pub(super) fn complete(&mut self, route: &str) {
         if std::mem::take(&mut self.is_pending) {
             route.clone_into(&mut self.matched);

@@ -1,11 +1,17 @@
-//! The metric families. Each is a row of one table, whether the layer or the app declares it.
+//! The metric families of one meter, whether the layer or the app declares them.
 
 use std::{iter, sync::Arc};
 
 use metrics::Unit;
 
-use super::{LabelId, LabelMask};
+use super::{
+    LabelMask, Pair,
+    table::{BUILT_IN, FIRST_GIVING_WAY, position},
+};
 use crate::{histogram::Layout, names};
+
+/// The most families that the app can declare.
+pub(crate) const MAX_DECLARED: usize = 32;
 
 /// A family's position in the schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,19 +33,30 @@ impl FamilyId {
     pub(crate) const OVERFLOW: Self = Self::named(names::OVERFLOW);
     pub(crate) const OVERFLOW_SERVED: Self = Self::named(names::OVERFLOW_SERVED);
     pub(crate) const APP_REFUSED: Self = Self::named(names::APP_REFUSED);
-    pub(crate) const HOOK_FAILURES: Self = Self::named(names::HOOK_FAILURES);
     pub(crate) const LABEL_SETS: Self = Self::named(names::LABEL_SETS);
     pub(crate) const LABEL_SETS_LIMIT: Self = Self::named(names::LABEL_SETS_LIMIT);
+    pub(crate) const SHARE_FULL: Self = Self::named(names::SHARE_FULL);
+    pub(crate) const HOOK_FAILURES: Self = Self::named(names::HOOK_FAILURES);
+    pub(crate) const STARTED: Self = Self::named(names::STARTED);
+    pub(crate) const OUTCOMES: Self = Self::named(names::OUTCOMES);
+    pub(crate) const STALLED: Self = Self::named(names::STALLED);
+    pub(crate) const LONGEST_WAIT: Self = Self::named(names::LONGEST_WAIT);
+    pub(crate) const BUDGET_RATIO: Self = Self::named(names::BUDGET_RATIO);
+    pub(crate) const SESSIONS_OPEN: Self = Self::named(names::SESSIONS_OPEN);
+    pub(crate) const SESSION_DURATION: Self = Self::named(names::SESSION_DURATION);
+    pub(crate) const INPUT_TOKENS: Self = Self::named(names::INPUT_TOKENS);
+    pub(crate) const TIME_PER_TOKEN: Self = Self::named(names::TIME_PER_TOKEN);
+    pub(crate) const UNREADABLE_ANSWERS: Self = Self::named(names::UNREADABLE_ANSWERS);
+    pub(crate) const CLIENT_REQUESTS: Self = Self::named(names::CLIENT_REQUESTS);
+    pub(crate) const CLIENT_DURATION: Self = Self::named(names::CLIENT_DURATION);
+    pub(crate) const CLIENT_IN_FLIGHT: Self = Self::named(names::CLIENT_IN_FLIGHT);
 
+    /// The most families that a meter can have.
     pub(crate) const COUNT: usize = BUILT_IN.len() + MAX_DECLARED;
 
-    /// Fails to compile if the name has no row.
+    /// Fails to compile if the name has no row in the table.
     const fn named(name: &str) -> Self {
-        let mut index = 0;
-        while !is_same(BUILT_IN[index].name.as_bytes(), name.as_bytes()) {
-            index += 1;
-        }
-        Self::at(index)
+        Self::at(position(name))
     }
 
     pub(crate) const fn at(index: usize) -> Self {
@@ -49,32 +66,46 @@ impl FamilyId {
     pub(crate) fn index(self) -> usize {
         self.0.into()
     }
-}
 
-const fn is_same(a: &[u8], b: &[u8]) -> bool {
-    match (a, b) {
-        ([x, a @ ..], [y, b @ ..]) => *x == *y && is_same(a, b),
-        _ => a.len() == b.len(),
+    /// Whether the family yields its name to a metric that the app has under that name.
+    pub(crate) fn gives_way(self) -> bool {
+        (FIRST_GIVING_WAY..BUILT_IN.len()).contains(&self.index())
     }
 }
 
-/// A choice of families.
+/// A set of families.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct FamilyMask(u64);
 
+const _: () = assert!(FamilyId::COUNT <= u64::BITS as usize);
+
 impl FamilyMask {
+    pub(crate) const NONE: Self = Self(0);
+
     /// The families that take no sample: an event adds 1 to them.
     pub(crate) const COUNTS_EVENTS: Self = Self::of(&[
         FamilyId::REQUESTS,
         FamilyId::INCOMPLETE,
         FamilyId::IN_FLIGHT,
+        FamilyId::STREAMS_STARTED,
         FamilyId::OVERFLOW,
         FamilyId::OVERFLOW_SERVED,
+        FamilyId::STARTED,
+        FamilyId::OUTCOMES,
+        FamilyId::SESSIONS_OPEN,
+        FamilyId::UNREADABLE_ANSWERS,
+        FamilyId::CLIENT_REQUESTS,
+        FamilyId::CLIENT_IN_FLIGHT,
     ]);
 
-    /// The families that a program has without asking, and that earlier releases lacked. Each gives
-    /// way to a metric of the app's that has its name.
-    pub(crate) const GIVES_WAY: Self = Self::of(&[FamilyId::HOOK_FAILURES]);
+    /// The families whose series an event holds until a later one releases it. The release lowers a
+    /// gauge, or raises the counter of ended streams. A series that is held is never freed.
+    pub(crate) const HELD: Self = Self::of(&[
+        FamilyId::IN_FLIGHT,
+        FamilyId::STREAMS_ENDED,
+        FamilyId::SESSIONS_OPEN,
+        FamilyId::CLIENT_IN_FLIGHT,
+    ]);
 
     pub(crate) const fn of(families: &[FamilyId]) -> Self {
         match families {
@@ -87,8 +118,16 @@ impl FamilyMask {
         self.0 |= 1 << family.0;
     }
 
+    pub(crate) fn remove(&mut self, family: FamilyId) {
+        self.0 &= !(1 << family.0);
+    }
+
     pub(crate) fn has(self, family: FamilyId) -> bool {
         self.0 & 1 << family.0 != 0
+    }
+
+    pub(crate) fn is_empty(self) -> bool {
+        self.0 == 0
     }
 
     pub(crate) fn within(self, other: Self) -> Self {
@@ -108,9 +147,9 @@ impl FamilyMask {
     }
 }
 
-impl FromIterator<FamilyId> for FamilyMask {
-    fn from_iter<I: IntoIterator<Item = FamilyId>>(families: I) -> Self {
-        Self(families.into_iter().fold(0, |mask, family| mask | 1 << family.0))
+impl From<FamilyId> for FamilyMask {
+    fn from(family: FamilyId) -> Self {
+        Self(1 << family.0)
     }
 }
 
@@ -121,7 +160,7 @@ pub(crate) enum MetricType {
     Histogram(Layout),
 }
 
-/// A family, with the builder's settings applied.
+/// A row of the table, with the builder's settings applied.
 #[derive(Clone, Debug)]
 pub(crate) struct Family {
     pub(crate) id: FamilyId,
@@ -132,9 +171,11 @@ pub(crate) struct Family {
     pub(crate) kind: MetricType,
     pub(crate) unit: Option<Unit>,
     pub(crate) labels: LabelMask,
+    /// A measure with a label of its own is one family for each of that label's values. They share
+    /// their names, and differ in this.
+    pub(crate) own_label: Option<Pair>,
     /// Its budget, in label sets.
     pub(crate) limit: usize,
-    pub(crate) enabled: bool,
 }
 
 impl Family {
@@ -143,76 +184,3 @@ impl Family {
         self.name == name || *self.exposed == *name
     }
 }
-
-/// What a row holds, which decides its kind, its default buckets and its budget.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Quantity {
-    Count,
-    Level,
-    Seconds,
-    TokenGaps,
-    Bytes,
-    /// Samples of a unit that the layer does not know.
-    Amounts,
-}
-
-/// The labels of a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum LabelChoice {
-    /// The request labels unless the app chooses others, and always these.
-    Request(LabelMask),
-    /// The route, unless the app chooses others that are known before the response.
-    Running,
-    Fixed(LabelMask),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Row<'a> {
-    pub(crate) name: &'a str,
-    pub(crate) quantity: Quantity,
-    pub(crate) labels: LabelChoice,
-    pub(crate) help: &'a str,
-}
-
-const fn row(
-    name: &'static str,
-    quantity: Quantity,
-    labels: LabelChoice,
-    help: &'static str,
-) -> Row<'static> {
-    Row { name, quantity, labels, help }
-}
-
-pub(crate) const REQUEST: LabelChoice = LabelChoice::Request(LabelMask::of(&[]));
-const WITH_REASON: LabelChoice = LabelChoice::Request(LabelMask::of(&[LabelId::REASON]));
-const ROUTE: LabelChoice = LabelChoice::Fixed(LabelMask::of(&[LabelId::ROUTE]));
-const FOLD: LabelChoice = LabelChoice::Fixed(LabelMask::of(&[LabelId::LABEL, LabelId::REASON]));
-const REASON: LabelChoice = LabelChoice::Fixed(LabelMask::of(&[LabelId::REASON]));
-const NOTHING: LabelChoice = LabelChoice::Fixed(LabelMask::of(&[]));
-
-/// The layer's own rows. With the app's, they must fit a [`FamilyMask`].
-#[rustfmt::skip]
-pub(crate) const BUILT_IN: &[Row<'static>] = &[
-    row(names::REQUESTS, Quantity::Count, REQUEST, "HTTP requests that have ended."),
-    row(names::DURATION, Quantity::Seconds, REQUEST, "Time from the request to the end of the response body."),
-    row(names::FIRST_BYTE, Quantity::Seconds, REQUEST, "Time to the first byte of a body of unknown length."),
-    row(names::FIRST_TOKEN, Quantity::Seconds, REQUEST, "Time to the first token, as marked by the handler."),
-    row(names::BETWEEN_TOKENS, Quantity::TokenGaps, REQUEST, "Time from one token to the next, as marked by the handler."),
-    row(names::OUTPUT_TOKENS, Quantity::Count, REQUEST, "Tokens generated, as marked by the handler."),
-    row(names::INCOMPLETE, Quantity::Count, WITH_REASON, "HTTP requests that were cancelled, failed or panicked."),
-    row(names::IN_FLIGHT, Quantity::Level, LabelChoice::Running, "HTTP requests whose response has not ended."),
-    row(names::STREAMS_STARTED, Quantity::Count, ROUTE, "Bodies of unknown length that have sent a first byte and gone on."),
-    row(names::STREAMS_ENDED, Quantity::Count, ROUTE, "Those of the started streams that have ended."),
-    row(names::REQUEST_SIZE, Quantity::Bytes, REQUEST, "Bytes of the request body that were read."),
-    row(names::RESPONSE_SIZE, Quantity::Bytes, REQUEST, "Bytes of the response body that were sent."),
-    row(names::OVERFLOW, Quantity::Count, FOLD, "HTTP requests that had a label folded to _OTHER."),
-    row(names::OVERFLOW_SERVED, Quantity::Count, FOLD, "Labels that traffic which the app serves lost to a limit."),
-    row(names::APP_REFUSED, Quantity::Count, REASON, "Uses of the app's own metrics that were dropped or folded."),
-    row(names::HOOK_FAILURES, Quantity::Count, REASON, "Times that a scrape went on without one of its hooks."),
-    row(names::LABEL_SETS, Quantity::Level, NOTHING, "Label sets charged to the cardinality budget."),
-    row(names::LABEL_SETS_LIMIT, Quantity::Level, NOTHING, "Label sets that the cardinality budget allows."),
-];
-
-/// The most families that the app can declare.
-pub(crate) const MAX_DECLARED: usize = 32;
-const _: () = assert!(FamilyId::COUNT <= u64::BITS as usize);

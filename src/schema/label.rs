@@ -2,7 +2,7 @@
 
 use std::{iter, ops::BitOr, sync::Arc};
 
-/// Dynamic labels, the signature included. A fixed number keeps label sets off the heap.
+/// The most dynamic labels, `signature` included. A fixed number keeps label sets off the heap.
 pub(crate) const MAX_DYNAMIC: usize = 8;
 
 /// A label, as its position in the order of exposure.
@@ -10,16 +10,21 @@ pub(crate) const MAX_DYNAMIC: usize = 8;
 pub(crate) struct LabelId(u8);
 
 impl LabelId {
-    pub(crate) const METHOD: Self = Self(0);
-    pub(crate) const ROUTE: Self = Self(1);
-    pub(crate) const STATUS: Self = Self(2);
-    pub(crate) const STATUS_CLASS: Self = Self(3);
+    pub(crate) const CLIENT: Self = Self(0);
+    pub(crate) const METHOD: Self = Self(1);
+    pub(crate) const ROUTE: Self = Self(2);
+    pub(crate) const STATUS: Self = Self(3);
+    pub(crate) const STATUS_CLASS: Self = Self(4);
     /// The first dynamic label.
-    pub(crate) const SIGNATURE: Self = Self(4);
+    pub(crate) const SIGNATURE: Self = Self(5);
     pub(crate) const GRPC_STATUS: Self = Self(Self::SIGNATURE.0 + MAX_DYNAMIC as u8);
-    pub(crate) const LABEL: Self = Self(Self::GRPC_STATUS.0 + 1);
+    pub(crate) const GRPC_CODE: Self = Self(Self::GRPC_STATUS.0 + 1);
+    pub(crate) const OUTCOME: Self = Self(Self::GRPC_CODE.0 + 1);
+    pub(crate) const LABEL: Self = Self(Self::OUTCOME.0 + 1);
     pub(crate) const REASON: Self = Self(Self::LABEL.0 + 1);
     pub(crate) const COUNT: usize = Self::REASON.0 as usize + 1;
+    /// Every label whose value can be free text has an index below this.
+    pub(crate) const TEXTS: usize = Self::GRPC_STATUS.0 as usize;
 
     /// The dynamic label at this position among the dynamic ones.
     pub(crate) const fn dynamic(position: usize) -> Self {
@@ -31,11 +36,12 @@ impl LabelId {
     }
 }
 
-/// A choice of labels.
+/// A set of labels, without values.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct LabelMask(u16);
+pub(crate) struct LabelMask(u32);
 
 impl LabelMask {
+    pub(crate) const NONE: Self = Self(0);
     pub(crate) const DYNAMIC: Self = Self(((1 << MAX_DYNAMIC) - 1) << LabelId::SIGNATURE.0);
     /// The labels that a client has a say in, and that can be folded.
     pub(crate) const FOLDABLE: Self =
@@ -56,8 +62,10 @@ impl LabelMask {
         self.0 |= 1 << label.0;
     }
 
-    pub(crate) fn bits(self) -> u16 {
-        self.0
+    /// The bits of a mask whose labels are all below [`LabelId::TEXTS`]. They fit in 16.
+    pub(crate) fn text_bits(self) -> u64 {
+        const { assert!(LabelId::TEXTS <= 16) };
+        self.0.into()
     }
 
     pub(crate) fn is_empty(self) -> bool {
@@ -81,6 +89,12 @@ impl LabelMask {
     }
 }
 
+impl From<LabelId> for LabelMask {
+    fn from(label: LabelId) -> Self {
+        Self(1 << label.0)
+    }
+}
+
 impl BitOr for LabelMask {
     type Output = Self;
 
@@ -91,7 +105,7 @@ impl BitOr for LabelMask {
 
 impl FromIterator<LabelId> for LabelMask {
     fn from_iter<I: IntoIterator<Item = LabelId>>(labels: I) -> Self {
-        labels.into_iter().fold(Self(0), |mask, label| mask | Self::of(&[label]))
+        labels.into_iter().fold(Self(0), |mask, label| mask | label.into())
     }
 }
 

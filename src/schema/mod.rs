@@ -1,17 +1,22 @@
 //! The checked settings that decide which series can exist.
 
-pub(crate) mod family;
+mod family;
 mod label;
+mod labels;
+mod objectives;
+pub(crate) mod table;
 
 use std::{fmt::Display, ops::Index, sync::Arc};
 
 pub(crate) use self::{
-    family::{Family, FamilyId, FamilyMask, MetricType},
+    family::{Family, FamilyId, FamilyMask, MAX_DECLARED, MetricType},
     label::{Label, LabelId, LabelMask, MAX_DYNAMIC},
+    labels::Labels,
+    objectives::{Objectives, Targets},
 };
 use crate::{
     clock::Seconds,
-    error::BuildError,
+    histogram::is_usable_sample,
     labels::Methods,
     refusals::{Refusal, Refusals},
     warnings::Warnings,
@@ -19,6 +24,9 @@ use crate::{
 
 /// A label's exposed name, and its value.
 pub(crate) type Pair = (Arc<str>, Arc<str>);
+
+/// Past this, a counter would no longer notice an increment of 1.
+const MAX_INCREMENT: f64 = (1_u64 << 52) as f64;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
@@ -31,98 +39,75 @@ pub(crate) struct Limits {
     pub(crate) idle: Option<Seconds>,
 }
 
-/// The labels of one meter.
-#[derive(Debug)]
-pub(crate) struct Labels {
-    pub(crate) all: Vec<Label>,
-    pub(crate) present: LabelMask,
-    pub(crate) dynamic: LabelMask,
-    pub(crate) strict: LabelMask,
-    pub(crate) trusted: LabelMask,
-    pub(crate) defaults: Vec<Pair>,
-}
-
-impl Labels {
-    pub(crate) fn find(&self, name: &str) -> Option<LabelId> {
-        self.all.iter().find(|label| label.name == name).map(|label| label.id)
-    }
-
-    pub(crate) fn find_dynamic(&self, name: &str) -> Option<LabelId> {
-        self.find(name).filter(|label| self.dynamic.has(*label))
-    }
-
-    pub(crate) fn require_dynamic(&self, name: &str) -> Result<LabelId, BuildError> {
-        self.find_dynamic(name).ok_or_else(|| {
-            let known = self.names(self.dynamic);
-            let cause =
-                format!("it is not one of the dynamic labels {known:?}; add it with `label`");
-            BuildError::invalid("label name", name, cause)
-        })
-    }
-
-    /// A dynamic label, or the route, which a callback makes dynamic.
-    pub(crate) fn require_bounded(&self, name: &str) -> Result<LabelId, BuildError> {
-        match self.find(name) {
-            Some(LabelId::ROUTE) => Ok(LabelId::ROUTE),
-            _ => self.require_dynamic(name),
-        }
-    }
-
-    pub(crate) fn names(&self, chosen: LabelMask) -> Vec<&str> {
-        chosen.iter().map(|label| &*self[label].name).collect()
-    }
-}
-
-impl Index<LabelId> for Labels {
-    type Output = Label;
-
-    fn index(&self, id: LabelId) -> &Label {
-        self.all.iter().find(|label| label.id == id).expect("masks hold only the meter's labels")
-    }
-}
-
 #[derive(Debug)]
 pub(crate) struct Schema {
     pub(crate) labels: Labels,
+    /// Indexed by [`FamilyId`]: the rows of the table, and then the app's measures.
     pub(crate) families: Vec<Family>,
+    pub(crate) enabled: FamilyMask,
     pub(crate) methods: Methods,
     pub(crate) limits: Limits,
+    pub(crate) objectives: Objectives,
+    pub(crate) llm_routes: Vec<String>,
+    /// The dynamic labels that the app's own metrics get.
+    pub(crate) app_labels: LabelMask,
+    pub(crate) exemplars: bool,
+    /// Some setting needs the codes of gRPC calls.
+    pub(crate) reads_grpc: bool,
+    /// Some setting needs to know when a response begins, even of a request that has no handle out.
+    pub(crate) follows_responses: bool,
     pub(crate) warnings: Warnings,
     pub(crate) refusals: Refusals,
-    /// These three are what every request needs to know of the families.
-    pub(crate) enabled: FamilyMask,
-    pub(crate) exemplars: bool,
-    /// The dynamic labels of the in-flight gauge.
-    pub(crate) in_flight: LabelMask,
 }
 
 impl Schema {
-    pub(crate) fn new(labels: Labels, families: Vec<Family>, limits: Limits) -> Self {
+    pub(crate) fn new(
+        labels: Labels,
+        (families, enabled): (Vec<Family>, FamilyMask),
+        limits: Limits,
+        objectives: Objectives,
+        llm_routes: Vec<String>,
+        grpc_routes: bool,
+    ) -> Self {
         let has_exemplars = |family: &Family| matches!(&family.kind, MetricType::Histogram(layout) if layout.exemplars);
-        Self {
+        let has_grpc_label =
+            [LabelId::GRPC_STATUS, LabelId::GRPC_CODE].map(|id| labels.present.has(id));
+        let mut schema = Self {
+            app_labels: labels.dynamic,
+            exemplars: families.iter().any(has_exemplars),
+            reads_grpc: grpc_routes || objectives.any() || has_grpc_label.contains(&true),
+            follows_responses: objectives.any()
+                || !llm_routes.is_empty()
+                || enabled.has(FamilyId::STARTED),
             methods: Methods::default(),
             warnings: Warnings::default(),
             refusals: Refusals::default(),
-            exemplars: families.iter().any(has_exemplars),
-            enabled: families
-                .iter()
-                .filter(|family| family.enabled)
-                .map(|family| family.id)
-                .collect(),
-            in_flight: families[FamilyId::IN_FLIGHT.index()].labels.within(LabelMask::DYNAMIC),
             labels,
             families,
+            enabled,
             limits,
+            objectives,
+            llm_routes,
+        };
+        // `signature` is there unasked, so it goes when the app has left it out of every family.
+        if !schema.labels_of(enabled).has(LabelId::SIGNATURE) {
+            schema.app_labels = schema.app_labels.without(LabelId::SIGNATURE.into());
         }
+        schema
     }
 
     pub(crate) fn enabled(&self) -> impl Iterator<Item = &Family> {
-        self.families.iter().filter(|family| family.enabled)
+        self.enabled.iter().map(|id| &self[id])
+    }
+
+    /// The labels that any of `families` has, leaving out those that are disabled.
+    pub(crate) fn labels_of(&self, families: FamilyMask) -> LabelMask {
+        families.within(self.enabled).iter().fold(LabelMask::NONE, |all, id| all | self[id].labels)
     }
 
     /// The enabled families whose names no metric of the app's can take.
     pub(crate) fn reserved(&self) -> impl Iterator<Item = &Family> {
-        self.enabled().filter(|family| !FamilyMask::GIVES_WAY.has(family.id))
+        self.enabled().filter(|family| !family.id.gives_way())
     }
 
     /// The reserved family that is exposed under this name.
@@ -132,7 +117,7 @@ impl Schema {
 
     /// Whether this is the exposed name of a family that gives way to the app's.
     pub(crate) fn gives_way(&self, exposed: &str) -> bool {
-        FamilyMask::GIVES_WAY.iter().any(|family| *self[family].exposed == *exposed)
+        self.enabled().any(|family| family.id.gives_way() && *family.exposed == *exposed)
     }
 
     /// Counts something of the app's that is dropped or folded. The first time for this reason and
@@ -142,18 +127,55 @@ impl Schema {
         self.refusals.report(&self.warnings, refusal, metric, message);
     }
 
-    /// One of the families that the app declared.
-    pub(crate) fn declared(&self, name: &str) -> Option<&Family> {
-        self.families[family::BUILT_IN.len()..].iter().find(|family| family.is_called(name))
+    /// Whether `family` can take a value from the app. If not, the value is [refused](Self::refuse).
+    pub(crate) fn accepts(&self, family: &Family, value: f64) -> bool {
+        let (is_usable, rule) = match &family.kind {
+            MetricType::Histogram(layout) => (
+                is_usable_sample(value, &layout.bounds),
+                "NaN, infinite or beyond 2^63 and its buckets",
+            ),
+            _ => ((0.0..=MAX_INCREMENT).contains(&value), "NaN, negative or beyond 2^52"),
+        };
+        if !is_usable {
+            let name = &family.name;
+            let message = format_args!(
+                "{name} ignores values that are {rule}; look for a division by zero or an integer that wraps"
+            );
+            self.refuse(Refusal::Sample, name, message);
+        }
+        is_usable
     }
 
-    /// The dynamic labels that the app's own metrics get. `signature` is there unasked, so it goes
-    /// when the app has left it out of every family.
-    pub(crate) fn labels_for_app(&self) -> LabelMask {
-        if self.enabled().any(|family| family.labels.has(LabelId::SIGNATURE)) {
-            self.labels.dynamic
+    /// The app's `request_counter`s and `request_histogram`s.
+    pub(crate) fn measures(&self) -> &[Family] {
+        &self.families[table::BUILT_IN.len()..]
+    }
+
+    /// The measure of this name whose own label has this value, or that has no such label.
+    pub(crate) fn measure(&self, name: &str, label_value: Option<&str>) -> Option<&Family> {
+        self.measures().iter().find(|family| {
+            family.is_called(name)
+                && family.own_label.as_ref().map(|(_, value)| &**value) == label_value
+        })
+    }
+
+    /// Why [`measure`](Self::measure) did not find `name`, and what to do about that.
+    pub(crate) fn why_not_a_measure(&self, name: &str) -> String {
+        let called = Vec::from_iter(self.measures().iter().filter(|family| family.is_called(name)));
+        let values =
+            Vec::from_iter(called.iter().filter_map(|family| Some(&family.own_label.as_ref()?.1)));
+        if !values.is_empty() {
+            format!("it has a label of its own, so call `observe_as` with one of {values:?}")
+        } else if !called.is_empty() {
+            "it has no label of its own; call `observe`, or give it one with `measure_label`".into()
+        } else if self.families.iter().any(|family| family.is_called(name)) {
+            "the layer records this metric itself, and takes output tokens from `mark_tokens`"
+                .into()
         } else {
-            self.labels.dynamic.without(LabelMask::of(&[LabelId::SIGNATURE]))
+            let known = Vec::from_iter(self.measures().iter().map(|family| &family.name));
+            format!(
+                "it is not one of {known:?}; declare it with `request_counter` or `request_histogram`"
+            )
         }
     }
 }

@@ -1,25 +1,24 @@
-//! What tells one event from another.
+//! The key under which a shard caches an event's verdict.
 
 use std::hash::Hasher;
 
 use foldhash::{SharedSeed, fast::FoldHasher};
-
 use smallvec::SmallVec;
 
 use crate::{
-    admission::{Event, SeriesId},
-    labels::RawLabels,
-    schema::LabelMask,
+    admission::{Event, SeriesId, ValueFilter},
+    labels::{RawLabels, check_value},
+    schema::{LabelId, LabelMask},
 };
 
-/// Ends each value in a key. No key_bytes holds it.
+/// Ends each value in a key. Neither UTF-8 nor a fold's marker holds this byte.
 const END: u8 = 0xff;
 
 #[derive(Debug)]
 pub(super) struct Key {
     pub(super) hash: u64,
-    /// The event's head, and the gauge that it leaves.
-    words: [u64; 3],
+    /// All of the event but its texts.
+    words: [u64; 4],
     /// The values, each followed by [`END`], and then the route.
     texts: SmallVec<[u8; 64]>,
 }
@@ -30,28 +29,70 @@ impl Key {
     }
 }
 
-/// An event's key, without a copy of its texts.
-pub(super) struct Probe<'e> {
-    pub(super) hash: u64,
-    words: [u64; 3],
-    raw: &'e RawLabels,
-    values: LabelMask,
+/// The labels of an event whose values admission has never seen.
+///
+/// Admission treats all such values alike, so a key leaves their texts out. A flood of distinct
+/// junk is then one entry in a shard, and takes no shared lock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Unseen {
+    labels: LabelMask,
+    /// Those of `labels` whose values could never have a series, which is another fold reason.
+    invalid: LabelMask,
 }
 
-impl<'e> Probe<'e> {
-    #[inline(always)]
-    pub(super) fn new(Event { head, raw, .. }: Event<'e>, leaves: Option<SeriesId>) -> Self {
-        let mut hasher = FoldHasher::with_seed(raw.route_hash(), SharedSeed::global_random());
-        for label in head.values.iter() {
-            hasher.write(raw.key_bytes(label));
+impl Unseen {
+    pub(super) fn of(Event { raw, values, .. }: &Event<'_>, filter: &ValueFilter) -> Self {
+        let mut unseen = Self::default();
+        for label in (*values | LabelId::ROUTE.into()).iter() {
+            if raw.needs_admission(label)
+                && let Ok(text) = raw.value(label)
+                && !text.is_empty()
+                && !filter.may_know(label, text.as_bytes())
+            {
+                unseen.labels.add(label);
+                if check_value(text, usize::MAX).is_err() {
+                    unseen.invalid.add(label);
+                }
+            }
         }
-        let [families, rest] = head.packed();
-        let words = [families, rest, leaves.map_or(u64::MAX, |series| series.index() as u64)];
+        unseen
+    }
+}
+
+/// A [`Key`] that borrows its texts from the event, for a lookup.
+pub(super) struct KeyRef<'e> {
+    pub(super) hash: u64,
+    words: [u64; 4],
+    raw: &'e RawLabels,
+    values: LabelMask,
+    route: &'e [u8],
+}
+
+impl<'e> KeyRef<'e> {
+    #[inline]
+    pub(super) fn new(event: &Event<'e>, unseen: Unseen) -> Self {
+        let (raw, values) = (event.raw, event.values.without(unseen.labels));
+        let (route, seed) = match unseen.labels.has(LabelId::ROUTE) {
+            true => (&[][..], 0),
+            false => (raw.route_bytes(), raw.route_hash()),
+        };
+        let masks = values.text_bits()
+            | event.losses_counted.text_bits() << 16
+            | unseen.labels.text_bits() << 32
+            | unseen.invalid.text_bits() << 48;
+        let rest = u64::from(event.releases.map_or(u32::MAX, SeriesId::bits))
+            | (event.purpose as u64) << 32
+            | (event.stage as u64) << 40
+            | (raw.route_kind() as u64) << 48;
+        let words = [event.families.bits(), event.fixed.bits(), masks, rest];
+
+        let mut hasher = FoldHasher::with_seed(seed, SharedSeed::global_random());
+        values.iter().for_each(|label| hasher.write(raw.key_bytes(label)));
         words.into_iter().for_each(|word| hasher.write_u64(word));
-        Self { hash: hasher.finish(), words, raw, values: head.values }
+        Self { hash: hasher.finish(), words, raw, values, route }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn matches(&self, key: &Key) -> bool {
         if self.words.iter().zip(&key.words).any(|(ours, theirs)| ours != theirs) {
             return false;
@@ -63,12 +104,41 @@ impl<'e> Probe<'e> {
                 _ => return false,
             }
         }
-        rest == self.raw.route_bytes()
+        rest == self.route
     }
 
     pub(super) fn to_key(&self) -> Key {
         let values = self.values.iter().flat_map(|label| [self.raw.key_bytes(label), &[END]]);
-        let texts = Vec::from_iter(values.chain([self.raw.route_bytes()]));
-        Key { hash: self.hash, words: self.words, texts: SmallVec::from_slice(&texts.concat()) }
+        let texts = Vec::from_iter(values.chain([self.route])).concat();
+        Key { hash: self.hash, words: self.words, texts: SmallVec::from_slice(&texts) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Metrics, admission::Admission};
+
+    #[test]
+    fn only_unseen_values_of_one_kind_share_a_key() {
+        let mut admission = Admission::new(Metrics::builder().schema());
+        admission.allow(LabelId::SIGNATURE, "known");
+        let share_a_key = |a: (&str, &str, u16), b: (&str, &str, u16)| {
+            let raws = [a, b].map(|(route, value, _)| RawLabels::with_signature(route, value));
+            let events = [Event::ending(&raws[0], a.2), Event::ending(&raws[1], b.2)];
+            let [a, b] = events.map(|e| KeyRef::new(&e, Unseen::of(&e, admission.filter())));
+            a.matches(&b.to_key())
+        };
+        assert!(share_a_key(("/a", "junk", 404), ("/a", "more junk", 404)));
+        assert!(share_a_key(("/a", "known", 200), ("/a", "known", 200)));
+        for other in [
+            ("/a", "known", 404),
+            ("/a", "", 404),
+            ("/a", "\n", 404),
+            ("/b", "junk", 404),
+            ("/a", "junk", 400),
+        ] {
+            assert!(!share_a_key(("/a", "junk", 404), other), "{other:?}");
+        }
     }
 }

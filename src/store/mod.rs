@@ -1,4 +1,4 @@
-//! The layer's counts. A request locks its thread's shard and makes one lookup; only a miss takes
+//! The layer's counts. An event locks its thread's shard and makes one lookup; only a miss takes
 //! the ledger's lock and asks admission. Whoever holds both locks took the ledger's first.
 
 mod entry;
@@ -10,173 +10,149 @@ mod tally;
 
 use std::sync::{
     Arc, Mutex,
-    atomic::{AtomicU32, Ordering},
+    atomic::{AtomicU32, AtomicUsize, Ordering},
 };
 
 use crossbeam_utils::CachePadded;
+use metrics::Label;
 
-pub(crate) use self::samples::Samples;
-use self::{entry::Entry, key::Probe, ledger::Ledger, shard::Shard};
+use self::{
+    entry::Entry,
+    key::{KeyRef, Unseen},
+    ledger::Ledger,
+    shard::Shard,
+};
+pub(crate) use self::{
+    entry::Receipt,
+    samples::{NO_SAMPLES, Samples},
+};
 use crate::{
-    admission::{Admission, Event, SeriesId, Validity},
+    admission::{Admission, Event, FixedLabels, Validity, ValueFilter},
     clock::{self, Seconds},
     encode,
     histogram::Trace,
     lock::lock,
+    objective::OpenRequests,
     recorder::{Foreign, ForeignSeries},
     schema::{FamilyId, LabelId, Schema},
+    thread_shard::SHARDS,
 };
 
-/// Threads take shards in turn. One that no thread has used costs a few hundred bytes.
-pub(crate) const SHARDS: usize = 64;
-
-/// Past this, all shards are emptied into the totals and start again.
+/// When all entries together take more than this, the shards are emptied into the totals.
 const MAX_CACHED_BYTES: usize = 48 << 20;
-
-/// Whether a request's samples were taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Taken {
-    Whole,
-    /// They were, under fewer labels than it has.
-    Folded,
-    /// One of its values may yet earn a series.
-    NotYet,
-}
 
 #[derive(Debug)]
 pub(crate) struct Store {
     schema: Arc<Schema>,
-    /// Admission's, as of the last time that the ledger was unlocked.
+    /// Admission's epoch, as of the last time that the ledger was unlocked.
     epoch: AtomicU32,
+    filter: Arc<ValueFilter>,
     shards: Box<[CachePadded<Mutex<Shard>>; SHARDS]>,
+    /// About what the entries of all shards take.
+    cached_bytes: CachePadded<AtomicUsize>,
     ledger: CachePadded<Mutex<Ledger>>,
+    pub(crate) open_requests: OpenRequests,
     foreign: Option<Arc<Foreign>>,
     /// The budget's gauges in a foreign recorder, which may let them expire.
-    budget: Vec<Arc<ForeignSeries>>,
+    budget_gauges: Vec<Arc<ForeignSeries>>,
 }
 
 impl Store {
     pub(crate) fn new(schema: Arc<Schema>, foreign: Option<Foreign>) -> Self {
         let foreign = foreign.map(Arc::new);
-        if let Some(foreign) = foreign.as_ref().filter(|foreign| foreign.is_new()) {
-            foreign.describe(&schema);
-        }
         let mut ledger = Ledger::new(Arc::clone(&schema), foreign.clone());
-        ledger.update_budget();
-        let budget = [FamilyId::LABEL_SETS, FamilyId::LABEL_SETS_LIMIT].into_iter();
-        let budget = budget.filter(|family| schema[*family].enabled).filter_map(|family| {
-            let series = ledger.admission.single(family);
-            ledger.open(series).1.foreign()
-        });
-        Self {
-            budget: budget.collect(),
+        ledger.update_budget_gauges();
+        let budget_gauges = ledger.foreign_series(schema.enabled);
+        for route in schema.objectives.named_routes() {
+            ledger.admission.allow(LabelId::ROUTE, route);
+            let series = ledger.admission.grant(FamilyId::STALLED, &[(LabelId::ROUTE, route)]);
+            ledger.expose(series);
+        }
+        let store = Self {
             epoch: AtomicU32::new(0),
+            filter: Arc::clone(ledger.admission.filter()),
             shards: Box::new(std::array::from_fn(|_| CachePadded::default())),
+            cached_bytes: CachePadded::default(),
             ledger: Mutex::new(ledger).into(),
+            open_requests: OpenRequests::default(),
+            budget_gauges,
             foreign,
             schema,
-        }
+        };
+        store.upkeep();
+        store
     }
 
-    /// Counts a request in flight, and returns its series. It `leaves` the one it had until now.
-    #[inline(always)]
-    pub(crate) fn enter(
-        &self,
-        shard: usize,
-        event: Event<'_>,
-        leaves: Option<SeriesId>,
-    ) -> Option<SeriesId> {
-        self.with_entry(
-            shard,
-            event,
-            leaves,
-            #[inline(always)]
-            |entry| {
-                entry.step();
-                entry.increments.first().map(|step| step.series)
-            },
-        )
-    }
-
-    /// Adds the samples and `leaves` a series in flight, in one step that no scrape can come between.
-    #[inline(always)]
+    /// Counts an event in all of its families, in one step that no scrape can come between.
+    ///
+    /// The caller must [`flush`](Self::flush) once it holds no lock.
+    #[inline]
     pub(crate) fn record(
         &self,
         shard: usize,
-        event: Event<'_>,
+        event: &Event<'_>,
         samples: &Samples,
         trace: Trace<'_>,
-        leaves: Option<SeriesId>,
-    ) -> Taken {
-        self.with_entry(
-            shard,
-            event,
-            leaves,
-            #[inline(always)]
-            move |entry| {
-                if entry.waits {
-                    return Taken::NotYet;
-                }
-                entry.add(samples, trace);
-                if entry.epoch.is_some() { Taken::Folded } else { Taken::Whole }
-            },
-        )
+    ) -> Receipt {
+        let ((receipt, grown), was_miss) =
+            self.with_entry(shard, event, |entry| (entry.receipt, entry.add(samples, trace)));
+        if grown > 0 {
+            self.grow(grown);
+        }
+        Receipt { was_miss, ..receipt }
     }
 
-    /// Brings back the budget's gauges, in case a foreign recorder has let them expire.
+    /// The answer to an event that asks for the labels of the app's own metrics.
+    pub(crate) fn app_labels(&self, shard: usize, event: &Event<'_>) -> Arc<[Label]> {
+        self.with_entry(shard, event, |entry| entry.app_labels.clone()).0.unwrap_or_default()
+    }
+
+    /// Runs `visit` on the event's entry. Also returns whether that had to be made.
     #[inline]
-    pub(crate) fn refresh_budget(&self) {
-        self.budget.iter().for_each(|gauge| gauge.register());
-    }
-
-    #[inline(always)]
     fn with_entry<T>(
         &self,
         shard: usize,
-        event: Event<'_>,
-        leaves: Option<SeriesId>,
-        write: impl FnOnce(&mut Entry) -> T,
-    ) -> T {
-        if let Some(foreign) = &self.foreign {
-            self.introduce_to(foreign);
-        }
-        let probe = &Probe::new(event, leaves);
+        event: &Event<'_>,
+        visit: impl FnOnce(&mut Entry) -> T,
+    ) -> (T, bool) {
+        let key = KeyRef::new(event, Unseen::default());
         let epoch = self.epoch.load(Ordering::Acquire);
-        if let Some(entry) = lock(&self.shards[shard]).find(probe, epoch) {
-            return write(entry);
+        let mut locked = lock(&self.shards[shard]);
+        if let Some(entry) = locked.find(&key, epoch) {
+            return (visit(entry), false);
         }
-        self.miss(shard, event, leaves, write)
+        if let Some(entry) = self.find_unseen(&mut locked, event, epoch) {
+            return (visit(entry), false);
+        }
+        drop(locked);
+        (self.miss(shard, event, visit), true)
     }
 
-    /// Shows every family and series to a foreign recorder, if it has just appeared.
-    fn introduce_to(&self, foreign: &Foreign) {
-        if foreign.is_new() {
-            foreign.describe(&self.schema);
-            lock(&self.ledger).introduce();
-        }
+    /// The entry that serves all events like this one whose values admission has never seen.
+    #[inline(never)]
+    fn find_unseen<'s>(
+        &self,
+        shard: &'s mut Shard,
+        event: &Event<'_>,
+        epoch: u32,
+    ) -> Option<&'s mut Entry> {
+        shard.find(&KeyRef::new(event, Unseen::of(event, &self.filter)), epoch)
     }
 
     #[cold]
     #[inline(never)]
-    fn miss<T>(
-        &self,
-        shard: usize,
-        event: Event<'_>,
-        leaves: Option<SeriesId>,
-        write: impl FnOnce(&mut Entry) -> T,
-    ) -> T {
-        self.change(|ledger| {
-            if ledger.cached_bytes > MAX_CACHED_BYTES {
-                self.clear(ledger);
-            }
-            let (mut entry, validity) = ledger.entry(event, leaves);
-            let result = write(&mut entry);
+    fn miss<T>(&self, shard: usize, event: &Event<'_>, visit: impl FnOnce(&mut Entry) -> T) -> T {
+        self.with_ledger(|ledger| {
+            self.clear_if_full(ledger);
+            let (mut entry, validity) = ledger.entry(event);
+            let bytes = entry.bytes();
+            let result = visit(&mut entry);
             let shard = &mut *lock(&self.shards[shard]);
             if let Some(mut stale) = shard.remove(entry.key.hash) {
                 ledger.take_from(&mut stale, clock::unix_offset());
             }
             if validity != Validity::Once && shard.has_room_for(&entry) {
-                ledger.cached_bytes += entry.bytes();
+                self.cached_bytes.fetch_add(bytes, Ordering::Relaxed);
                 shard.insert(entry);
             } else {
                 ledger.take_from(&mut entry, clock::unix_offset());
@@ -185,13 +161,45 @@ impl Store {
         })
     }
 
-    /// Runs `change` under the ledger's lock, and makes its effects known.
-    fn change<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
+    /// Notes that an entry has grown, as one does for a new exemplar or native bucket.
+    #[cold]
+    fn grow(&self, bytes: usize) {
+        if self.cached_bytes.fetch_add(bytes, Ordering::Relaxed) > MAX_CACHED_BYTES {
+            self.with_ledger(|ledger| self.clear_if_full(ledger));
+        }
+    }
+
+    /// Sends a foreign recorder the writes that this thread has queued. The recorder is the app's
+    /// code, so the caller must hold no lock.
+    #[inline]
+    pub(crate) fn flush(&self) {
+        if let Some(foreign) = &self.foreign {
+            self.flush_to(foreign);
+        }
+    }
+
+    fn flush_to(&self, foreign: &Foreign) {
+        if foreign.has_new_recorder() {
+            foreign.describe(&self.schema);
+            let all = lock(&self.ledger).foreign_series(self.schema.enabled);
+            all.iter().for_each(ForeignSeries::register);
+        }
+        foreign.flush(&self.schema);
+    }
+
+    /// Brings back the budget's gauges, in case a foreign recorder has let them expire.
+    #[inline]
+    pub(crate) fn refresh_budget_gauges(&self) {
+        self.budget_gauges.iter().for_each(ForeignSeries::register);
+    }
+
+    /// Runs `change` under the ledger's lock, and then publishes admission's epoch.
+    fn with_ledger<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
         let ledger = &mut *lock(&self.ledger);
         let label_sets = ledger.admission.label_sets(FamilyId::DURATION);
         let result = change(ledger);
         if ledger.admission.label_sets(FamilyId::DURATION) != label_sets {
-            ledger.update_budget();
+            ledger.update_budget_gauges();
         }
         // Every request reads this cache line, so it is written only when it has to be.
         if self.epoch.load(Ordering::Relaxed) != ledger.admission.epoch() {
@@ -200,42 +208,51 @@ impl Store {
         result
     }
 
-    /// For what the app asks of admission, short of taking a value back.
+    /// [`with_ledger`](Self::with_ledger) for a caller that holds no lock, and so can flush.
+    fn change<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
+        let result = self.with_ledger(change);
+        self.flush();
+        result
+    }
+
+    /// For what the app asks of admission outside a request, short of retiring a value.
     pub(crate) fn with_admission<T>(&self, ask: impl FnOnce(&mut Admission) -> T) -> T {
         self.change(|ledger| ask(&mut ledger.admission))
     }
 
-    /// Exposes the series that `declare` makes, at zero. Returns whether it made them.
-    pub(crate) fn declare(
+    /// Exposes the series of [`Admission::declare_series`] at zero.
+    pub(crate) fn declare_series(
         &self,
-        declare: impl FnOnce(&mut Admission) -> Option<Vec<SeriesId>>,
-    ) -> bool {
+        texts: &[(LabelId, &str)],
+        rows: &[(FamilyId, FixedLabels)],
+    ) -> Result<(), usize> {
         self.change(|ledger| {
-            let series = declare(&mut ledger.admission);
-            series.iter().flatten().for_each(|series| _ = ledger.open(*series));
-            series.is_some()
+            let all = ledger.admission.declare_series(texts, rows)?;
+            all.into_iter().for_each(|series| ledger.expose(series));
+            Ok(())
         })
     }
 
-    pub(crate) fn retire(&self, label: LabelId, texts: &[&str]) {
+    /// Retires values, and returns those that stay since they are route templates.
+    pub(crate) fn retire<'t>(&self, label: LabelId, mut texts: Vec<&'t str>) -> Vec<&'t str> {
         self.change(|ledger| {
             self.clear(ledger);
             let now = clock::now();
-            texts.iter().for_each(|text| ledger.admission.retire(label, text, now));
-            self.free(ledger, now);
-        });
+            texts.retain(|text| !ledger.admission.retire(label, text, now));
+            self.survey_and_free(ledger, now);
+            texts
+        })
     }
 
-    /// Collects the shards, expires idle values and frees those that are due.
+    /// Collects the shards, sets the gauges, expires idle values and frees those that are due.
     pub(crate) fn upkeep(&self) {
         self.change(|ledger| self.keep_up(ledger));
     }
 
-    /// All the layer's families. Each request is in all of its families, or in none.
+    /// All the layer's families. Each event is in all of its families, or in none.
     pub(crate) fn snapshot(&self) -> Vec<encode::MetricFamily> {
         self.change(|ledger| {
             self.keep_up(ledger);
-            ledger.update_budget();
             ledger.snapshot()
         })
     }
@@ -250,17 +267,30 @@ impl Store {
             }
             None => {
                 let offset = clock::unix_offset();
-                let shards = self.shards.iter();
-                ledger.cached_bytes =
-                    shards.map(|shard| ledger.collect(&mut lock(shard), offset)).sum();
+                let bytes =
+                    self.shards.iter().map(|shard| ledger.collect(&mut lock(shard), offset));
+                self.cached_bytes.store(bytes.sum(), Ordering::Relaxed);
             }
         }
-        self.free(ledger, now);
+        self.survey_and_free(ledger, now);
+        ledger.update_budget_gauges();
     }
 
-    fn free(&self, ledger: &mut Ledger, now: Seconds) {
-        // An entry may leave a freed series, whose number will be another's.
-        if ledger.free(now) {
+    /// Frees the values that are due and that no open request needs, and sets the objectives' gauges.
+    fn survey_and_free(&self, ledger: &mut Ledger, now: Seconds) {
+        let open = self.open_requests.survey(now);
+        if let Some(freed) = ledger.free(&open, now) {
+            // An entry may name a freed series, whose number will be another's.
+            self.clear(ledger);
+            self.open_requests.forget(&freed);
+        }
+        if self.schema.objectives.any() {
+            ledger.update_objective_gauges(&open);
+        }
+    }
+
+    fn clear_if_full(&self, ledger: &mut Ledger) {
+        if self.cached_bytes.load(Ordering::Relaxed) > MAX_CACHED_BYTES {
             self.clear(ledger);
         }
     }
@@ -272,6 +302,55 @@ impl Store {
             let mut shard = std::mem::take(&mut *lock(shard));
             ledger.collect(&mut shard, offset);
         }
-        ledger.cached_bytes = 0;
+        self.cached_bytes.store(0, Ordering::Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Metrics, admission::Purpose, labels::RawLabels};
+
+    fn requests(store: &Store) -> Vec<String> {
+        let text = encode::text(&encode::Snapshot::new(store.snapshot()));
+        let series = text.lines().filter_map(|line| line.strip_prefix("http_requests_total"));
+        series.map(|line| line.split_once("status=").unwrap().1.replace('"', "")).collect()
+    }
+
+    #[test]
+    fn a_flood_of_junk_asks_admission_once_and_hides_no_value_that_is_then_proven() {
+        let store = Store::new(Metrics::builder().schema(), None);
+        let send = |signature: &str, status| {
+            let raw = RawLabels::with_signature("/a", signature);
+            store.record(0, &Event::ending(&raw, status), &NO_SAMPLES, None).was_miss
+        };
+        assert_eq!((0..100).filter(|n| send(&format!("junk{n}"), 404)).count(), 1);
+        assert!(send("junk1", 200) && send("junk2", 200) && send("junk1", 404));
+        assert_eq!(
+            requests(&store),
+            [
+                "200,signature=junk1} 1",
+                "200,signature=junk2} 1",
+                "404,signature=_OTHER} 100",
+                "404,signature=junk1} 1"
+            ]
+        );
+    }
+
+    #[test]
+    fn a_shard_answers_for_labels_while_the_ledger_is_locked() {
+        let store = Store::new(Metrics::builder().schema(), None);
+        let ask = |signature| {
+            let raw = RawLabels::with_signature("/a", signature);
+            let event = Event { purpose: Purpose::AppLabels, ..Event::ending(&raw, 200) };
+            store.app_labels(0, &event)[0].value().to_owned()
+        };
+        store.with_admission(|admission| admission.allow(LabelId::SIGNATURE, "known"));
+        assert_eq!(["known", "junk"].map(ask), ["known", "_OTHER"]);
+        let ledger = lock(&store.ledger);
+        assert_eq!(["known", "other junk"].map(ask), ["known", "_OTHER"]);
+        drop(ledger);
+        store.with_admission(|admission| admission.allow(LabelId::SIGNATURE, "junk"));
+        assert_eq!(ask("junk"), "junk");
     }
 }

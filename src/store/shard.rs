@@ -2,12 +2,12 @@
 
 use hashbrown::HashTable;
 
-use super::{entry::Entry, key::Probe};
+use super::{entry::Entry, key::KeyRef};
 
-/// A flood of junk values gets this many entries, until the next collection.
-const MAX_PROVISIONAL: usize = 512;
+/// The most entries with provisional verdicts, which a flood makes. A collection drops them.
+const MAX_PROVISIONAL: usize = 2_048;
 
-/// It has one entry for each hash. Should two keys share one, they take turns.
+/// A shard has one entry for each hash. Should two keys share a hash, they replace each other.
 #[derive(Debug, Default)]
 pub(super) struct Shard {
     entries: HashTable<Box<Entry>>,
@@ -15,11 +15,11 @@ pub(super) struct Shard {
 }
 
 impl Shard {
-    /// The event's entry, unless it is provisional and from another `epoch`.
-    #[inline(always)]
-    pub(super) fn find(&mut self, probe: &Probe<'_>, epoch: u32) -> Option<&mut Entry> {
-        let entry = self.entries.find_mut(probe.hash, |entry| entry.key.hash == probe.hash)?;
-        (entry.epoch.is_none_or(|valid| valid == epoch) && probe.matches(&entry.key))
+    /// The entry with this key, unless it is provisional and from another `epoch`.
+    #[inline]
+    pub(super) fn find(&mut self, key: &KeyRef<'_>, epoch: u32) -> Option<&mut Entry> {
+        let entry = self.entries.find_mut(key.hash, |entry| entry.key.hash == key.hash)?;
+        (entry.epoch.is_none_or(|valid| valid == epoch) && key.matches(&entry.key))
             .then_some(&mut **entry)
     }
 

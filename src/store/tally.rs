@@ -14,7 +14,7 @@ use crate::{
 /// A shard has its histograms in place, and the ledger, where most series are counters, in a box.
 #[derive(Debug)]
 pub(super) enum Tally<H = Histogram> {
-    /// Of a counter or gauge. Whole numbers are exact up to 2^53.
+    /// A counter's or a gauge's value. Whole numbers are exact up to 2^53.
     Sum(f64),
     Histogram(H, Layout),
     /// Samples go straight to the app's recorder.
@@ -38,13 +38,17 @@ impl<H: From<Histogram> + BorrowMut<Histogram>> Tally<H> {
         }
     }
 
+    /// Returns by how many bytes the tally has grown.
     #[inline]
-    pub(super) fn add(&mut self, amount: Amount, trace: Trace<'_>) {
+    pub(super) fn add(&mut self, amount: Amount, trace: Trace<'_>) -> usize {
         match self {
             Self::Sum(sum) => *sum += amount.sum,
-            Self::Histogram(histogram, layout) => histogram.borrow_mut().add(layout, amount, trace),
+            Self::Histogram(histogram, layout) => {
+                return histogram.borrow_mut().add(layout, amount, trace);
+            }
             Self::Foreign(series) => series.add(amount),
         }
+        0
     }
 
     /// Moves all of `other` here. `offset` turns a reading of the clock into Unix time.

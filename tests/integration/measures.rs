@@ -45,7 +45,7 @@ fn a_measure_has_the_labels_that_a_signatures_first_request_ends_with() {
         let labels = "method=POST route=/a status=200 signature=first model= zone=a";
         let scrape = rig.scrape();
         scrape.has("runtime_count", labels, 2).has("runtime_sum", labels, 2.25);
-        scrape.has("cost_total", labels, 3).has("runtime_bucket", "le=1", 1);
+        scrape.has("cost_total", labels, 103).has("runtime_bucket", "le=1", 1);
         assert!(scrape.text.contains("# HELP runtime Time in the model.\n"));
         assert!(scrape.text.contains("# TYPE cost_total counter\n"));
     }

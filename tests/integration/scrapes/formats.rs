@@ -250,7 +250,7 @@ mod native {
     #[tokio::test]
     async fn the_buckets_are_bounded_and_hold_every_sample() {
         let magnitudes = (-1_000..1_000).map(|step| (f64::from(step) / 16.0).exp2());
-        let magnitudes = magnitudes.chain([f64::MAX, f64::MIN_POSITIVE]);
+        let magnitudes = magnitudes.chain([2_f64.powi(62), f64::MIN_POSITIVE]);
         let (_, found) = after(magnitudes.flat_map(|value| [value, -value])).await;
         let positive = protobuf::native(&found.positive_spans, &found.positive_deltas);
         assert_eq!(positive, protobuf::native(&found.negative_spans, &found.negative_deltas));

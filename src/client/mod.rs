@@ -1,0 +1,7 @@
+//! Outbound calls. They pass through the same guard and store as served requests, into families of
+//! their own.
+
+mod layer;
+mod service;
+
+pub use self::{layer::ClientLayer, service::ClientService};

@@ -1,0 +1,35 @@
+use std::task::{Context, Poll};
+
+use http::{Request, Response};
+use http_body::Body;
+use tower_service::Service;
+
+use super::ClientLayer;
+use crate::middleware::{ResponseBody, ResponseFuture};
+
+/// A client wrapped by [`ClientLayer`].
+#[derive(Clone, Debug)]
+pub struct ClientService<S> {
+    pub(super) inner: S,
+    pub(super) layer: ClientLayer,
+}
+
+impl<S, In, Out> Service<Request<In>> for ClientService<S>
+where
+    S: Service<Request<In>, Response = Response<Out>>,
+    Out: Body,
+{
+    type Response = Response<ResponseBody<Out>>;
+    type Error = S::Error;
+    type Future = ResponseFuture<S::Future>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<In>) -> Self::Future {
+        let (parts, body) = request.into_parts();
+        let guard = self.layer.start(&parts);
+        ResponseFuture::new(self.inner.call(Request::from_parts(parts, body)), guard)
+    }
+}

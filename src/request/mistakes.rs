@@ -1,0 +1,80 @@
+//! The mistakes in an app's setup that only its requests reveal.
+
+use super::Ending;
+use crate::{
+    labels::{GrpcStatus, MethodLabel, RawLabels, Reason, RouteKind, UNMATCHED, route::fits},
+    meter_ref::MeterRef,
+    schema::FamilyId,
+};
+
+/// What is known of a request that has ended.
+pub(super) struct Evidence<'a> {
+    pub(super) meter: &'a MeterRef,
+    pub(super) raw: &'a RawLabels,
+    pub(super) ending: &'a Ending,
+    pub(super) is_body_watched: bool,
+}
+
+impl Evidence<'_> {
+    /// A warning for each mistake. They quote only the app's own settings and route templates.
+    #[cold]
+    pub(super) fn mistakes(&self) -> Vec<String> {
+        let Self { meter, raw, ending, is_body_watched } = *self;
+        let (labels, route) = (ending.labels, raw.route_label());
+        let is_success = labels.status.is_some_and(|status| status.is_success());
+        let is_options = labels.method == MethodLabel::OPTIONS;
+        let mistakes = [
+            (
+                route == UNMATCHED && is_success && !is_options && !labels.grpc_status.is_error(),
+                "a request succeeded without a route, so its route is `_UNMATCHED`. With axum 0.8, \
+                 add the layer through `Router::layer` after the routes, and to a router below \
+                 `nest_service` as well. Name a fallback with `fallback_templates`, the routes of \
+                 other servers with `route_templates`, and gRPC methods with `grpc_routes`",
+            ),
+            (
+                !is_body_watched && raw.awaits_body(),
+                "a JSON source cannot see the request body, which is not axum's, so its label is \
+                 `_OTHER`. Add `RequestBodyLayer` inside the metrics layer, or give decompression \
+                 a `Router::layer` call of its own",
+            ),
+            (
+                !is_body_watched && meter.schema.enabled.has(FamilyId::REQUEST_SIZE),
+                "`body_sizes` cannot see the request body, which is not axum's. Add \
+                 `RequestBodyLayer` inside the metrics layer",
+            ),
+            (
+                labels.grpc_code != GrpcStatus::NONE
+                    && ending.bytes_sent.is_none()
+                    && labels.reason == Some(Reason::Error),
+                "a layer returned `Err` for a gRPC call, which counts as a 500 whatever its code. \
+                 Put tonic's `RecoverErrorLayer` inside the metrics layer",
+            ),
+        ];
+        let found = mistakes.into_iter().filter(|(is_made, _)| *is_made);
+        found.map(|(_, warning)| warning.to_owned()).chain(self.misnamed_routes()).collect()
+    }
+
+    /// Warns of settings that seem meant for this request's route, but do not name it exactly.
+    fn misnamed_routes(&self) -> impl Iterator<Item = String> {
+        let (named, route) = (&self.meter.reader.named_routes, self.raw.route_label());
+        let is_named = move |setter| named.iter().any(|(by, name)| by == setter && name == route);
+        let misses = named.iter().filter(move |(setter, name)| {
+            self.raw.route_kind() == RouteKind::Template
+                && (name.contains("{*") && fits(name, route) || shape(name) == shape(route))
+                && !is_named(setter)
+        });
+        misses.map(move |(setter, name)| {
+            let or = if *setter == "exclude_route" { ", or use `exclude_if` for a prefix" } else { "" };
+            format!(
+                "`{setter}` was given {name:?}, which is no pattern: it must equal a `route` label, \
+                 so it misses {route:?}. Name each route{or}"
+            )
+        })
+    }
+}
+
+/// A template's segments, without the names of its parameters or a slash at the end.
+fn shape(template: &str) -> Vec<&str> {
+    let segments = template.trim_end_matches('/').split('/');
+    segments.map(|segment| segment.find('{').map_or(segment, |at| &segment[..=at])).collect()
+}

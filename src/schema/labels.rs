@@ -1,0 +1,73 @@
+//! The labels of one meter.
+
+use std::ops::Index;
+
+use super::{Family, Label, LabelId, LabelMask, Pair};
+use crate::error::BuildError;
+
+#[derive(Debug)]
+pub(crate) struct Labels {
+    /// If the app has a label called `client` or `outcome`, it comes before the layer's.
+    pub(crate) all: Vec<Label>,
+    pub(crate) present: LabelMask,
+    pub(crate) dynamic: LabelMask,
+    pub(crate) strict: LabelMask,
+    pub(crate) trusted: LabelMask,
+    pub(crate) defaults: Vec<Pair>,
+}
+
+impl Labels {
+    pub(crate) fn find(&self, name: &str) -> Option<LabelId> {
+        self.all.iter().find(|label| label.name == name).map(|label| label.id)
+    }
+
+    pub(crate) fn find_dynamic(&self, name: &str) -> Option<LabelId> {
+        self.find(name).filter(|label| self.dynamic.has(*label))
+    }
+
+    /// Why `name` is not a dynamic label's, and what to do about that.
+    pub(crate) fn why_not_dynamic(&self, name: &str) -> String {
+        let fix = match self.find(name) {
+            Some(LabelId::ROUTE) => "a route comes from `route_callback` or `set_route`",
+            None | Some(LabelId::CLIENT | LabelId::OUTCOME) => "add it with `label`",
+            Some(_) => "the layer sets this one itself",
+        };
+        format!("it is not one of the dynamic labels {:?}; {fix}", self.names(self.dynamic))
+    }
+
+    pub(crate) fn require_dynamic(&self, name: &str) -> Result<LabelId, BuildError> {
+        self.find_dynamic(name)
+            .ok_or_else(|| BuildError::invalid("label name", name, self.why_not_dynamic(name)))
+    }
+
+    /// A label whose values admission judges: a dynamic one, or the route.
+    pub(crate) fn require_bounded(&self, name: &str) -> Result<LabelId, BuildError> {
+        match self.find(name) {
+            Some(LabelId::ROUTE) => Ok(LabelId::ROUTE),
+            _ => self.require_dynamic(name),
+        }
+    }
+
+    pub(crate) fn names(&self, chosen: LabelMask) -> Vec<&str> {
+        chosen.iter().map(|label| &*self[label].name).collect()
+    }
+
+    /// Refuses a family whose series would have two labels of one name.
+    pub(crate) fn check_distinct(&self, family: &Family) -> Result<(), BuildError> {
+        let pairs = family.own_label.iter().chain(&self.defaults).map(|(name, _)| name);
+        let mut names =
+            Vec::from_iter(family.labels.iter().map(|id| &self[id].exposed).chain(pairs));
+        names.sort();
+        let Some(twice) = names.windows(2).find(|pair| pair[0] == pair[1]) else { return Ok(()) };
+        let cause = format!("{} would have it twice; rename one of the two", family.name);
+        Err(BuildError::invalid("label name", twice[0], cause))
+    }
+}
+
+impl Index<LabelId> for Labels {
+    type Output = Label;
+
+    fn index(&self, id: LabelId) -> &Label {
+        self.all.iter().find(|label| label.id == id).expect("masks hold only the meter's labels")
+    }
+}
