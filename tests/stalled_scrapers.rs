@@ -4,7 +4,7 @@
 
 mod support;
 
-use std::{alloc::System, net::SocketAddr};
+use std::{alloc::System, net::SocketAddr, pin::pin, time::Duration};
 
 use axum::{Router, http::HeaderMap};
 use http_body_util::BodyExt;
@@ -14,6 +14,7 @@ use support::{eventually, fetch, serve};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpSocket, TcpStream},
+    time::timeout,
 };
 use tower_meter::{Metrics, metrics::histogram};
 
@@ -50,8 +51,9 @@ async fn rest(mut stream: TcpStream) -> usize {
     tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.unwrap() as usize
 }
 
+/// The fourth scraper waits three seconds, until the first counts as stalled.
 async fn stalled_scrapers_hold_bounded_memory_and_keep_nobody_out() {
-    const SCRAPERS: usize = 60;
+    const SCRAPERS: usize = 5;
     let metrics = endpoint(11);
     let size = metrics.render().len();
     let address = serve(Router::new().route("/", metrics.endpoint())).await;
@@ -71,17 +73,22 @@ async fn stalled_scrapers_hold_bounded_memory_and_keep_nobody_out() {
         .await;
 }
 
-async fn a_scraper_that_keeps_reading_outlasts_newer_ones_that_stall() {
+async fn scrapers_that_keep_reading_are_not_cut_off_and_a_newcomer_waits() {
     let metrics = endpoint(11);
     let start = async || metrics.respond_to(&HeaderMap::new()).await.into_body();
-    let (mut slow, mut stalled) = (start().await, Vec::new());
-    for _ in 0..6 {
-        stalled.push(start().await);
-        slow.frame().await.unwrap().unwrap();
+    let mut readers = [start().await, start().await, start().await];
+    let mut newcomer = pin!(start());
+    for _ in 0..50 {
+        let answer = timeout(Duration::from_millis(10), &mut newcomer).await;
+        assert!(answer.is_err(), "the newcomer was given room that others hold");
+        for reader in &mut readers {
+            reader.frame().await.unwrap().unwrap();
+        }
     }
-    slow.collect().await.unwrap();
-    let error = stalled.remove(0).collect().await.unwrap_err();
-    assert_eq!(error.kind(), std::io::ErrorKind::TimedOut);
+    for reader in readers {
+        reader.collect().await.unwrap();
+    }
+    assert!(newcomer.await.collect().await.unwrap().to_bytes().len() > 11 * MIB);
 }
 
 async fn scrapes_in_one_piece_get_a_503_until_there_is_room() {
@@ -103,6 +110,6 @@ async fn scrapes_in_one_piece_get_a_503_until_there_is_room() {
 #[tokio::test]
 async fn stalled_scrapers() {
     stalled_scrapers_hold_bounded_memory_and_keep_nobody_out().await;
-    a_scraper_that_keeps_reading_outlasts_newer_ones_that_stall().await;
+    scrapers_that_keep_reading_are_not_cut_off_and_a_newcomer_waits().await;
     scrapes_in_one_piece_get_a_503_until_there_is_room().await;
 }

@@ -39,6 +39,7 @@ pub fn samples(bytes: &[u8]) -> Samples {
                     add("_sum", None, summary.sum);
                     add("_count", None, summary.count as f64);
                 }
+                3 => add("", None, metric.untyped.unwrap().value),
                 4 => {
                     let histogram = metric.histogram.unwrap();
                     for Bucket { count, bound, .. } in histogram.buckets {
@@ -89,6 +90,7 @@ mod messages {
         #[prost(message, tag = 2)] pub gauge: Option<Number>,
         #[prost(message, tag = 3)] pub counter: Option<Number>,
         #[prost(message, tag = 4)] pub summary: Option<Summary>,
+        #[prost(message, tag = 5)] pub untyped: Option<Number>,
         #[prost(message, tag = 7)] pub histogram: Option<Histogram>,
     }
 

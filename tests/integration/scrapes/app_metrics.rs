@@ -302,3 +302,102 @@ async fn every_format_has_the_same_samples_whatever_the_app_records() {
         assert_eq!(text.0[&(REQUESTS.into(), labels)], "1e0", "{context}");
     }
 }
+
+#[test]
+fn extreme_samples_are_ignored_counted_and_told_once() {
+    warnings_about("");
+    let builder = Metrics::builder().quantiles_for("spiky_q", [0.5]).buckets_for("flops", [1e24]);
+    let scrape = scrape_after(builder, || {
+        for sample in [f64::INFINITY, f64::MIN, f64::NAN, 1e30, u64::MAX as f64, 0.1, 0.1] {
+            histogram!("spiky_h").record(sample);
+            histogram!("spiky_q").record(sample);
+        }
+        histogram!("flops").record(1e21);
+    });
+    for name in ["spiky_h", "spiky_q"] {
+        scrape.has(&format!("{name}_sum"), "", 0.2).has(&format!("{name}_count"), "", 2);
+        assert_eq!(warnings_about(name).len(), 1);
+    }
+    assert!((scrape.sum("spiky_q", "quantile=0.5") - 0.1).abs() < 2e-4);
+    scrape.has("flops_sum", "", 1e21).has(APP_REFUSED, "reason=sample", 10);
+}
+
+#[test]
+fn the_largest_sample_leaves_the_median_alone_and_an_empty_summary_has_none() {
+    assert!((median([2e-9, 2e-9, 9e18]) / 2e-9 - 1.0).abs() < 0.002);
+    assert!(median([f64::NAN]).is_nan());
+}
+
+#[test]
+fn names_that_differ_only_in_what_prometheus_cannot_spell_are_not_merged() {
+    warnings_about("");
+    let scrape = scrape_after(Metrics::builder(), || {
+        describe_counter!("错误", "Errors.");
+        for (name, count) in [("延迟", 1), ("错误", 2), ("延迟", 4), ("2xx", 8), ("5xx", 16)]
+        {
+            counter!(name).increment(count);
+        }
+        counter!("c", "k名" => "v").increment(1);
+        counter!("c", "k前" => "v").increment(2);
+        counter!("d", "k名" => "v", "k前" => "w").increment(1);
+    });
+    scrape.has("__", "", 5).has("_xx", "", 8).has("c", "k_=v", 1).lacks("d", "");
+    scrape.has(APP_REFUSED, "reason=name", 2).has(APP_REFUSED, "reason=label", 2);
+    assert!(!scrape.text.contains("Errors."));
+    assert_eq!(warnings_about("错误").len(), 1);
+}
+
+#[test]
+fn folded_absolute_counters_add_up() {
+    let metrics = Metrics::builder().max_app_series(1).build().unwrap();
+    for (total, expected) in [(100, 400), (100, 400), (90, 400), (150, 600)] {
+        for disk in ["a", "b", "c", "d"] {
+            record(&metrics, || counter!("reads", "disk" => disk).absolute(total));
+        }
+        Scrape::of(&metrics).has("reads", "", expected).has("reads", "disk=a", expected / 4);
+    }
+}
+
+#[test]
+fn refusals_are_told_once_without_label_values_and_leave_room_for_other_warnings() {
+    warnings_about("");
+    scrape_after(Metrics::builder().max_app_series(1), || {
+        (0..9).for_each(|n| counter!("crowded", "user" => format!("client{n}")).increment(1));
+        (0..99).for_each(|n| counter!(format!("made_up_{n}"), "__k" => "v").increment(1));
+    });
+    let [warning] = warnings_about("crowded").try_into().unwrap();
+    assert!(warning.contains("max_app_series") && !warning.contains("client"), "{warning}");
+    assert_eq!(warnings_about("made_up_").len(), 23);
+}
+
+#[cfg(feature = "protobuf")]
+#[tokio::test]
+async fn a_series_that_joins_a_native_family_is_native() {
+    let (metrics, app) = build(Metrics::builder().native_histograms(true), routes(1));
+    call("GET /r0").to(&app);
+    record(&metrics, || histogram!(names::DURATION, "peer" => "db").record(1.0));
+    let families = protobuf::families(&body(&metrics, PROTOBUF).await);
+    let family = families.into_iter().find(|family| family.name == names::DURATION).unwrap();
+    let histograms = family.metrics.into_iter().map(|metric| metric.histogram.unwrap());
+    assert_eq!(
+        Vec::from_iter(histograms.map(|h| (h.schema, h.positive_deltas))),
+        vec![(Some(3), vec![1]); 2]
+    );
+}
+
+#[test]
+fn value_sums_the_samples_that_have_the_labels() {
+    let (metrics, app) = build(Metrics::builder().prefix("shop").buckets([600.0]), routes(2));
+    for (line, status) in [("GET /r0", 200), ("GET /r0", 500), ("GET /r1", 200)] {
+        call(line).status(status).to(&app);
+    }
+    let requests = |labels| metrics.value("shop_http_requests_total", labels);
+    assert_eq!(requests(&[]), 3.0);
+    assert_eq!(requests(&[("route", "/r0")]), 2.0);
+    assert_eq!(requests(&[("status", "200"), ("route", "/r0"), ("absent", "")]), 1.0);
+    assert_eq!(requests(&[("route", "/r")]), 0.0);
+    let duration =
+        |ending, labels| metrics.value(&format!("shop_{}{ending}", names::DURATION), labels);
+    assert_eq!((duration("_count", &[]), duration("_bucket", &[("le", "600")])), (3.0, 3.0));
+    assert_eq!(duration("", &[]), 0.0);
+}

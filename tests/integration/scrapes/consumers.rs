@@ -4,6 +4,7 @@
 
 use std::{collections::BTreeSet, net::SocketAddr};
 
+use super::merged::{with_damaged_text, with_real_registries};
 use crate::support::*;
 use axum::{
     Router,
@@ -15,6 +16,7 @@ use tower_http::compression::CompressionLayer;
 use tower_meter::{
     Metrics, RequestMetrics,
     metrics::{counter, gauge, histogram},
+    names,
 };
 
 const FORMATS: [(&str, &str); 3] =
@@ -171,12 +173,18 @@ async fn python_reads_types_and_exemplars() {
     assert_eq!(find("model_seconds_bucket").trace_id.as_deref(), Some(TRACE_ID));
 }
 
+/// Endpoints of apps that record anything at all, and then of some that merge text.
+fn any_endpoints(seeds: u64) -> impl Iterator<Item = Metrics> {
+    let merging = (0..seeds / 3).map(with_damaged_text).chain([with_real_registries()]);
+    (0..seeds).map(arbitrary).chain(merging)
+}
+
 #[tokio::test]
 #[ignore = "needs python3 with prometheus-client on PATH"]
 async fn python_reads_whatever_the_app_records() {
     let mut scrapes = Vec::new();
-    for seed in 0..100 {
-        scrapes.push(lines(&arbitrary(seed), OPEN_METRICS).await);
+    for metrics in any_endpoints(100) {
+        scrapes.push(lines(&metrics, OPEN_METRICS).await);
     }
     let parsed = python(&scrapes);
     assert_eq!(parsed.len(), scrapes.len());
@@ -199,8 +207,7 @@ fn promtool_reads_whatever_the_app_records() {
 #[ignore = "needs prometheus on PATH"]
 async fn prometheus_stores_whatever_the_app_records_alike_in_every_format() {
     let (mut app, mut jobs, mut expected) = (Router::new(), Vec::new(), Vec::new());
-    for seed in 0..30 {
-        let metrics = arbitrary(seed);
+    for (seed, metrics) in any_endpoints(30).enumerate() {
         for (path, format) in FORMATS {
             let job = format!("/{seed}{path}");
             app = app.route(&job, fixed(&metrics, format).await);
@@ -218,5 +225,44 @@ async fn prometheus_stores_whatever_the_app_records_alike_in_every_format() {
         let query = format!("last_over_time({{job='{job}',__name__!~'up|scrape_.*'}}[5m])");
         let stored = prometheus.query(&query).await.into_iter().map(as_scraped);
         expected.assert_same(&stored.collect(), job);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs prometheus on PATH"]
+async fn prometheus_takes_a_native_family_with_the_apps_series_and_3_sees_first_increments() {
+    let builder = Metrics::builder().native_histograms(true).quantiles_for("batch", [0.5]);
+    let (metrics, app) = build(builder, routes(1));
+    call("GET /r0").to(&app);
+    record(&metrics, || {
+        // One sorts before the layer's series, and one after.
+        histogram!(names::DURATION, "database" => "a").record(1.0);
+        histogram!(names::DURATION, "peer" => "b").record(1.0);
+        counter!("jobs_total").increment(1);
+        counter!("cpu_seconds_total").absolute(1);
+        histogram!("wait").record(1.0);
+        histogram!("batch").record(1.0);
+    });
+    let target = serve(Router::new().route("/metrics", metrics.endpoint())).await;
+    let features = "native-histograms,created-timestamp-zero-ingestion";
+    let prometheus = Database::prometheus(features, target, &["/metrics".into()]).await;
+    prometheus.scraped(1).await;
+    let native = format!("sum(histogram_count({}))", names::DURATION);
+    assert_eq!(prometheus.value(&native).await, 3.0);
+
+    // Every event came before the first scrape. Prometheus 2.42 does not read start timestamps.
+    let version = prometheus.api("status/buildinfo", &[]).await["version"].take();
+    let reads_starts = !version.as_str().unwrap().starts_with("2.");
+    prometheus.until("count_over_time(up[5m]) >= 2").await;
+    for (query, has_start) in [
+        ("increase(http_requests_total[5m])", true),
+        ("histogram_count(increase(http_request_duration_seconds{route='/r0'}[5m]))", true),
+        ("increase(jobs_total[5m])", true),
+        ("increase(wait_count[5m])", true),
+        ("increase(batch_count[5m])", true),
+        ("increase(cpu_seconds_total[5m])", false),
+    ] {
+        let increase = prometheus.value(query).await;
+        assert_eq!(increase >= 1.0, has_start && reads_starts, "{query}: {increase}");
     }
 }

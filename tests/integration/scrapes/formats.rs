@@ -311,6 +311,8 @@ fn settings_of_the_endpoint_are_errors_with_a_foreign_recorder() {
         #[cfg(feature = "protobuf")]
         (builder().native_histograms(true), "native_histograms"),
         (builder().before_scrape(|| {}), "before_scrape"),
+        (builder().before_scrape_async(async || {}), "before_scrape_async"),
+        (builder().merge_text(String::new), "merge_text"),
         (builder().max_app_series(10), "max_app_series"),
         (builder().expire_idle_app_series(Duration::from_secs(1)), "expire_idle_app_series"),
     ] {

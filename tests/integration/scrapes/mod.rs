@@ -4,3 +4,5 @@ mod app_metrics;
 mod consumers;
 mod endpoint;
 mod formats;
+mod hooks;
+mod merged;

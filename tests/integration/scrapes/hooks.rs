@@ -1,0 +1,256 @@
+//! Whatever the app's hooks do, scrapes answer.
+
+#![cfg(feature = "axum")]
+
+use std::{
+    future::pending,
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicBool, AtomicU32, Ordering::SeqCst},
+        mpsc,
+    },
+    thread,
+    time::Duration,
+};
+
+use fastrand::Rng;
+use futures_util::FutureExt;
+use tokio::{runtime::Handle, task::yield_now};
+use tower_meter::{
+    Metrics,
+    metrics::{counter, gauge},
+    names::{APP_REFUSED, HOOK_FAILURES},
+};
+
+use crate::support::*;
+
+async fn served(metrics: &Metrics) -> Scrape {
+    Scrape::parse(lines(metrics, TEXT).await)
+}
+
+/// The one test that waits out the five seconds.
+#[tokio::test]
+async fn scrapes_go_on_without_hooks_that_hang_and_use_them_again_when_they_return() {
+    warnings_about("");
+    let (release, released) = mpsc::channel::<()>();
+    let (release_text, text_released) = mpsc::channel::<()>();
+    let hangs = Arc::new(AtomicBool::new(true));
+    let async_hangs = Arc::clone(&hangs);
+    let metrics = Metrics::builder()
+        .before_scrape_async(move || {
+            let hangs = async_hangs.load(SeqCst);
+            async move {
+                if hangs {
+                    pending::<()>().await;
+                }
+                gauge!("awaited").set(1.0);
+            }
+        })
+        .before_scrape(move || {
+            counter!("started").increment(1);
+            let _ = released.recv();
+            gauge!("returned").set(1.0);
+        })
+        .before_scrape(|| gauge!("healthy").set(1.0))
+        .merge_text(move || text_released.recv().map_or("merged 1", |()| "").into())
+        .build()
+        .unwrap();
+
+    let scrape = served(&metrics).await;
+    scrape.lacks("awaited", "").lacks("returned", "").lacks("merged", "");
+    eventually("the other hook", async || {
+        (served(&metrics).await.count("healthy", "") == 1).then_some(())
+    })
+    .await;
+    // A hook that still hangs is not started again, and each scrape counts it.
+    let [before, after] = [Scrape::of(&metrics), Scrape::of(&metrics)];
+    let late = |scrape: &Scrape| scrape.sum(HOOK_FAILURES, "reason=timeout");
+    assert!(late(&scrape) >= 3.0 && late(&after) == late(&before) + 2.0, "{}", after.text);
+    after.has("started", "", 1);
+    let told = warnings_about("5 s for hooks");
+    for setter in ["`before_scrape_async`", "`merge_text`"] {
+        assert_eq!(told.iter().filter(|warning| warning.contains(setter)).count(), 1, "{told:?}");
+    }
+
+    hangs.store(false, SeqCst);
+    drop((release, release_text));
+    eventually("the hooks to be back", async || {
+        let scrape = served(&metrics).await;
+        (["awaited", "merged", "started"].map(|name| scrape.sum(name, "").min(2.0))
+            == [1.0, 1.0, 2.0])
+        .then_some(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_hook_that_needs_the_runtime_is_counted_and_told_once_to_be_async() {
+    warnings_about("");
+    let workers = || Handle::current().metrics().num_workers() as f64;
+    let (builder, line) = (Metrics::builder().before_scrape(move || _ = workers()), line!());
+    let metrics = builder
+        .before_scrape_async(move || async move {
+            yield_now().await;
+            gauge!("workers").set(workers());
+        })
+        .build()
+        .unwrap();
+    served(&metrics).await.has(HOOK_FAILURES, "reason=panic", 1).has("workers", "", 1);
+    served(&metrics).await.has(HOOK_FAILURES, "", 2);
+    // `render` runs hooks on the caller's thread, which has the runtime.
+    Scrape::of(&metrics).has(HOOK_FAILURES, "", 2);
+    let [warning] = warnings_about(&format!("{}:{line}:", file!())).try_into().unwrap();
+    assert!(warning.contains("panicked") && warning.contains("before_scrape_async"), "{warning}");
+}
+
+#[tokio::test]
+async fn async_hooks_run_first_texts_last_and_render_runs_no_async_hook() {
+    let steps = Arc::new(Mutex::new(String::new()));
+    let step = |name| {
+        let steps = Arc::clone(&steps);
+        move || steps.lock().unwrap().push(name)
+    };
+    let (text, first, second) = (step('t'), step('a'), step('b'));
+    let metrics = Metrics::builder()
+        .merge_text(move || (text(), String::new()).1)
+        .before_scrape(step('s'))
+        .before_scrape_async(move || {
+            let first = first.clone();
+            yield_now().map(move |()| first())
+        })
+        .before_scrape_async(move || std::future::ready(second()))
+        .build()
+        .unwrap();
+    served(&metrics).await.lacks(HOOK_FAILURES, "");
+    metrics.scrape().await;
+    metrics.render();
+    assert_eq!(*steps.lock().unwrap(), "abstabstst");
+}
+
+#[tokio::test]
+async fn an_async_hook_may_panic_as_it_is_made_or_polled() {
+    let metrics = Metrics::builder()
+        .before_scrape_async(quiet_panic::<std::future::Ready<()>>)
+        .before_scrape_async(|| yield_now().map(|()| quiet_panic()))
+        .before_scrape_async(async || gauge!("last").set(1.0))
+        .build()
+        .unwrap();
+    served(&metrics).await.has(HOOK_FAILURES, "reason=panic", 2).has("last", "", 1);
+    // The hooks have not left the endpoint as this thread's recorder.
+    counter!("stray").increment(1);
+    Scrape::of(&metrics).lacks("stray", "");
+}
+
+#[test]
+fn a_hook_that_renders_another_endpoint_runs_that_ones_hooks() {
+    let inner = Metrics::builder().before_scrape(|| gauge!("inner").set(1.0)).build().unwrap();
+    let outer =
+        Metrics::builder().before_scrape(move || gauge!("outer").set(inner.value("inner", &[])));
+    Scrape::of(&outer.build().unwrap()).has("outer", "", 1);
+}
+
+#[test]
+fn the_counter_of_failed_hooks_gives_way_to_the_apps_metric_of_that_name() {
+    let name = "yielding_http_metrics_hook_failures_total";
+    let failing = || Metrics::builder().prefix("yielding").before_scrape(quiet_panic);
+    warnings_about(name);
+    let metrics = failing().build().unwrap();
+    Scrape::of(&metrics).has(name, "reason=panic", 1);
+    record(&metrics, || gauge!(name, "hook" => "mine").set(7.0));
+    Scrape::of(&metrics).has(name, "", 7).lacks(&format!("yielding_{APP_REFUSED}"), "");
+    assert_eq!(warnings_about(name).len(), 1);
+
+    let merging = failing().merge_text(move || format!("{name} 8")).build().unwrap();
+    Scrape::of(&merging).has(name, "", 8);
+}
+
+/// What the hooks of one interleaving share.
+#[derive(Default)]
+struct Mischief {
+    metrics: OnceLock<Metrics>,
+    seed: AtomicU32,
+    runs: AtomicU32,
+    panics: AtomicU32,
+    /// The test's threads hold it while they send requests, so a hook that takes it blocks.
+    busy: Mutex<()>,
+}
+
+impl Mischief {
+    fn run(&self) {
+        self.runs.fetch_add(1, SeqCst);
+        counter!("runs").increment(1);
+        let metrics = self.metrics.get().unwrap();
+        match Rng::with_seed(self.seed.fetch_add(1, SeqCst).into()).u8(..6) {
+            0 => {
+                self.panics.fetch_add(1, SeqCst);
+                quiet_panic()
+            }
+            1 => drop(Scrape::of(metrics)),
+            2 => drop(metrics.scrape().now_or_never()),
+            3 => drop((metrics.labels(&[("signature", "a")]), metrics.retire("signature", ["a"]))),
+            4 => drop(self.busy.lock()),
+            _ => {}
+        }
+    }
+}
+
+#[test]
+fn every_scrape_answers_beside_hooks_that_reenter_panic_and_block() {
+    for seed in 0..8 {
+        let mischief = Arc::new(Mischief { seed: (seed * 1_000).into(), ..Mischief::default() });
+        let hook = || {
+            let mischief = Arc::downgrade(&mischief);
+            move || mischief.upgrade().map_or((), |mischief| mischief.run())
+        };
+        let (awaited, text) = (hook(), hook());
+        let builder = Metrics::builder()
+            .expire_idle_app_series(Duration::from_secs(3_600))
+            .before_scrape(hook())
+            .before_scrape_async(move || {
+                let awaited = awaited.clone();
+                yield_now().map(move |()| awaited())
+            })
+            .merge_text(move || (text(), "merged 1".to_owned()).1);
+        let (metrics, app) = build(builder, routes(1));
+        mischief.metrics.set(metrics.clone()).unwrap();
+
+        let requests = AtomicU32::new(0);
+        let act = |mut rng: Rng| {
+            let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+            for _ in 0..25 {
+                let sent = requests.load(SeqCst);
+                let scrape = match rng.u8(..4) {
+                    0 => Scrape::of(&metrics),
+                    1 => runtime.block_on(served(&metrics)),
+                    2 => {
+                        // A scraper that hangs up.
+                        drop(metrics.scrape().now_or_never());
+                        continue;
+                    }
+                    _ => {
+                        let _busy = mischief.busy.lock();
+                        call("GET /r0").signature("a").to(&app);
+                        requests.fetch_add(1, SeqCst);
+                        continue;
+                    }
+                };
+                assert!(scrape.sum(REQUESTS, "") >= sent.into(), "seed {seed}: a stale scrape");
+                assert_eq!(scrape.sum(REQUESTS, ""), scrape.sum(DURATION_COUNT, ""), "seed {seed}");
+            }
+        };
+        let mut rng = Rng::with_seed(seed.into());
+        thread::scope(|scope| {
+            for rng in [(); 3].map(|()| rng.fork()) {
+                scope.spawn(|| act(rng));
+            }
+        });
+
+        // Scrapes are rendered in order, so no hook is running once this one has answered.
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let scrape = runtime.block_on(served(&metrics));
+        scrape
+            .has(REQUESTS, "", requests.load(SeqCst))
+            .has("runs", "", mischief.runs.load(SeqCst))
+            .has(HOOK_FAILURES, "", mischief.panics.load(SeqCst));
+    }
+}
