@@ -91,6 +91,10 @@ async fn assert_totals(database: &Database, job: &str, is_native: bool) {
     }
 }
 
+async fn is_version_2(prometheus: &Database) -> bool {
+    prometheus.api("status/buildinfo", &[]).await["version"].as_str().unwrap().starts_with("2.")
+}
+
 async fn trace_ids(prometheus: &Database, query: &str) -> BTreeSet<String> {
     let found = prometheus.api("query_exemplars", &[("query", query)]).await;
     let exemplars = found.as_array().unwrap().iter();
@@ -121,7 +125,8 @@ async fn prometheus_reads_the_same_totals_in_every_format_and_native_quantiles()
     let ids = trace_ids(&prometheus, "model_seconds{job='/metrics'}").await;
     assert!(ids.contains(TRACE_ID), "{ids:?}");
 
-    for (job, bound) in [("/text", "1"), ("/open-metrics", "1"), ("/protobuf", "1.0")] {
+    let one = if is_version_2(&prometheus).await { "1" } else { "1.0" };
+    for (job, bound) in [("/text", one), ("/open-metrics", one), ("/protobuf", "1.0")] {
         let query = format!("prompt_token_count_bucket{{job='{job}',le='{bound}'}}");
         assert_eq!(prometheus.value(&query).await, 0.0);
     }
@@ -134,7 +139,8 @@ async fn prometheus_finds_the_trace_of_each_classic_bucket() {
     let prometheus = Database::prometheus("exemplar-storage", target, &["/metrics".into()]).await;
     prometheus.scraped(1).await;
     assert_totals(&prometheus, "/metrics", false).await;
-    for (bound, id) in [("0.1", TRACE_ID), ("1", SLOW_TRACE_ID)] {
+    let one = if is_version_2(&prometheus).await { "1" } else { "1.0" };
+    for (bound, id) in [("0.1", TRACE_ID), (one, SLOW_TRACE_ID)] {
         let ids = trace_ids(&prometheus, &format!("model_seconds_bucket{{le='{bound}'}}")).await;
         assert_eq!(ids, [id.to_owned()].into());
     }
@@ -251,8 +257,7 @@ async fn prometheus_takes_a_native_family_with_the_apps_series_and_3_sees_first_
     assert_eq!(prometheus.value(&native).await, 3.0);
 
     // Every event came before the first scrape. Prometheus 2.42 does not read start timestamps.
-    let version = prometheus.api("status/buildinfo", &[]).await["version"].take();
-    let reads_starts = !version.as_str().unwrap().starts_with("2.");
+    let reads_starts = !is_version_2(&prometheus).await;
     prometheus.until("count_over_time(up[5m]) >= 2").await;
     for (query, has_start) in [
         ("increase(http_requests_total[5m])", true),
