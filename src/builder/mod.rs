@@ -297,7 +297,8 @@ impl MetricsBuilder {
 
     /// The label sets that each of the app's own metrics may have; no limit by default. All that
     /// come later share one more, whose values are `_OTHER`, so a counter keeps its total. A series
-    /// with no labels of its own is always kept.
+    /// with no labels of its own is always kept. For a counter that is set with `absolute`, the total
+    /// holds for 10,000 folded label sets.
     pub fn max_app_series(mut self, limit: usize) -> Self {
         self.max_app_series = Some(limit);
         self

@@ -1,7 +1,7 @@
 //! Reads the text of `merge_text` into families, so that every format can show them.
 //!
-//! The parser is this crate's own because those on crates.io lose data: prometheus-parse splits
-//! label values at commas and skips bad lines in silence, and openmetrics-parser is under the LGPL.
+//! The parser is this crate's own because no library fits: prometheus-parse cuts label values at a
+//! comma and skips lines in silence, and openmetrics-parser is under the LGPL.
 
 mod family;
 mod line;
