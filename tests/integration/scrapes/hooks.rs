@@ -118,7 +118,10 @@ async fn async_hooks_run_first_texts_last_and_render_runs_no_async_hook() {
             let first = first.clone();
             yield_now().map(move |()| first())
         })
-        .before_scrape_async(move || std::future::ready(second()))
+        .before_scrape_async(move || {
+            second();
+            async {}
+        })
         .build()
         .unwrap();
     served(&metrics).await.lacks(HOOK_FAILURES, "");
