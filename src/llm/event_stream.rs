@@ -88,7 +88,7 @@ fn is_line_end(byte: u8) -> bool {
 
 /// Takes the bytes before the end of the line.
 fn take_line<'a>(bytes: &mut &'a [u8]) -> &'a [u8] {
-    take(bytes, bytes.iter().position(|&byte| is_line_end(byte)))
+    take(bytes, memchr::memchr2(b'\r', b'\n', bytes))
 }
 
 /// Takes `len` bytes, or all of them.

@@ -2,7 +2,7 @@
 //!
 //! [`AnswerReader`] turns the bytes of an answer into [`Finding`]s. `event_stream` splits a stream
 //! into events, `payload` picks out what an event or a whole answer says, and `transcript` decides
-//! what of that is reported.
+//! what of that is reported. [`AnswerMeter`] records the findings for a request.
 
 #[cfg(test)]
 mod differential;
@@ -17,8 +17,8 @@ mod shapes;
 mod transcript;
 mod usage;
 
-pub(crate) use self::{
+pub(crate) use self::meter::AnswerMeter;
+use self::{
     finding::{Finding, Unreadable},
-    meter::AnswerMeter,
     reader::AnswerReader,
 };

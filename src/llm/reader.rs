@@ -28,7 +28,7 @@ enum Framing {
 /// Reads one response body as it passes, in constant memory. What it finds does not depend on how
 /// the body is cut into pieces.
 #[derive(Debug)]
-pub(crate) struct AnswerReader {
+pub(super) struct AnswerReader {
     framing: Framing,
     events: EventStream,
     /// The start of the current event's data, which may be `[DONE]` and not JSON.
@@ -39,7 +39,7 @@ pub(crate) struct AnswerReader {
 }
 
 impl AnswerReader {
-    pub(crate) fn new(response_headers: &HeaderMap) -> Self {
+    pub(super) fn new(response_headers: &HeaderMap) -> Self {
         let compressed = response_headers.get_all(CONTENT_ENCODING).iter().any(|coding| {
             !coding.is_empty() && !coding.as_bytes().eq_ignore_ascii_case(b"identity")
         });
@@ -58,7 +58,7 @@ impl AnswerReader {
     }
 
     /// Reads the next piece, and reports what each event that ends in it says.
-    pub(crate) fn read(&mut self, piece: &impl Buf, report: &mut impl FnMut(Finding)) {
+    pub(super) fn read(&mut self, piece: &impl Buf, report: &mut impl FnMut(Finding)) {
         if !read_chunks(piece, |chunk| self.read_chunk(chunk, report)) {
             // What follows a gap means nothing.
             self.framing = Framing::Opaque(Unreadable::Malformed);
@@ -67,7 +67,7 @@ impl AnswerReader {
     }
 
     /// The body has ended cleanly. An empty one has nothing to read, and so is not unreadable.
-    pub(crate) fn finish(&mut self, report: &mut impl FnMut(Finding)) {
+    pub(super) fn finish(&mut self, report: &mut impl FnMut(Finding)) {
         match self.framing {
             Framing::Whole if !self.parser.is_whole() => {
                 self.transcript.cannot_read(Unreadable::Malformed, report);

@@ -1,5 +1,6 @@
 //! What the reader finds in each form of answer that servers send.
 
+use bytes::Buf;
 use http::{HeaderMap, HeaderValue, header::CONTENT_ENCODING};
 
 use super::{
@@ -221,4 +222,29 @@ fn a_compressed_answer_is_not_read() {
         let headers = HeaderMap::from_iter([(CONTENT_ENCODING, HeaderValue::from_static(coding))]);
         assert_eq!(read(&headers, r#"{"error":"a"}"#, 1)[0], [expected]);
     }
+}
+
+/// Shows one byte at a time, as a `Buf` may.
+struct Secretive(&'static [u8]);
+
+impl Buf for Secretive {
+    fn remaining(&self) -> usize {
+        self.0.len()
+    }
+
+    fn chunk(&self) -> &[u8] {
+        &self.0[..self.0.len().min(1)]
+    }
+
+    fn advance(&mut self, count: usize) {
+        self.0.advance(count);
+    }
+}
+
+#[test]
+fn nothing_is_read_after_bytes_that_a_piece_hides() {
+    let (mut reader, mut found) = (AnswerReader::new(&HeaderMap::new()), Vec::new());
+    reader.read(&Secretive(b": a comment"), &mut |finding| found.push(finding));
+    reader.read(&&b"\n\ndata: [DONE]\n\n"[..], &mut |finding| found.push(finding));
+    assert_eq!(found, [MALFORMED]);
 }
