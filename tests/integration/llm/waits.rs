@@ -1,0 +1,52 @@
+//! What an objective makes of an answer.
+
+use std::time::{Duration, Instant};
+
+use tower_meter::Objective;
+
+use super::{answers::*, exchange::*};
+use crate::support::*;
+
+const OUTCOMES: &str = "http_request_outcomes_total";
+const STALLED: &str = "http_requests_stalled";
+const LONGEST_WAIT: &str = "http_request_longest_wait_seconds";
+
+#[tokio::test]
+async fn only_a_token_resets_the_wait() {
+    let limit = Duration::from_millis(20);
+    let objective = Objective::new().within(limit, 0.99).stalled_after(limit);
+    for api in APIS {
+        let (rig, events) =
+            (Rig::with_endpoint(reading().objective(objective.clone())), api.events());
+        let mut exchange = Exchange::start(&rig);
+        // The wait for the first token, and then for the second.
+        for token in &events.tokens[..2] {
+            exchange.wait();
+            eventually("a stall", async || (rig.scrape().sum(STALLED, "") == 1.0).then_some(()))
+                .await;
+            let waited = rig.scrape().sum(LONGEST_WAIT, "");
+            exchange.send(&events.opening).wait();
+            assert!(rig.scrape().sum(LONGEST_WAIT, "") >= waited, "{api:?}");
+
+            let before_token = Instant::now();
+            exchange.send(token).wait();
+            let waited = rig.scrape().sum(LONGEST_WAIT, "");
+            assert!(waited <= before_token.elapsed().as_secs_f64() + 0.005, "{api:?}: {waited}");
+        }
+        exchange.send(&events.closing).end();
+        rig.scrape().has(OUTCOMES, "route=/llm model=small outcome=slow", 1).has(STALLED, "", 0);
+    }
+}
+
+#[test]
+fn an_error_event_is_failed_and_leaving_after_the_last_event_is_good() {
+    let objective = Objective::new().within(Duration::from_secs(600), 0.99);
+    for api in APIS {
+        for rig in Rig::both(reading().objective(objective.clone())) {
+            Exchange::start(&rig).send(api.events().error).end();
+            Exchange::start(&rig).send(api.events().all());
+            let scrape = rig.scrape();
+            scrape.has(OUTCOMES, "outcome=failed", 1).has(OUTCOMES, "outcome=good", 1);
+        }
+    }
+}
