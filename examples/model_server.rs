@@ -30,7 +30,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tower_http::compression::CompressionLayer;
 use tower_meter::{
-    BuildError, Metrics, RequestMetrics, Source,
+    BuildError, Metrics, Objective, RequestMetrics, Source,
     metrics::{Gauge, describe_gauge, gauge},
     names,
 };
@@ -74,7 +74,14 @@ fn install_metrics() -> Result<Metrics, BuildError> {
     let error_type = Source::response_callback(|response| {
         response.extensions.get().map(|ErrorType(name)| (*name).into())
     });
+    // A model may take 5 s over any token, the first included. After 10 s it has stalled.
+    let generation = Objective::new()
+        .within(Duration::from_secs(5), 0.99)
+        .stalled_after(Duration::from_secs(10))
+        .on_routes([GENERATE]);
     let metrics = Metrics::builder()
+        .objective(Objective::new())
+        .objective(generation)
         .default_labels_from_env("METRIC_DEFAULT_LABELS")
         // axum cannot route a verb after a parameter, so the template is declared here.
         .route_templates([PREDICT])
@@ -208,6 +215,7 @@ async fn predict(
 struct Generate {
     model: Option<String>,
     tokens: u32,
+    /// How long the pretended model takes over each token.
     #[serde(default)]
     interval_ms: u64,
 }

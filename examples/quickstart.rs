@@ -9,13 +9,15 @@ use axum::{
 };
 use tokio::net::TcpListener;
 use tower_http::compression::CompressionLayer;
-use tower_meter::{Metrics, RequestMetrics};
+use tower_meter::{Metrics, Objective, RequestMetrics};
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
     let metrics = Metrics::builder()
         .default_label("service", "quickstart")
         .default_labels_from_env("METRIC_DEFAULT_LABELS")
+        // On each route, 99.9% of requests do not fail, and 99% wait under 2.5 s.
+        .objective(Objective::new())
         .install()?;
 
     let app = Router::new()

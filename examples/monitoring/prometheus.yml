@@ -1,11 +1,14 @@
 # From this folder: prometheus --config.file=prometheus.yml
 global:
   scrape_interval: 15s
-  evaluation_interval: 15s
 
 rule_files:
-  - recording.yml
-  - alerts.yml
+  - rules.yml
+
+# alerting:
+#   alertmanagers:
+#     - static_configs:
+#         - targets: ["127.0.0.1:9093"]
 
 scrape_configs:
   - job_name: app

@@ -34,7 +34,11 @@ fn tokens_show_while_the_stream_is_open_and_count_once() {
         let late = stream.clone();
         stream.end();
         late.mark_tokens(100);
-        rig.scrape().has(FIRST, "", 1).has(TOKENS, labels, 106).has(GAPS, "", 3).has(REQUESTS, "", 1);
+        rig.scrape()
+            .has(FIRST, "", 1)
+            .has(TOKENS, labels, 106)
+            .has(GAPS, "", 3)
+            .has(REQUESTS, "", 1);
     }
 }
 

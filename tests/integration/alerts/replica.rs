@@ -8,27 +8,26 @@ use std::{
 };
 
 use axum::{Router, body::Body, extract::Request, http::Response, routing::any};
-use futures_util::{FutureExt, future::BoxFuture, stream::FuturesOrdered};
+use futures_util::{FutureExt, future::BoxFuture, stream};
 use http_body_util::BodyExt;
 use tower::ServiceExt;
-use tower_meter::{Metrics, MetricsBuilder, RequestMetrics};
+use tower_meter::{Metrics, MetricsBuilder, RequestMetrics, names};
 
-use crate::support::{Act, BoxError, Call, build, call, scripted};
+use crate::support::{Act, BoxError, Call, Labels, build, call, samples_of, scripted};
 
-/// What the handler does.
+/// What the handler does. Times are milliseconds of real time.
 #[derive(Clone, Copy)]
 pub enum Answer {
     Status(u16),
-    /// The status, after so many milliseconds of real time.
-    After(u64, u16),
+    /// A 200, so late.
+    After(u64),
     Never,
     /// A 200 with a body of unknown length.
     Stream(&'static [Act]),
-    /// A stream that starts and ends after so many milliseconds of real time.
-    Paced(u64, u64),
-    /// A stream that sends a byte, marks so many tokens, and stays open.
-    Tokens(u32),
-    Grpc(&'static str),
+    /// A stream of pings that ends, so late, with its only token.
+    TokenAfter(u64),
+    /// A stream that gives one token and stays open.
+    TokenThenNothing,
 }
 
 pub struct Replica {
@@ -36,25 +35,26 @@ pub struct Replica {
     app: Router,
     /// Requests that have not ended. Dropping one is its client's hang-up.
     open: Vec<BoxFuture<'static, ()>>,
-    /// When the last of those that end by themselves will.
-    busy_until: Instant,
+    /// When each simulated minute ended.
+    scrapes: Vec<Instant>,
 }
 
 impl Replica {
-    /// Its routes are `/r0` to `/r49`.
+    /// Its routes are `/r0` to `/r19`. Any other path is `_UNMATCHED`, and is answered all the same.
     pub fn start(builder: MetricsBuilder) -> Self {
-        let routes = (0..50).fold(Router::new(), |app, n| app.route(&format!("/r{n}"), any(obey)));
-        let (metrics, app) = build(builder, routes);
-        Self { metrics, app, open: Vec::new(), busy_until: Instant::now() }
+        let routes = (0..20).fold(Router::new(), |app, n| app.route(&format!("/r{n}"), any(obey)));
+        let (metrics, app) = build(builder, routes.fallback(obey));
+        Self { metrics, app, open: Vec::new(), scrapes: Vec::new() }
     }
 
-    /// `request` is a method, a path and any labels, as in `GET /r0 signature=a`. The handler sets
-    /// the labels.
+    /// `request` is a path and any labels, as in `/r0 signature=a`. The handler sets the labels.
     pub fn send(&mut self, count: usize, request: &str, answer: Answer) -> &mut Self {
-        let words: Vec<_> = request.split(' ').collect();
-        let labels = Labels(words[2..].iter().map(|pair| pair.to_string()).collect());
+        let mut words = request.split(' ');
+        let line = format!("GET {}", words.next().unwrap());
+        let pairs = words.map(|pair| pair.split_once('=').unwrap());
+        let labels = Labels::from_iter(pairs.map(|(name, value)| (name.into(), value.into())));
         for _ in 0..count {
-            let Call(mut request) = call(&words[..2].join(" "));
+            let Call(mut request) = call(&line);
             request.extensions_mut().insert((answer, labels.clone()));
             let response = self.app.clone().oneshot(request);
             let mut exchange = async { _ = response.await.unwrap().collect().await }.boxed();
@@ -62,9 +62,21 @@ impl Replica {
                 self.open.push(exchange);
             }
         }
-        if let Answer::After(millis, _) | Answer::Paced(_, millis) = answer {
-            self.busy_until = self.busy_until.max(Instant::now() + Duration::from_millis(millis));
+        self
+    }
+
+    /// Lets the open requests run for so many milliseconds of real time.
+    pub fn wait(&mut self, millis: u64) -> &mut Self {
+        for _ in 0..millis.div_ceil(5) {
+            thread::sleep(Duration::from_millis(5));
+            self.open.retain_mut(|exchange| exchange.now_or_never().is_none());
         }
+        self
+    }
+
+    /// Lets the oldest `count` open requests end, which must be due to.
+    pub fn finish(&mut self, count: usize) -> &mut Self {
+        self.open.drain(..count).for_each(|exchange| exchange.now_or_never().unwrap());
         self
     }
 
@@ -74,56 +86,58 @@ impl Replica {
         self
     }
 
-    /// Lets the requests that end by themselves do so, then scrapes.
-    pub fn scrape(&mut self) -> String {
-        thread::sleep(self.busy_until.saturating_duration_since(Instant::now()));
-        self.open.retain_mut(|exchange| exchange.now_or_never().is_none());
-        self.metrics.render()
+    /// Ends a simulated minute. The samples are the layer's own, except that the longest wait is
+    /// converted to the simulated clock: 60 s for each minute that the wait has been part of.
+    pub fn scrape(&mut self) -> Vec<(String, Labels, f64)> {
+        self.scrapes.push(Instant::now());
+        let (text, now) = (self.metrics.render(), Instant::now());
+        let mut samples = Vec::from_iter(samples_of(&text));
+        for (_, _, wait) in samples.iter_mut().filter(|(name, ..)| name == names::LONGEST_WAIT) {
+            let since = now - Duration::from_secs_f64(*wait);
+            *wait = 60.0 * self.scrapes.iter().filter(|scrape| **scrape > since).count() as f64;
+        }
+        samples
     }
 }
 
-#[derive(Clone)]
-struct Labels(Vec<String>);
-
 async fn obey(mut request: Request) -> Response<Body> {
-    let (answer, Labels(labels)) = request.extensions_mut().remove::<(Answer, Labels)>().unwrap();
+    let (answer, labels) = request.extensions_mut().remove::<(Answer, Labels)>().unwrap();
     let handle = RequestMetrics::from_extensions(request.extensions());
-    for (name, value) in labels.iter().map(|pair| pair.split_once('=').unwrap()) {
+    for (name, value) in &labels {
         handle.set_label(name, value);
     }
     let response = Response::builder();
     match answer {
         Answer::Status(status) => response.status(status).body("answer".into()),
-        Answer::After(millis, status) => {
-            elapsed(millis).await;
-            response.status(status).body("answer".into())
+        Answer::After(millis) => {
+            until(Instant::now() + Duration::from_millis(millis)).await;
+            response.body("answer".into())
         }
         Answer::Never => pending().await,
         Answer::Stream(acts) => response.body(scripted(acts)),
-        Answer::Paced(first, last) => {
-            let chunks =
-                [first, last].map(|millis| elapsed(millis).map(|()| Ok::<_, BoxError>("a")));
-            response.body(Body::from_stream(FuturesOrdered::from_iter(chunks)))
+        Answer::TokenAfter(millis) => response.body(pings_then_token(handle, millis)),
+        Answer::TokenThenNothing => {
+            handle.mark_tokens(1);
+            response.body(scripted(&[Act::Send("token"), Act::Hang]))
         }
-        Answer::Tokens(count) => {
-            (0..count).for_each(|_| handle.mark_tokens(1));
-            response.body(scripted(&[Act::Send(":"), Act::Hang]))
-        }
-        Answer::Grpc(code) => response
-            .header("content-type", "application/grpc")
-            .body(scripted(&[Act::Send("message"), Act::Trailer("grpc-status", code)])),
     }
     .unwrap()
 }
 
-/// A timer that needs no runtime, since the replica polls its requests itself.
-fn elapsed(millis: u64) -> impl Future<Output = ()> {
-    let end = Instant::now() + Duration::from_millis(millis);
-    poll_fn(move |context| {
-        if Instant::now() >= end {
-            return Poll::Ready(());
+fn pings_then_token(handle: RequestMetrics, millis: u64) -> Body {
+    let due = Instant::now() + Duration::from_millis(millis);
+    Body::from_stream(stream::unfold(Some(handle), move |handle| async move {
+        let handle = handle?;
+        until(due.min(Instant::now() + Duration::from_millis(millis / 8))).await;
+        if Instant::now() < due {
+            return Some((Ok::<_, BoxError>("ping"), Some(handle)));
         }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
+        handle.mark_tokens(1);
+        Some((Ok("token"), None))
+    }))
+}
+
+/// A timer that needs no runtime, since the replica polls its requests itself.
+fn until(end: Instant) -> impl Future<Output = ()> {
+    poll_fn(move |_| if Instant::now() >= end { Poll::Ready(()) } else { Poll::Pending })
 }
