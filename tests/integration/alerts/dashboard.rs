@@ -2,9 +2,16 @@
 
 use std::{collections::BTreeSet, future::pending, net::SocketAddr, time::Duration};
 
-use axum::{Router, http::StatusCode, routing::get};
+use axum::{
+    Router,
+    body::Body,
+    extract::Request,
+    http::{Response, StatusCode},
+    routing::get,
+};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
+use tower::{Layer, ServiceExt, service_fn};
 use tower_meter::{Metrics, Objective, RequestMetrics, Source, names};
 
 use super::shipped;
@@ -76,6 +83,19 @@ async fn round(server: SocketAddr) {
     }
 }
 
+/// Outbound calls, of which the one to `/down` gets no response.
+async fn call_out(metrics: &Metrics) {
+    let backend = service_fn(async |request: Request| match request.uri().path() {
+        "/down" => Err("refused"),
+        _ => Ok(Response::new(Body::empty())),
+    });
+    let billing = metrics.client_layer("billing", ["/v1/invoices/{id}", "/down"]).unwrap();
+    for line in ["GET /v1/invoices/7", "GET /down"] {
+        let answer = billing.layer(backend).oneshot(call(line).0).await;
+        assert_eq!(answer.is_err(), line == "GET /down");
+    }
+}
+
 async fn scraping(server: SocketAddr) -> Prometheus {
     let targets = json!([{"targets": [server], "labels": {"namespace": "prod"}}]);
     let job =
@@ -103,6 +123,7 @@ async fn every_query_works(native: bool) {
     let prometheus = scraping(server).await;
     // A rate needs two samples, so each round is scraped before the next.
     for rounds in 1..=2 {
+        call_out(&metrics).await;
         round(server).await;
         prometheus.until(&format!("sum(http_requests_total) == {}", 2 * 4 * rounds)).await;
     }
@@ -135,7 +156,7 @@ async fn check_panels_have_data(prometheus: &Prometheus) {
         let data = prometheus.api("query", &[("query", &query)]).await;
         let rows = data["result"].as_array().unwrap();
         let has_data = |row: &Value| row["histogram"].is_array() || row["value"][1] != "NaN";
-        assert!(title.starts_with("Outbound") || rows.iter().any(has_data), "{title}: {query}");
+        assert!(rows.iter().any(has_data), "{title}: {query}");
         if ["Running requests", "Output tokens", "Time between tokens"].contains(&title.as_str()) {
             assert!(rows.iter().any(|row| row["metric"]["model"] == "m"), "{title}: {data}");
         }
@@ -163,6 +184,8 @@ async fn check_values(prometheus: &Prometheus) {
         ("Error ratio", "/breaks", 1.0),
         ("Error ratio", "/tokens", 0.0),
         ("Stalled requests", "/hangs", 1.0),
+        ("Outbound error ratio", "/down", 1.0),
+        ("Outbound error ratio", "/v1/invoices/{id}", 0.0),
     ] {
         let (_, target) = targets().into_iter().find(|(title, _)| title == panel).unwrap();
         let mut rows = prometheus.query(&expand(&target["expr"], "prod", "app")).await;

@@ -23,15 +23,20 @@ async fn generate(server: SocketAddr, interval_ms: u32) {
     assert_eq!(fetch(server, "POST /v1/generate", &body).await.status(), 200);
 }
 
+/// A stream whose token does not come. It stays open while the result is held.
+async fn hang(server: SocketAddr) -> impl Sized {
+    let mut client = Client::connect(server, Protocol::Http1).await;
+    let request = call("POST /v1/generate").body(r#"{"tokens":10,"interval_ms":60000}"#);
+    (client.start(request.0).await.unwrap(), client)
+}
+
 /// One server hangs. The other is healthy, with a first token at 4 s.
 async fn only_the_hung_server_pages(arguments: &[&str]) {
     let [healthy, hung] = [(); 2].map(|()| {
         Example::start(&build_example("model_server"), Some(r#"{"zone":"a"}"#.as_ref())).unwrap()
     });
     join_all([healthy.address, hung.address].map(|server| generate(server, 0))).await;
-    for _ in 0..4 {
-        tokio::spawn(generate(hung.address, 60_000));
-    }
+    let _clients = join_all((0..4).map(|_| hang(hung.address))).await;
     let files = hurried_files(healthy.address, hung.address);
     let prometheus = Prometheus::start_with(&files, arguments).await;
     prometheus.until("sum(up) == 2").await;

@@ -91,7 +91,7 @@ fn failures_that_are_spread_thinly_page_for_what_they_share() {
             requests.iter().for_each(|request| _ = app.send(1, request, OK));
         });
         fleet.serve(5, |app| requests.iter().for_each(|request| _ = app.send(1, request, ERROR)));
-        assert_pages(&fleet, 1..=4, titles);
+        assert_pages(&fleet, 1..=5, titles);
     }
 }
 
