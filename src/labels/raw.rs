@@ -248,6 +248,15 @@ impl RawLabels {
         self.body_labels.iter().filter(counts).find_map(|body| json.value(body.field))
     }
 
+    /// Whether any label takes its value from the request body.
+    #[inline]
+    pub(crate) fn reads_body(&self) -> bool {
+        #[cfg(feature = "json")]
+        return self.json.is_some();
+        #[cfg(not(feature = "json"))]
+        false
+    }
+
     /// Whether a label waits for a field that the request body has not shown yet.
     pub(crate) fn awaits_body(&self) -> bool {
         self.given.iter().any(|label| self.value(label) == Err(FoldReason::Unreadable))

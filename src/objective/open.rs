@@ -61,11 +61,14 @@ pub(crate) struct RouteWaits {
 /// Each route that has an open request, as its series in the gauge of stalled requests.
 pub(crate) type Survey = HashMap<SeriesId, RouteWaits>;
 
+/// The listings of one shard's threads.
+type Listings = Mutex<Vec<Arc<Listing>>>;
+
 #[derive(Debug)]
 pub(crate) struct OpenRequests {
     /// Tells one meter's list from another's, since a thread's spare records serve all meters.
     id: u64,
-    listings: Box<[CachePadded<Mutex<Vec<Arc<Listing>>>>; SHARDS]>,
+    listings: Box<[CachePadded<Listings>; SHARDS]>,
     /// The routes on which a request has marked a token.
     token_routes: RwLock<HashSet<SeriesId>>,
 }

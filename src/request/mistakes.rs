@@ -1,11 +1,46 @@
 //! The mistakes in an app's setup that only its requests reveal.
 
+use http::{
+    Method,
+    header::{ACCESS_CONTROL_REQUEST_METHOD, CONTENT_ENCODING},
+    request::Parts,
+};
+
 use super::Ending;
 use crate::{
     labels::{GrpcStatus, MethodLabel, RawLabels, Reason, RouteKind, UNMATCHED, route::fits},
     meter_ref::MeterRef,
     schema::FamilyId,
 };
+
+/// A warning for each mistake in the order of layers that this request's head reveals.
+#[cold]
+pub(super) fn mistakes_in_head(parts: &Parts, raw: &RawLabels) -> Vec<String> {
+    let is_compressed =
+        parts.headers.get(CONTENT_ENCODING).is_some_and(|coding| coding != "identity");
+    warnings([
+        (
+            is_compressed && raw.awaits_body(),
+            "a JSON source got a compressed body, so its label is `_OTHER`. Put request \
+             decompression outside the metrics layer",
+        ),
+        (
+            parts.method == Method::OPTIONS
+                && parts.headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD),
+            "a CORS preflight is counted as a request, which dilutes error ratios. Put the CORS \
+             layer outside the metrics layer",
+        ),
+    ])
+}
+
+/// The warnings whose mistakes were made.
+fn warnings<const N: usize>(mistakes: [(bool, &str); N]) -> Vec<String> {
+    mistakes
+        .into_iter()
+        .filter(|(is_made, _)| *is_made)
+        .map(|(_, warning)| warning.into())
+        .collect()
+}
 
 /// What is known of a request that has ended.
 pub(super) struct Evidence<'a> {
@@ -23,7 +58,7 @@ impl Evidence<'_> {
         let (labels, route) = (ending.labels, raw.route_label());
         let is_success = labels.status.is_some_and(|status| status.is_success());
         let is_options = labels.method == MethodLabel::OPTIONS;
-        let mistakes = [
+        let mut found = warnings([
             (
                 route == UNMATCHED && is_success && !is_options && !labels.grpc_status.is_error(),
                 "a request succeeded without a route, so its route is `_UNMATCHED`. With axum 0.8, \
@@ -49,9 +84,9 @@ impl Evidence<'_> {
                 "a layer returned `Err` for a gRPC call, which counts as a 500 whatever its code. \
                  Put tonic's `RecoverErrorLayer` inside the metrics layer",
             ),
-        ];
-        let found = mistakes.into_iter().filter(|(is_made, _)| *is_made);
-        found.map(|(_, warning)| warning.to_owned()).chain(self.misnamed_routes()).collect()
+        ]);
+        found.extend(self.misnamed_routes());
+        found
     }
 
     /// Warns of settings that seem meant for this request's route, but do not name it exactly.

@@ -7,7 +7,10 @@ use http::{StatusCode, request::Parts};
 use metrics::Label;
 
 use super::{
-    Ending, Marks, TokenSource, Upload, lineage::Lineage, mistakes::Evidence, tokens::Tokens,
+    Ending, Marks, TokenSource, Upload,
+    lineage::Lineage,
+    mistakes::{Evidence, mistakes_in_head},
+    tokens::Tokens,
 };
 use crate::{
     admission::{Event, FixedLabels, Purpose, SeriesId, Stage},
@@ -107,6 +110,9 @@ impl Record {
         // An excluded request has its labels too, for the app's own metrics.
         reader.read_labels(parts, self.routing, &mut self.raw);
         self.phase = phase;
+        if self.is_open() && (method == MethodLabel::OPTIONS || self.raw.reads_body()) {
+            meter.schema.warnings.each_once(mistakes_in_head(parts, &self.raw));
+        }
         self.enter(meter);
     }
 
@@ -423,6 +429,10 @@ impl Record {
             return Vec::new();
         }
         let now = clock::now();
+        if ending.labels.reason == Some(Reason::Panic) && self.in_flight.is_none() {
+            // A callback may have panicked before the request was held to its objective.
+            self.enter(meter);
+        }
         self.count_start(meter);
         self.stream.take().inspect(|series| self.release(meter, *series));
         let fixed = match self.is_outbound() {

@@ -4,11 +4,14 @@
 mod support;
 
 mod alerts;
+mod app_code;
 mod arrangements;
 mod cardinality;
 mod configuration;
+mod declarations;
 mod default_labels;
 mod endings;
+mod engines;
 mod examples;
 mod families;
 mod floods;
@@ -22,9 +25,13 @@ mod install;
 mod interleaving;
 mod json;
 mod labels_024;
+mod late;
 mod llm;
 mod manual;
 mod measures;
+mod mistakes;
+mod mounted;
+mod objectives;
 mod prometheus;
 mod recipes;
 mod recorders_024;

@@ -3,6 +3,8 @@
 #![cfg(all(feature = "axum", feature = "templates", feature = "json"))]
 
 mod gateway;
+#[cfg(feature = "llm")]
+mod gen_ai;
 mod grpc;
 
 use std::{
@@ -110,4 +112,26 @@ async fn a_tonic_service_sets_the_signature_from_its_message() {
         .has(REQUESTS, &format!("route={PREDICT} model=ranker"), 2)
         .has(REQUESTS, "grpc_status=0 signature=score", 1)
         .has(REQUESTS, "grpc_status=5 signature=_OTHER", 1);
+}
+
+#[cfg(feature = "llm")]
+#[test]
+fn the_gen_ai_recipe_has_open_telemetrys_names() {
+    assert!(
+        include_str!("../../docs/model-serving.md").contains(include_str!("recipes/gen_ai.rs"))
+    );
+    let chat = async |request: tower_meter::RequestMetrics, _: String| {
+        gen_ai::report(&request, 20, 2);
+        let event = Act::Send("data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\n");
+        ([("content-type", "text/event-stream")], scripted(&[event.clone(), event]))
+    };
+    let app = Router::new().route("/v1/chat/completions", axum::routing::post(chat));
+    let (metrics, app) = build(gen_ai::builder(), app);
+    call("POST /v1/chat/completions").body(r#"{"model":"m"}"#).to(&app);
+    let (scrape, labels) =
+        (Scrape::of(&metrics), "gen_ai_operation_name=chat gen_ai_request_model=m");
+    for name in ["request_duration", "time_to_first_token", "time_per_output_token"] {
+        scrape.has(&format!("gen_ai_server_{name}_seconds_count"), labels, 1);
+    }
+    scrape.has("gen_ai_client_token_usage_sum", &format!("{labels} gen_ai_token_type=input"), 20);
 }

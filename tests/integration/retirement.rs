@@ -209,3 +209,25 @@ fn a_value_that_was_named_only_beside_a_retired_one_goes_too() {
     metrics.render();
     assert_eq!(call("GET /").to(&app).body(), "_OTHER");
 }
+
+#[test]
+fn a_streams_two_counters_agree_on_a_route_that_is_retired_under_it() {
+    for is_retired_first in [true, false] {
+        let builder = Metrics::builder()
+            .route_callback(|_| Some("/upstream".into()))
+            .allow("route", ["/upstream"])
+            .labels_for(tower_meter::names::IN_FLIGHT, ["method"]);
+        let rig = Rig::with_endpoint(builder);
+        let retire = || rig.meter.retire("route", ["/upstream"]).unwrap();
+        let mut stream = rig.start(call("GET /a")).stream(200);
+        is_retired_first.then(retire);
+        stream.poll(1);
+        retire();
+        stream.set_route("/elsewhere");
+        stream.end();
+        let scrape = rig.scrape();
+        for counter in ["http_streams_started_total", "http_streams_ended_total"] {
+            scrape.has(counter, "route=/upstream", 1).has(counter, "", 1);
+        }
+    }
+}

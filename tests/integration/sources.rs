@@ -306,3 +306,13 @@ fn a_bad_source_is_named_with_its_cause() {
         assert!(message.contains("tenant") && message.contains(cause), "{message}");
     }
 }
+
+#[tokio::test]
+async fn the_host_is_there_over_both_protocols() {
+    let (metrics, app) = build(Metrics::builder().label("host", Source::header("Host")), routes(1));
+    let address = serve(app).await;
+    for protocol in PROTOCOLS {
+        Client::connect(address, protocol).await.send(call("GET /r0").0).await.unwrap();
+    }
+    settled(&metrics, 2).await.has(REQUESTS, &format!("host={address}"), 2);
+}

@@ -388,3 +388,39 @@ mod with_axum {
         }
     }
 }
+
+/// hyper up to 1.9 ends a cancelled HTTP/2 upload in this way.
+#[cfg(feature = "axum")]
+#[test]
+fn a_body_that_ends_cleanly_short_of_its_length_was_cut() {
+    use std::task::{Context, Poll};
+
+    use hyper::body::{Frame, SizeHint};
+
+    /// Announces so many bytes, and has five.
+    struct Announcing(u64, Option<Bytes>);
+
+    impl hyper::body::Body for Announcing {
+        type Data = Bytes;
+        type Error = Infallible;
+
+        fn poll_frame(
+            mut self: std::pin::Pin<&mut Self>,
+            _: &mut Context<'_>,
+        ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+            Poll::Ready(self.1.take().map(|bytes| Ok(Frame::data(bytes))))
+        }
+
+        fn size_hint(&self) -> SizeHint {
+            SizeHint::with_exact(self.0)
+        }
+    }
+
+    for (announced, status) in [(100, 499), (5, 200)] {
+        let (metrics, app) = build(Metrics::builder(), routes(1));
+        let response =
+            call("POST /r0").body(Body::new(Announcing(announced, Some("12345".into())))).to(&app);
+        assert_eq!(response.status(), 200);
+        Scrape::of(&metrics).has(REQUESTS, &format!("status={status}"), 1);
+    }
+}

@@ -121,6 +121,11 @@ pub struct Open {
 }
 
 impl Open {
+    /// Asks the body for so many frames, as a server does while its client reads.
+    pub fn poll(&mut self, times: usize) {
+        (0..times).for_each(|_| _ = self.body.frame().now_or_never());
+    }
+
     /// Sends the body, up to its end or its error.
     pub fn end(self) {
         drop(self.body.collect().now_or_never().unwrap());

@@ -1,10 +1,13 @@
 //! What the crate says through `log`.
 
-use std::sync::{Mutex, Once};
+use std::{
+    sync::{Mutex, Once},
+    thread::{self, ThreadId},
+};
 
 use log::{LevelFilter, Log, Metadata, Record};
 
-static TOLD: Mutex<Vec<String>> = Mutex::new(Vec::new());
+static TOLD: Mutex<Vec<(ThreadId, String)>> = Mutex::new(Vec::new());
 
 struct Listener;
 
@@ -15,7 +18,7 @@ impl Log for Listener {
 
     fn log(&self, record: &Record<'_>) {
         if self.enabled(record.metadata()) {
-            TOLD.lock().unwrap().push(record.args().to_string());
+            TOLD.lock().unwrap().push((thread::current().id(), record.args().to_string()));
         }
     }
 
@@ -30,5 +33,19 @@ pub fn warnings_about(word: &str) -> Vec<String> {
         log::set_logger(&Listener).unwrap();
         log::set_max_level(LevelFilter::Warn);
     });
-    TOLD.lock().unwrap().iter().filter(|warning| warning.contains(word)).cloned().collect()
+    let told = TOLD.lock().unwrap();
+    told.iter()
+        .map(|(_, warning)| warning)
+        .filter(|warning| warning.contains(word))
+        .cloned()
+        .collect()
+}
+
+/// The warnings that this thread gives while it runs `work`.
+pub fn warnings_during(work: impl FnOnce()) -> Vec<String> {
+    let earlier = warnings_about("").len();
+    work();
+    let told = TOLD.lock().unwrap();
+    let ours = told[earlier..].iter().filter(|(from, _)| *from == thread::current().id());
+    ours.map(|(_, warning)| warning.clone()).collect()
 }

@@ -1,0 +1,184 @@
+//! Each mistake that the crate can see is told once, with its fix.
+
+#![cfg(all(feature = "axum", feature = "templates"))]
+
+use axum::{Router, body::Body, extract::Request, routing::get};
+use futures_util::FutureExt;
+use tower::{Layer, ServiceBuilder, ServiceExt};
+use tower_meter::{Metrics, MetricsBuilder, Objective, Source, metrics::NoopRecorder, names};
+
+use crate::support::*;
+
+/// Makes a mistake twice, and checks that this thread gave one warning, with all these words.
+#[track_caller]
+fn is_told_once(words: &[&str], mistake: impl Fn()) {
+    let told = warnings_during(|| (0..2).for_each(|_| mistake()));
+    assert!(told.len() == 1 && words.iter().all(|word| told[0].contains(word)), "{told:?}");
+}
+
+fn get_ok(app: &Router, path: &str) {
+    assert_eq!(call(&format!("GET {path}")).to(app).status(), 200);
+}
+
+#[test]
+fn a_name_that_a_handler_gets_wrong() {
+    let builder = Metrics::builder()
+        .label("model", Source::handler())
+        .request_counter("cost_total", "")
+        .request_counter("tokens_total", "")
+        .measure_label("tokens_total", "kind", ["input"]);
+    let rig = Rig::with_endpoint(builder);
+    let request = rig.start(call("POST /a"));
+    is_told_once(&["\"modle\"", "\"model\"", "`label`"], || request.set_label("modle", "secret"));
+    is_told_once(&["\"route\"", "`set_route`"], || request.set_label("route", "/x"));
+    is_told_once(&["\"cost\"", "\"cost_total\""], || request.observe("cost", 1.0));
+    is_told_once(&[names::OUTPUT_TOKENS, "`mark_tokens`"], || {
+        request.observe(names::OUTPUT_TOKENS, 1.0)
+    });
+    is_told_once(&["`observe_as`", "\"input\""], || request.observe("tokens_total", 1.0));
+    is_told_once(&["`measure_label`"], || request.observe_as("cost_total", "input", 1.0));
+    is_told_once(&["`set_trace_id`"], || request.set_trace_id("two words"));
+    let late = request.clone();
+    request.end(200);
+    is_told_once(&["`mark_failed`", "before"], || late.mark_failed());
+}
+
+#[test]
+fn buckets_that_reach_nothing() {
+    let warnings = |builder: MetricsBuilder| warnings_during(|| drop(builder.build().unwrap()));
+    for typo in
+        ["http_request_duration_second", "http_request_duration", "htpt_request_duration_seconds"]
+    {
+        let told = warnings(Metrics::builder().buckets_for(typo, [1.0]));
+        assert!(
+            told.len() == 1 && told[0].contains(typo) && told[0].contains(names::DURATION),
+            "{told:?}"
+        );
+    }
+    assert_eq!(warnings(Metrics::builder().buckets_for("db_query_seconds", [1.0])), [""; 0]);
+
+    let foreign = |builder: MetricsBuilder| {
+        warnings_during(|| drop(builder.build_with_recorder(NoopRecorder)))
+    };
+    let told = foreign(Metrics::builder().buckets([1.0]));
+    assert!(told.len() == 1 && told[0].contains("`histograms`"), "{told:?}");
+    let builder = Metrics::builder().buckets([1.0]);
+    builder.histograms().unwrap();
+    assert_eq!(foreign(builder), [""; 0]);
+}
+
+#[test]
+fn a_layer_around_the_whole_router() {
+    let metrics = Metrics::builder().build().unwrap();
+    let app = Router::new().fallback_service(metrics.layer().layer(routes(1)));
+    is_told_once(&["_UNMATCHED", "`Router::layer`", "`route_templates`"], || get_ok(&app, "/r0"));
+}
+
+#[test]
+fn a_setting_that_names_a_route_inexactly() {
+    let b = Metrics::builder;
+    for (builder, words) in [
+        (b().exclude_route("/internal/{*rest}"), ["/internal/{*rest}", "`exclude_if`"]),
+        (b().exclude_route("/internal/{name}/"), ["/internal/{name}/", "\"/internal/{id}\""]),
+        (
+            b().objective(Objective::new().on_routes(["/internal/{x}"])),
+            ["/internal/{x}", "Objective"],
+        ),
+        (
+            b().label("a", Source::header("a").on_routes(["/internal/{x}"])),
+            ["/internal/{x}", "Source"],
+        ),
+    ] {
+        let (_metrics, app) = build(builder, Router::new().route("/internal/{id}", get(obedient)));
+        is_told_once(&words, || get_ok(&app, "/internal/secret"));
+    }
+    assert!(refusal(b().exclude_route("/internal/*")).contains("`exclude_if`"));
+}
+
+#[test]
+fn a_request_body_that_the_layer_cannot_see() {
+    let mut cases = vec![(Metrics::builder().body_sizes(true), "`body_sizes`")];
+    #[cfg(feature = "json")]
+    cases.push((Metrics::builder().label("m", Source::json_field("m").on_routes(["/r0"])), "JSON"));
+    for (builder, setting) in cases {
+        let metrics = builder.build().unwrap();
+        let layers = ServiceBuilder::new()
+            .map_request(|request: Request| request.map(Box::new))
+            .layer(metrics.layer())
+            .map_request(|request: Request<Box<Body>>| request.map(|body| *body));
+        let app = routes(1).layer(layers);
+        is_told_once(&[setting, "`RequestBodyLayer`"], || get_ok(&app, "/r0"));
+    }
+}
+
+#[cfg(feature = "json")]
+#[test]
+fn decompression_inside_the_layer() {
+    let builder = Metrics::builder().label("m", Source::json_field("m").on_routes(["/r0"]));
+    let (_metrics, app) = build(builder, routes(1));
+    is_told_once(&["compressed", "outside"], || {
+        call("POST /r0").header("content-encoding", "gzip").body("\x1f").to(&app);
+    });
+}
+
+#[test]
+fn cors_inside_the_layer() {
+    let (_metrics, app) =
+        build(Metrics::builder(), routes(1).layer(tower_http::cors::CorsLayer::permissive()));
+    is_told_once(&["CORS", "outside"], || {
+        call("OPTIONS /r0").header("access-control-request-method", "GET").to(&app);
+    });
+}
+
+#[test]
+fn an_error_in_place_of_a_grpc_response() {
+    let metrics = Metrics::builder().grpc_routes(true).build().unwrap();
+    let refusing =
+        tower::service_fn(async |_: Request| Err::<axum::response::Response, _>("refused"));
+    is_told_once(&["`RecoverErrorLayer`"], || {
+        let request = call("POST /a.B/C").header("content-type", "application/grpc").0;
+        metrics.layer().layer(refusing).oneshot(request).now_or_never().unwrap().unwrap_err();
+    });
+}
+
+#[test]
+fn retiring_a_template_leaves_its_counts() {
+    let builder = Metrics::builder().route_callback(|_| None).keep_retired_for(Default::default());
+    let (metrics, app) = build(builder, routes(1));
+    get_ok(&app, "/r0");
+    is_told_once(&["\"/r0\"", "template"], || metrics.retire("route", ["/r0"]).unwrap());
+    get_ok(&app, "/r0");
+    Scrape::of(&metrics).has(REQUESTS, "route=/r0", 2);
+}
+
+#[test]
+fn the_errors_about_route_do_not_advise_each_other() {
+    Metrics::builder().trusted("route").build().unwrap();
+    let message = refusal(Metrics::builder().label("route", Source::handler()));
+    assert!(message.contains("`route_callback`") && !message.contains("trusted"), "{message}");
+}
+
+#[test]
+fn a_scanner_causes_no_warning_in_a_sound_app() {
+    let builder =
+        Metrics::builder().objective(Objective::new()).exclude_route("/r1").grpc_routes(true);
+    let (_metrics, app) = build(builder.max_label_sets(10), routes(2));
+    let told = warnings_during(|| {
+        for n in 0..300 {
+            let (method, path) =
+                (["GET", "POST", "OPTIONS", "X"][n % 4], ["/r0", "/r1", "/x"][n % 3]);
+            let request =
+                call(&format!("{method} {path}")).header("content-type", "application/grpc");
+            request.signature(format!("junk{n}")).status([200, 404, 500, 302, 401][n % 5]).to(&app);
+        }
+    });
+    assert_eq!(told, [""; 0]);
+}
+
+#[test]
+fn there_is_a_last_warning() {
+    let rig = Rig::with_endpoint(Metrics::builder());
+    let request = rig.start(call("POST /a"));
+    let told = warnings_during(|| (0..1_000).for_each(|n| request.set_label(&format!("n{n}"), "")));
+    assert_eq!(told.len(), 64);
+}
