@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    convert::identity,
     fs,
     sync::{Arc, Weak},
     thread,
@@ -10,18 +9,20 @@ use std::{
 };
 
 use axum::{
-    Extension, Router,
+    Router,
     extract::{MatchedPath, Request},
     middleware::{self, Next},
     response::Response,
 };
 use axum_prometheus::{PrometheusMetricLayer, utils::SECONDS_DURATION_BUCKETS};
-use http_body_util::BodyExt;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
-use tower::util::MapResponseLayer;
+use tower::layer::layer_fn;
 use tower_meter::{DEFAULT_BUCKETS, Metrics, MetricsBuilder};
 
-use crate::otel;
+use crate::{
+    floor::{Counts, Floor},
+    otel,
+};
 
 /// What a layer's duration histogram holds.
 #[derive(Clone, Copy, Debug, Default)]
@@ -81,15 +82,23 @@ impl Contender {
         Self::new("pass-through", || (app.layer(tower::layer::util::Identity::new()), None))
     }
 
-    /// Records nothing. It only puts a shared handle in the request's extensions.
-    pub fn extension_only(app: Router) -> Self {
-        Self::new("an extension alone", || (app.layer(Extension(Arc::new(()))), None))
+    pub fn floor(app: Router) -> Self {
+        Self::new("the floor", || {
+            let counts = Arc::<Counts>::default();
+            let shared = Arc::clone(&counts);
+            let layer = layer_fn(move |inner| Floor(inner, Arc::clone(&shared)));
+            let read = move || Recorded { requests: counts.requests(), ..Recorded::default() };
+            (app.layer(layer), Some(Box::new(read)))
+        })
     }
 
-    /// Records nothing. It only changes the type of the response body, which axum then boxes.
-    pub fn body_wrapper_only(app: Router) -> Self {
-        let wrap = |response: Response| response.map(|body| body.map_err(identity));
-        Self::new("a body wrapper alone", || (app.layer(MapResponseLayer::new(wrap)), None))
+    /// The layer for outbound calls, with the router in the place of a client.
+    pub fn tower_meter_client(app: Router, templates: impl Iterator<Item = String>) -> Self {
+        Self::new("tower-meter", || {
+            let metrics = Metrics::builder().build().unwrap();
+            let layer = metrics.client_layer("upstream", templates).unwrap();
+            (app.layer(layer), Some(Box::new(move || Recorded::parse(&metrics.render()))))
+        })
     }
 
     pub fn tower_meter(app: Router) -> Self {

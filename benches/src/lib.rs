@@ -1,6 +1,7 @@
 //! What the benchmarks share. `docs/performance.md` describes the method.
 
 pub mod contenders;
+pub mod floor;
 pub mod heap;
 pub mod otel;
 pub mod rounds;

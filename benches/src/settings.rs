@@ -1,13 +1,14 @@
 //! The layer as real apps configure it, each time with traffic that uses the settings.
 
-use axum::http::{HeaderName, HeaderValue};
-use tower_meter::{Metrics, MetricsBuilder, Source, names};
+use axum::http::{HeaderName, HeaderValue, StatusCode};
+use tower_meter::{Metrics, MetricsBuilder, Objective, Source, names};
 
 use crate::{
     contenders::Contender,
     rounds::Entry,
     traffic::{
-        Call, ROUTES, plain_app, real_calls, scanner_calls, signature_app, signature_baseline,
+        Call, ROUTES, labels_app, plain_app, real_calls, scanner_calls, signature_app,
+        signature_baseline, signing_app,
     },
 };
 
@@ -43,20 +44,38 @@ pub fn labelled() -> Entry {
 
 /// The default first.
 pub fn all() -> Vec<Entry> {
-    let templates = (0..ROUTES).map(|route| format!("/api/v1/resource{route}/{{id}}"));
+    let templates = || (0..ROUTES).map(|route| format!("/api/v1/resource{route}/{{id}}"));
     let in_flight = Metrics::builder()
         .label("tenant", Source::header(TENANT.0))
         .labels_for(names::IN_FLIGHT, ["route", "tenant"]);
     let formats = Metrics::builder().exemplars(true).native_histograms(true);
     let signing = Contender::tower_meter(signature_app());
     let foreign = Contender::tower_meter_foreign(plain_app(ROUTES));
+    let rejecting = Contender::tower_meter(signing_app(StatusCode::NOT_FOUND));
+    let asking = Contender::tower_meter(labels_app());
+    let client = Contender::tower_meter_client(plain_app(ROUTES), templates());
     vec![
         default(),
+        Entry::new(
+            "the floor",
+            Contender::floor(plain_app(ROUTES)),
+            plain_app(ROUTES),
+            real_calls(ROUTES, 1),
+        ),
+        entry("an objective", Metrics::builder().objective(Objective::new()), None),
+        Entry::new("an outbound call", client, plain_app(ROUTES), real_calls(ROUTES, 1)),
         Entry { label: "a scanner's request".into(), calls: scanner_calls(), ..default() },
         Entry::new("a signature", signing, signature_baseline(), real_calls(ROUTES, 1)),
+        Entry::new("the same, and labels()", asking, signature_baseline(), real_calls(ROUTES, 1)),
+        Entry::new(
+            "a rejected, unseen signature",
+            rejecting,
+            signature_baseline(),
+            real_calls(ROUTES, 200),
+        ),
         labelled(),
         entry("in flight by a header", in_flight, Some(TENANT)),
-        entry("templates", Metrics::builder().route_templates(templates), None),
+        entry("templates", Metrics::builder().route_templates(templates()), None),
         entry("body sizes", Metrics::builder().body_sizes(true), None),
         entry("exemplars and native", formats, Some(TRACE)),
         Entry::new("a foreign recorder", foreign, plain_app(ROUTES), real_calls(ROUTES, 1)),

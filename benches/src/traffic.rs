@@ -10,7 +10,7 @@ use axum::{
     Router,
     body::Body,
     extract::Request,
-    http::{HeaderName, HeaderValue, Method, Uri},
+    http::{HeaderName, HeaderValue, Method, StatusCode, Uri},
     routing::{MethodRouter, get},
 };
 use http_body_util::BodyExt;
@@ -47,24 +47,40 @@ pub fn plain_app(routes: usize) -> Router {
     app(routes, get(|| async { "ok" }))
 }
 
-/// Its handlers take the query string for the signature.
-pub fn signature_app() -> Router {
+/// Its handlers take the query string for the signature, and answer with `status`.
+pub fn signing_app(status: StatusCode) -> Router {
     app(
         ROUTES,
-        get(|request: RequestMetrics, uri: Uri| async move {
+        get(move |request: RequestMetrics, uri: Uri| async move {
             request.set_signature(uri.query().unwrap_or_default());
-            "ok"
+            (status, "ok")
         }),
     )
 }
 
-/// The same without this crate's extractor, whose cost then counts as added.
+pub fn signature_app() -> Router {
+    signing_app(StatusCode::OK)
+}
+
+/// Its handlers set the signature too, and then ask for the labels of the app's own metrics.
+pub fn labels_app() -> Router {
+    app(
+        ROUTES,
+        get(|request: RequestMetrics, uri: Uri| async move {
+            request.set_signature(uri.query().unwrap_or_default());
+            black_box(request.labels());
+            (StatusCode::OK, "ok")
+        }),
+    )
+}
+
+/// The same handlers without this crate's extractor, whose cost then counts as added.
 pub fn signature_baseline() -> Router {
     app(
         ROUTES,
         get(|uri: Uri| async move {
             black_box(uri.query());
-            "ok"
+            (StatusCode::OK, "ok")
         }),
     )
 }

@@ -48,8 +48,9 @@ fn exclusions_go_by_the_inner_template() {
     for (excluded, counted) in [(USER, "/v2/health"), ("/v2/health", USER)] {
         let (metrics, app) =
             mounted(Metrics::builder().exclude_route(excluded).exclude_route("_UNMATCHED"));
-        ["/v2/users/7", "/v2/health", "/v2/missing"]
-            .map(|path| call(&format!("GET {path}")).to(&app));
+        for path in ["/v2/users/7", "/v2/health", "/v2/missing"] {
+            call(&format!("GET {path}")).to(&app);
+        }
         let scrape = Scrape::of(&metrics);
         assert_eq!(scrape.values(REQUESTS, "route"), [counted]);
         scrape.has(IN_FLIGHT, "", 0);

@@ -143,7 +143,8 @@ async fn the_gauges_show_open_requests_that_wait_and_no_others() {
         // A foreign recorder gets the gauges at upkeep.
         let stalled = async |count: u32| {
             let is_there = |scrape: &Scrape| {
-                scrape.count(STALLED, "") == 2 && scrape.sum(STALLED, "route=/a") == count.into()
+                scrape.count(STALLED, "") == 2
+                    && scrape.sum(STALLED, "route=/a") == f64::from(count)
             };
             eventually("the gauge", async || Some(rig.scrape()).filter(is_there)).await
         };

@@ -4,7 +4,7 @@ use std::thread;
 
 use axum::{Router, body::Body, extract::RawQuery, http::StatusCode, routing::any};
 use stats_alloc::Region;
-use tower_meter::{Metrics, RequestMetrics};
+use tower_meter::{DEFAULT_BUCKETS, Metrics, RequestMetrics};
 use tower_meter_benches::{
     contenders::{Contender, PEERS},
     heap::{ALLOCATOR, Allocator, live_mib},
@@ -23,6 +23,7 @@ fn main() {
     // The peers' threads allocate at any time, and far more after a scan, so they come last.
     no_scraper();
     full_budget();
+    growing_entries();
     allocations();
     scan();
 }
@@ -113,6 +114,35 @@ fn full_budget() {
         assert!(contender.recorded().unwrap().label_sets >= 5_000);
         std::mem::forget(contender);
     }
+}
+
+/// Entries that grow after they are made: 64 threads give 200 label sets an exemplar in each bucket,
+/// and hundreds of native buckets. What emptying the shards frees is what they held.
+fn growing_entries() {
+    const ROUTES: usize = 200;
+    let observing = any(async |request: RequestMetrics, RawQuery(step): RawQuery| {
+        request.set_trace_id("4bf92f3577b34da6a3ce929d0e0e4736");
+        request.observe("work_seconds", 1e-4 * 1.09_f64.powi(step.unwrap().parse().unwrap()));
+    });
+    let builder = Metrics::builder().exemplars(true).native_histograms(true);
+    let metrics = builder.request_histogram("work_seconds", "", DEFAULT_BUCKETS).build().unwrap();
+    let router: Router = app(ROUTES, observing).layer(metrics.layer()).with_state(());
+    let uris = (0..180)
+        .flat_map(|step| (0..ROUTES).map(move |route| format!("/api/v1/resource{route}/1?{step}")));
+    let calls = Vec::from_iter(uris.map(|uri| Call::new("GET", &uri)));
+    let contender = Contender::pass_through(router);
+    let peaks = (0..THREADS).map(|_| {
+        thread::scope(|scope| {
+            scope.spawn(|| run(&contender, calls.iter().cloned())).join().unwrap()
+        })
+    });
+    let peak = peaks.fold(0.0, f64::max);
+    metrics.retire("signature", ["none"]).unwrap();
+    println!(
+        "\nPeak MiB in the shards, with exemplars and native histograms: {:.1}",
+        peak - live_mib()
+    );
+    std::mem::forget((contender, metrics));
 }
 
 /// A junk path, a junk method on a real route, or a junk signature that is answered 200.

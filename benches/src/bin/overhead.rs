@@ -17,15 +17,10 @@ fn main() {
     for threads in [1, 2] {
         against_peers(threads);
     }
-    let floors =
-        [Contender::extension_only, Contender::body_wrapper_only].map(|layer| plain(layer, ROUTES));
-    report(
-        "Settings, and layers that record nothing",
-        settings::all().into_iter().chain(floors),
-        1,
-    );
+    report("Settings, and the floor", settings::all(), 1);
     many_label_sets();
     tokens();
+    observations();
 }
 
 fn plain(layer: fn(Router) -> Contender, routes: usize) -> Entry {
@@ -101,4 +96,24 @@ fn tokens() {
         let counted = format!("signature=\"{signature}\"}} {}\n", ROUNDS * TOKENS);
         assert!(metrics.render().contains(&counted), "tokens were lost");
     }
+}
+
+/// `observe` on a running request, with one value and with values over twelve orders of magnitude.
+fn observations() {
+    const CALLS: usize = 1_000_000;
+    let metrics = Metrics::builder().request_histogram("size", "", [1.0]).build().unwrap();
+    let handler = async |request: RequestMetrics| (axum::Extension(request), "unread");
+    let app = Router::new().route("/", get(handler)).layer(metrics.layer());
+    println!("\nobserve, in ns a call");
+    for (name, doublings) in [("one value", 0.0), ("a wide range", 40.0)] {
+        let response =
+            app.clone().oneshot(Request::<Body>::default()).now_or_never().unwrap().unwrap();
+        let request = RequestMetrics::from_extensions(response.extensions());
+        let mut rng = fastrand::Rng::with_seed(1);
+        let values = Vec::from_iter((0..CALLS).map(|_| (rng.f64() * doublings).exp2()));
+        let start = Instant::now();
+        values.iter().for_each(|value| black_box(&request).observe("size", *value));
+        println!("{name:<32}{:>10.0}", start.elapsed().as_nanos() as f64 / CALLS as f64);
+    }
+    assert_eq!(metrics.value("size_count", &[]), 2.0 * CALLS as f64);
 }

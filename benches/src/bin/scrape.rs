@@ -1,18 +1,21 @@
 //! The time of a scrape in which every label set has changed, beside prometheus-client's.
 
-use std::{hint::black_box, time::Instant};
+use std::{future::pending, hint::black_box, time::Instant};
 
+use axum::{Router, body::Body, http::Request, routing::get};
+use futures_util::FutureExt;
 use prometheus_client::{
     encoding::text::encode,
     metrics::{counter::Counter, family::Family, histogram::Histogram},
     registry::Registry,
 };
 use stats_alloc::Region;
-use tower_meter::{DEFAULT_BUCKETS, Metrics};
+use tower::Service;
+use tower_meter::{DEFAULT_BUCKETS, Metrics, Objective, names};
 use tower_meter_benches::{
     heap::{ALLOCATOR, Allocator, MIB},
     rounds::median,
-    traffic::{ROUTES, real_calls, send, signature, signature_app},
+    traffic::{ROUTES, app, real_calls, send, signature, signature_app},
 };
 
 #[global_allocator]
@@ -49,6 +52,32 @@ fn main() {
         ratio(0, 2, 0),
         ratio(0, 2, 1)
     );
+    open_requests();
+}
+
+/// What it adds to a scrape that an objective has so many waits to look at.
+fn open_requests() {
+    const OPEN: usize = 10_000;
+    let [busy, idle] = [OPEN, ROUTES].map(|open| {
+        let metrics = Metrics::builder().objective(Objective::new()).build().unwrap();
+        let mut app: Router = app(ROUTES, get(pending::<()>)).layer(metrics.layer()).with_state(());
+        let requests =
+            Vec::from_iter(real_calls(ROUTES, 1).iter().cycle().take(open).map(|call| {
+                let mut request =
+                    Box::pin(app.call(Request::get(&call.uri).body(Body::empty()).unwrap()));
+                assert!((&mut request).now_or_never().is_none());
+                request
+            }));
+        assert_eq!(metrics.value(names::IN_FLIGHT, &[]), open as f64);
+        (metrics, requests)
+    });
+    let time = |metrics: &Metrics| {
+        let start = Instant::now();
+        black_box(metrics.render());
+        start.elapsed().as_secs_f64() * 1e3
+    };
+    let added = median((0..ROUNDS).map(|_| time(&busy.0) - time(&idle.0)).collect());
+    println!("{OPEN} open requests with an objective: {added:.2} ms more");
 }
 
 fn time((change, scrape): &mut Subject) -> [f64; 3] {
