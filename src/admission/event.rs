@@ -67,8 +67,8 @@ impl FixedLabels {
             | u64::from(self.method.bits()) << 16
             | u64::from(self.grpc_status.bits()) << 24
             | u64::from(self.grpc_code.bits()) << 32
-            | self.outcome.map_or(0xff, |outcome| outcome as u64) << 40
-            | self.reason.map_or(0xff, |reason| reason as u64) << 48
+            | self.outcome.map_or(0, |outcome| outcome as u64) << 40
+            | self.reason.map_or(0, |reason| reason as u64) << 48
     }
 }
 

@@ -1,6 +1,6 @@
 //! The series that exist, and the budgets that they are charged to.
 
-use std::hash::BuildHasher;
+use std::{hash::BuildHasher, num::NonZeroU32};
 
 use foldhash::{HashSet, fast::RandomState};
 use hashbrown::HashTable;
@@ -15,19 +15,25 @@ use crate::schema::{Family, FamilyId, LabelId, MetricType, Schema};
 
 /// One label set of one family. The number is used again once the series is freed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct SeriesId(u32);
+pub(crate) struct SeriesId(NonZeroU32);
 
 impl SeriesId {
-    pub(crate) fn from_bits(bits: u32) -> Self {
-        Self(bits)
-    }
-
-    pub(crate) fn bits(self) -> u32 {
-        self.0
+    pub(crate) fn at(index: usize) -> Self {
+        Self(NonZeroU32::MIN.saturating_add(index as u32))
     }
 
     pub(crate) fn index(self) -> usize {
-        self.0 as usize
+        self.0.get() as usize - 1
+    }
+
+    /// A series as a number, in which 0 is none.
+    #[inline]
+    pub(crate) fn to_bits(series: Option<Self>) -> u32 {
+        series.map_or(0, |series| series.0.get())
+    }
+
+    pub(crate) fn from_bits(bits: u32) -> Option<Self> {
+        NonZeroU32::new(bits).map(Self)
     }
 }
 
@@ -95,7 +101,7 @@ impl SeriesTable {
     }
 
     fn insert(&mut self, series: KnownSeries) -> SeriesId {
-        let id = SeriesId(self.all.insert(series) as u32);
+        let id = SeriesId::at(self.all.insert(series));
         let hash = |id: &SeriesId| self.hasher.hash_one(self.all[id.index()].key);
         self.index.insert_unique(hash(&id), id, hash);
         id
@@ -107,7 +113,7 @@ impl SeriesTable {
             return Vec::new();
         }
         let holders = self.all.iter().filter(|(_, series)| series.key.1.holds_any(values));
-        holders.map(|(id, _)| SeriesId(id as u32)).collect()
+        holders.map(|(id, _)| SeriesId::at(id)).collect()
     }
 
     pub(super) fn remove(&mut self, id: SeriesId) {

@@ -35,7 +35,7 @@ impl ClientLayer {
 
     /// Starts to measure a call. Its route comes from its URI alone, since a request that a proxy
     /// forwards still has the extensions of the route that served it.
-    pub(super) fn start(&self, parts: &Parts) -> Guard {
+    pub(super) fn start(&self, parts: &Parts) -> Box<Guard> {
         let Client { meters, name, templates } = &*self.client;
         let (meter, path) = (meters.current(), parts.uri.path());
         let (route, kind) = match templates.as_ref().and_then(|templates| templates.find(path)) {

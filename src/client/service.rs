@@ -30,6 +30,6 @@ where
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (parts, body) = request.into_parts();
         let guard = self.layer.start(&parts);
-        ResponseFuture::new(self.inner.call(Request::from_parts(parts, body)), guard)
+        ResponseFuture::new(self.inner.call(Request::from_parts(parts, body)), Some(guard))
     }
 }

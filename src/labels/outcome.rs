@@ -1,7 +1,8 @@
 /// How a request measured up to its objective: the value of the label `outcome`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
-    Good,
+    // From 1, so that 0 can stand for no outcome.
+    Good = 1,
     Failed,
     Slow,
     Abandoned,

@@ -211,6 +211,7 @@ impl RawLabels {
         }
     }
 
+    #[inline]
     pub(crate) fn is_on(&self, routes: &[String]) -> bool {
         routes.iter().any(|route| route.as_bytes() == self.route_label_bytes())
     }

@@ -2,7 +2,8 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(not(feature = "llm"), expect(dead_code))]
 pub(crate) enum Reason {
-    Cancelled,
+    // From 1, so that 0 can stand for no reason.
+    Cancelled = 1,
     Error,
     Panic,
     Compressed,

@@ -77,6 +77,7 @@ impl RawValue {
         self.replace(reason.marker());
     }
 
+    #[inline]
     fn replace(&mut self, bytes: &[u8]) {
         self.0.clear();
         self.0.extend_from_slice(bytes);

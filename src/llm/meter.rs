@@ -73,7 +73,13 @@ fn apply(finding: Finding, record: &SharedRecord, [input, output]: &mut [u64; 2]
                 Unreadable::OtherShape => Reason::OtherShape,
             };
             let counter = FamilyId::UNREADABLE_ANSWERS.into();
-            record.update(|record, meter| record.count(meter, counter, Some(reason)));
+            record.update(|record, meter| {
+                record.count(meter, counter, Some(reason));
+                // The other events of a malformed stream are still read.
+                if reason != Reason::Malformed {
+                    record.expect_no_tokens();
+                }
+            });
         }
     }
 }

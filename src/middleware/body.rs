@@ -16,12 +16,12 @@ pin_project! {
         // Dropped first, so that a label which the body sets as it is dropped still counts.
         #[pin]
         inner: B,
-        guard: Guard,
+        guard: Option<Box<Guard>>,
     }
 }
 
 impl<B> ResponseBody<B> {
-    pub(super) fn new(inner: B, guard: Guard) -> Self {
+    pub(super) fn new(inner: B, guard: Option<Box<Guard>>) -> Self {
         Self { inner, guard }
     }
 }
@@ -29,7 +29,7 @@ impl<B> ResponseBody<B> {
 /// An unmeasured body, for outer layers that make responses of their own, such as a timeout's.
 impl<B: Default> Default for ResponseBody<B> {
     fn default() -> Self {
-        Self { inner: B::default(), guard: Guard::default() }
+        Self { inner: B::default(), guard: None }
     }
 }
 
@@ -40,7 +40,7 @@ impl<B: Body> Body for ResponseBody<B> {
     #[inline]
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Polled<B>> {
         let this = self.project();
-        this.guard.send(this.inner, cx)
+        Guard::send(this.guard, this.inner, cx)
     }
 
     fn is_end_stream(&self) -> bool {

@@ -1,7 +1,7 @@
 use std::{
     fmt,
     pin::Pin,
-    task::{Context, Poll, ready},
+    task::{Context, Poll},
 };
 
 use http::Response;
@@ -18,13 +18,13 @@ pin_project! {
         // Dropped first, so that a label which the handler sets as it is dropped still counts.
         #[pin]
         inner: F,
-        guard: Guard,
+        guard: Option<Box<Guard>>,
     }
 }
 
 impl<F> ResponseFuture<F> {
-    pub(crate) fn new(inner: F, mut guard: Guard) -> Self {
-        guard.set_failure(None);
+    pub(crate) fn new(inner: F, mut guard: Option<Box<Guard>>) -> Self {
+        set_failure(&mut guard, None);
         Self { inner, guard }
     }
 }
@@ -39,19 +39,30 @@ where
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let result = ready!(this.guard.poll(|| this.inner.poll(cx)));
-        let mut guard = std::mem::take(this.guard);
-        Poll::Ready(match result {
-            Ok(mut response) => {
-                guard.respond(&mut response);
-                Ok(response.map(|body| ResponseBody::new(body, guard)))
+        // If the inner future unwinds, this stays, and the guard records a panic.
+        set_failure(this.guard, Some(Reason::Panic));
+        let poll = this.inner.poll(cx);
+        set_failure(this.guard, None);
+        match poll {
+            Poll::Ready(Ok(mut response)) => {
+                let guard = this.guard.take().and_then(|guard| guard.respond(&mut response));
+                Poll::Ready(Ok(response.map(|body| ResponseBody::new(body, guard))))
             }
-            Err(error) => {
-                guard.set_failure(Some(Reason::Error));
-                Err(error)
+            Poll::Ready(Err(error)) => {
+                set_failure(&mut this.guard.take(), Some(Reason::Error));
+                Poll::Ready(Err(error))
             }
-        })
+            Poll::Pending => {
+                this.guard.iter().for_each(|guard| guard.handler_waits());
+                Poll::Pending
+            }
+        }
     }
+}
+
+#[inline]
+fn set_failure(guard: &mut Option<Box<Guard>>, failure: Option<Reason>) {
+    guard.iter_mut().for_each(|guard| guard.set_failure(failure));
 }
 
 impl<F> fmt::Debug for ResponseFuture<F> {

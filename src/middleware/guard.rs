@@ -1,6 +1,7 @@
 //! The guard that moves from the future to the body, and records its request exactly once.
 
 use std::{
+    cell::RefCell,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -20,12 +21,24 @@ use crate::{
     schema::FamilyId,
 };
 
+const MAX_SPARE: usize = 64;
+
+thread_local! {
+    /// Guards whose records nothing else refers to. A request takes one from here, and so allocates
+    /// neither a guard nor a record.
+    #[allow(clippy::vec_box)]
+    static SPARE: RefCell<Vec<Box<Guard>>> = const { RefCell::new(Vec::new()) };
+}
+
 /// The layer's side of a request. It follows the response without a lock, and tells the record
-/// only what that needs to know.
+/// only what that needs to know. If it is dropped early, it records the request as it stands.
+///
+/// It lives in a box, since every future and response that holds it is copied several times. They
+/// hold `None` once the request is recorded, or if a layer further out records it.
 #[derive(Default)]
 pub(crate) struct Guard {
-    /// `None` once the request is recorded, or if a layer further out records it.
-    record: Option<Arc<SharedRecord>>,
+    record: Arc<SharedRecord>,
+    is_running: bool,
     progress: Progress,
     /// The response is a stream under an objective, whose wait pauses while the client reads.
     times_frames: bool,
@@ -37,30 +50,31 @@ impl Guard {
     /// Starts the clock and takes the request in. If one of the app's callbacks panics, that is
     /// recorded.
     #[inline]
-    pub(super) fn start<B: 'static>(meter: &MeterRef, parts: &mut Parts, body: &mut B) -> Self {
+    pub(super) fn start<B: 'static>(
+        meter: &MeterRef,
+        parts: &mut Parts,
+        body: &mut B,
+    ) -> Option<Box<Self>> {
         let inherited = match Arrival::of(parts, meter) {
             Arrival::New { inherited } => inherited,
-            Arrival::Again => return Self::default(),
+            Arrival::Again => return None,
             Arrival::Mounted(outer, route) => {
                 outer.mount(parts, &route);
-                return Self::default();
+                return None;
             }
         };
-        let mut guard = Self::new(meter, parts);
-        let method = guard.progress.method();
-        let can_watch = can_watch_in_place(body);
-        SharedRecord::start(&mut guard.record, meter, |record, meter| {
+        let mut guard = Self::spare(meter, parts);
+        let (method, can_watch) = (guard.progress.method(), can_watch_in_place(body));
+        guard.record.start(meter, |record, meter| {
             record.start(meter, parts, method, inherited);
             if can_watch {
                 record.claim_body();
             }
         });
-        if let Some(record) = &guard.record {
-            watch_in_place(body, record);
-            // A thread-local would be cheaper, but would lose a handler that runs in another task.
-            parts.extensions.insert(RequestMetrics::original(Arc::clone(record)));
-        }
-        guard
+        watch_in_place(body, &guard.record);
+        // A thread-local would be cheaper, but would lose a handler that runs in another task.
+        parts.extensions.insert(RequestMetrics::original(Arc::clone(&guard.record)));
+        Some(guard)
     }
 
     /// Starts the clock of an outbound call, with this client, route and kind of route.
@@ -69,26 +83,23 @@ impl Guard {
         meter: &MeterRef,
         parts: &Parts,
         names: (&str, &str, crate::labels::RouteKind),
-    ) -> Self {
-        let mut guard = Self::new(meter, parts);
+    ) -> Box<Self> {
+        let mut guard = Self::spare(meter, parts);
         guard.progress.is_outbound = true;
         let method = guard.progress.method();
-        SharedRecord::start(&mut guard.record, meter, |record, meter| {
-            record.start_outbound(meter, parts, method, names);
-        });
+        guard
+            .record
+            .start(meter, |record, meter| record.start_outbound(meter, parts, method, names));
         guard
     }
 
-    /// A guard that has no record yet.
     #[inline]
-    fn new(meter: &MeterRef, parts: &Parts) -> Self {
-        Self {
-            record: None,
-            progress: Progress::new(&meter.schema, parts),
-            times_frames: false,
-            #[cfg(feature = "llm")]
-            answer: None,
-        }
+    fn spare(meter: &MeterRef, parts: &Parts) -> Box<Self> {
+        let spare = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
+        let mut guard = spare.unwrap_or_default();
+        (guard.is_running, guard.times_frames) = (true, false);
+        guard.progress = Progress::new(&meter.schema, parts);
+        guard
     }
 
     /// Sets how the inner service has failed, if it has. Until its `call` returns, that is a panic.
@@ -97,91 +108,106 @@ impl Guard {
         self.progress.failure = failure;
     }
 
-    /// Polls the inner service's future.
-    #[inline]
-    pub(super) fn poll<T>(&mut self, inner: impl FnOnce() -> Poll<T>) -> Poll<T> {
-        let poll = self.progress.watch(inner);
-        if poll.is_pending()
-            && let Some(record) = &self.record
-            && record.meter().schema.enabled.has(FamilyId::STARTED)
-        {
-            record.update(|record, meter| record.handler_waits(meter));
+    /// Notes that the inner service's future is not ready.
+    pub(super) fn handler_waits(&self) {
+        if self.record.meter().schema.enabled.has(FamilyId::STARTED) {
+            self.record.update(|record, meter| record.handler_waits(meter));
         }
-        poll
     }
 
+    /// Takes in the response's head. Returns the guard if a body is still to come.
     #[inline]
-    pub(super) fn respond<B: Body>(&mut self, response: &mut Response<B>) {
-        let Self { record: Some(record), progress, .. } = self else { return };
+    pub(super) fn respond<B: Body>(
+        mut self: Box<Self>,
+        response: &mut Response<B>,
+    ) -> Option<Box<Self>> {
+        let Self { record, progress, .. } = &mut *self;
         let meter = record.meter();
         if !meter.reader.response_rules.is_empty() && !progress.is_outbound {
             progress.watch(|| with_parts(response, |parts| record.read_response(parts)));
         }
         let advance = progress.respond(response);
-        let (status, may_stream) = (response.status(), progress.may_stream());
         // For most requests nothing can happen between now and the end, so the record is left alone.
-        if Arc::strong_count(record) > 1 || may_stream || meter.schema.follows_responses {
+        if Arc::strong_count(record) > 1 || progress.may_stream() || meter.schema.follows_responses
+        {
+            let (status, may_stream) = (response.status(), progress.may_stream());
             self.times_frames =
                 record.update(|record, meter| record.respond(meter, status, may_stream));
             #[cfg(feature = "llm")]
             if advance != Advance::Ends {
-                self.answer = crate::llm::AnswerMeter::start(record, response);
+                self.answer = crate::llm::AnswerMeter::start(&self.record, response);
             }
         }
-        self.follow(advance);
+        if advance == Advance::Ends {
+            self.finish();
+            return None;
+        }
+        Some(self)
     }
 
-    /// Polls the response body.
+    /// Polls the response body, and finishes the guard in `place` if that ends it.
     #[inline]
     pub(super) fn send<B: Body>(
-        &mut self,
+        place: &mut Option<Box<Self>>,
         mut body: Pin<&mut B>,
         cx: &mut Context<'_>,
     ) -> Poll<Polled<B>> {
-        let Self { record: Some(record), progress, times_frames, .. } = self else {
-            return body.poll_frame(cx);
-        };
-        if *times_frames {
-            record.update(|record, _| record.set_frame_unread(false));
-        }
-        let poll = progress.watch(|| body.as_mut().poll_frame(cx));
+        let Some(guard) = place else { return body.poll_frame(cx) };
+        guard.set_frame_unread(false);
+        let poll = guard.progress.watch(|| body.as_mut().poll_frame(cx));
         let Poll::Ready(polled) = &poll else { return poll };
-        if *times_frames {
-            record.update(|record, _| record.set_frame_unread(true));
-        }
-        let is_end_stream = progress.watch(|| body.is_end_stream());
-        let advance = progress.advance(polled, is_end_stream);
+        guard.set_frame_unread(true);
+        let is_end_stream = guard.progress.watch(|| body.is_end_stream());
+        let advance = guard.progress.advance(polled, is_end_stream);
         #[cfg(feature = "llm")]
-        if let Some(answer) = &mut self.answer {
-            let frame = polled.as_ref().and_then(|frame| frame.as_ref().ok());
-            answer.read(record, frame.and_then(|frame| frame.data_ref()), progress.is_whole());
+        if let Some(answer) = &mut guard.answer {
+            let piece = polled.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
+            answer.read(&guard.record, piece, guard.progress.is_whole());
         }
-        self.follow(advance);
+        match advance {
+            Advance::Continues => {}
+            Advance::BeginsStream => {
+                guard.record.update(|record, meter| record.begin_stream(meter))
+            }
+            Advance::Ends => place.take().into_iter().for_each(Self::finish),
+        }
         poll
     }
 
     #[inline]
-    fn follow(&mut self, advance: Advance) {
-        match (advance, &self.record) {
-            (Advance::BeginsStream, Some(record)) => {
-                record.update(|record, meter| record.begin_stream(meter))
-            }
-            (Advance::Ends, Some(_)) => self.finish(),
-            _ => {}
+    fn set_frame_unread(&self, is_unread: bool) {
+        if self.times_frames {
+            self.record.update(|record, _| record.set_frame_unread(is_unread));
         }
     }
 
-    fn finish(&mut self) {
-        if let Some(record) = self.record.take() {
-            record.finish(|marks| self.progress.ending(marks));
+    /// Records the request, and keeps the guard for another unless a handle is still out.
+    fn finish(mut self: Box<Self>) {
+        #[cfg(feature = "llm")]
+        self.answer.take();
+        if self.record_end() {
+            // While the thread exits there are no spares, and the guard is just dropped.
+            let _ = SPARE.try_with(|spare| {
+                let spare = &mut *spare.borrow_mut();
+                if spare.len() < MAX_SPARE {
+                    spare.push(self);
+                }
+            });
         }
+    }
+
+    /// Returns whether the record is spare again.
+    fn record_end(&mut self) -> bool {
+        self.is_running = false;
+        self.record.finish(|marks| self.progress.ending(marks))
     }
 }
 
 impl Drop for Guard {
-    #[inline]
     fn drop(&mut self) {
-        self.follow(Advance::Ends);
+        if self.is_running {
+            self.record_end();
+        }
     }
 }
 

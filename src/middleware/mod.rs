@@ -10,6 +10,7 @@ pub(crate) mod request_body;
 pub(crate) mod service;
 mod upload;
 
+#[cfg(feature = "templates")]
 pub(crate) use self::guard::Guard;
 pub use self::{
     body::ResponseBody,

@@ -15,16 +15,13 @@ use crate::{
     thread_shard::SHARDS,
 };
 
-/// The `route` of a listing whose request has ended, or has no objective.
-const CLOSED: u32 = u32::MAX;
-
 /// What one request shows of its wait. A record keeps its listing when it is recycled, so most
 /// requests only store to it.
 #[derive(Debug)]
 pub(super) struct Listing {
     /// The [`OpenRequests::id`] of the list that it is in.
     owner: u64,
-    /// The route, as its series in the gauge of stalled requests.
+    /// The route, as its series in the gauge of stalled requests. None once the request has ended.
     route: AtomicU32,
     /// When the present wait began, as `f64` bits. Infinity while the request is not waiting.
     since: AtomicU64,
@@ -37,7 +34,7 @@ pub(super) struct Listing {
 impl Listing {
     pub(super) fn open(&self, route: SeriesId, stalled_after: Seconds) {
         self.stalled_after.store(stalled_after.to_bits(), Relaxed);
-        self.route.store(route.bits(), Relaxed);
+        self.route.store(SeriesId::to_bits(Some(route)), Relaxed);
     }
 
     pub(super) fn show(&self, since: Option<Seconds>, is_for_token: bool) {
@@ -46,7 +43,7 @@ impl Listing {
     }
 
     pub(super) fn close(&self) {
-        self.route.store(CLOSED, Relaxed);
+        self.route.store(SeriesId::to_bits(None), Relaxed);
         self.show(None, false);
     }
 }
@@ -94,7 +91,7 @@ impl OpenRequests {
     pub(super) fn list(&self, shard: usize) -> Arc<Listing> {
         let listing = Arc::new(Listing {
             owner: self.id,
-            route: CLOSED.into(),
+            route: SeriesId::to_bits(None).into(),
             since: f64::INFINITY.to_bits().into(),
             stalled_after: 0.into(),
             is_for_token: false.into(),
@@ -130,9 +127,7 @@ impl OpenRequests {
         let mut survey = Survey::default();
         for listings in self.listings.iter() {
             lock(listings).retain(|listing| {
-                let route = listing.route.load(Relaxed);
-                if route != CLOSED {
-                    let route = SeriesId::from_bits(route);
+                if let Some(route) = SeriesId::from_bits(listing.route.load(Relaxed)) {
                     let waits = survey.entry(route).or_default();
                     if !listing.is_for_token.load(Relaxed) || token_routes.contains(&route) {
                         let seconds = |bits: &AtomicU64| f64::from_bits(bits.load(Relaxed));

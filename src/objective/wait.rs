@@ -128,6 +128,14 @@ impl Wait {
         self.objective.inspect(|(route, _)| open.add_token_route(*route));
     }
 
+    /// Takes a stream in which no token has been seen for one that gives none.
+    #[cfg(feature = "llm")]
+    pub(crate) fn expect_no_tokens(&mut self, now: Seconds) {
+        if self.conditions.tokens == TokenMarks::NoneYet {
+            self.change(now, |wait| wait.conditions.awaited = Awaited::Nothing);
+        }
+    }
+
     /// Ends a wait for a token. One that is marked before the head does not reach the client yet.
     pub(crate) fn token(&mut self, marks: TokenMarks, open: &OpenRequests, now: Seconds) {
         if self.conditions.tokens == TokenMarks::NoneYet {
@@ -147,7 +155,8 @@ impl Wait {
 
     /// Stops the stopwatch. `None` if the request has no objective.
     pub(crate) fn finish(&mut self, open: &OpenRequests, now: Seconds) -> Option<Waited> {
-        let (route, within) = self.objective.take()?;
+        let (route, within) = self.objective?;
+        self.objective = None;
         self.advance(now);
         let Conditions { awaited, tokens, is_complete, .. } = self.conditions;
         let awaits_token = awaited == Awaited::Token && open.gives_tokens(route);
@@ -187,7 +196,7 @@ mod tests {
     /// Plays steps such as `2:head`, each at its second. Returns the present wait that a survey
     /// shows at second 100, and the longest wait if the request ends then.
     fn play(open: &OpenRequests, steps: &str) -> (Seconds, Seconds) {
-        let (mut wait, route) = (Wait::default(), SeriesId::from_bits(7));
+        let (mut wait, route) = (Wait::default(), SeriesId::at(7));
         let targets = Targets { budgets: [0.0; 2], within: 5.0, stalled_after: 30.0 };
         wait.start(0.0);
         wait.set_objective(Some((route, &targets)), open, 0);

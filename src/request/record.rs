@@ -80,7 +80,9 @@ impl Record {
     pub(super) fn clear(&mut self) {
         self.raw.clear();
         self.samples.clear();
-        self.tokens.clear();
+        if self.tokens.are_any() {
+            self.tokens.clear();
+        }
         (self.phase, self.marks) = (Phase::Waiting, Marks::default());
         (self.is_start_counted, self.losses_counted) = (false, LabelMask::NONE);
         (self.bytes_read, self.trace_id, self.app_labels) = (None, None, None);
@@ -316,7 +318,7 @@ impl Record {
     /// Adds to the prompt's tokens, which show as early as the output's do.
     #[cfg(feature = "llm")]
     pub(crate) fn add_input_tokens(&mut self, meter: &MeterRef, count: u64) {
-        self.tokens.samples.add(&meter.schema[FamilyId::INPUT_TOKENS], count as f64);
+        self.tokens.add_input(&meter.schema, count);
         self.count_tokens(meter, clock::now());
     }
 
@@ -385,6 +387,12 @@ impl Record {
         expects
     }
 
+    /// Stops waiting for tokens, since none can be seen in this response.
+    #[cfg(feature = "llm")]
+    pub(crate) fn expect_no_tokens(&mut self) {
+        self.wait.expect_no_tokens(clock::now());
+    }
+
     /// Notes whether the server has a frame that the client has yet to take.
     pub(crate) fn set_frame_unread(&mut self, is_unread: bool) {
         self.wait.set_frame_unread(is_unread, clock::now());
@@ -416,17 +424,12 @@ impl Record {
         }
     }
 
-    /// Stops the clock and records the request. Returns warnings, to be given once the record is
-    /// unlocked. If it `has_handles`, they may record more later.
+    /// Stops the clock and records the request. If it `has_handles`, they may record more later.
+    /// Returns whether it is the first of its kind on this thread, and so worth a look for mistakes.
     #[inline]
-    pub(super) fn finish(
-        &mut self,
-        meter: &MeterRef,
-        ending: &Ending,
-        has_handles: bool,
-    ) -> Vec<String> {
+    pub(super) fn finish(&mut self, meter: &MeterRef, ending: &Ending, has_handles: bool) -> bool {
         if !self.is_open() {
-            return Vec::new();
+            return false;
         }
         let now = clock::now();
         if ending.labels.reason == Some(Reason::Panic) && self.in_flight.is_none() {
@@ -457,11 +460,14 @@ impl Record {
             let raw = self.raw.frozen(receipt.refused);
             self.final_labels = Some(Box::new(FinalLabels { raw, fixed, stage: ending.stage }));
         }
-        if !receipt.was_miss || self.is_outbound() {
-            return Vec::new();
-        }
-        Evidence { meter, raw: &self.raw, ending, is_body_watched: self.bytes_read.is_some() }
-            .mistakes()
+        receipt.was_miss && !self.is_outbound()
+    }
+
+    /// A warning for each mistake in the app's setup that this request has revealed.
+    #[cold]
+    pub(super) fn mistakes(&self, meter: &MeterRef, ending: &Ending) -> Vec<String> {
+        let is_body_watched = self.bytes_read.is_some();
+        Evidence { meter, raw: &self.raw, ending, is_body_watched }.mistakes()
     }
 
     /// Adds the samples of a served request's end, and returns its labels.

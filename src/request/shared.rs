@@ -1,22 +1,13 @@
-//! A request's record behind a lock, as the guard and the handles share it. Records are recycled
-//! on each thread, so that a request allocates neither one nor its buffers.
+//! A request's record behind a lock, as the guard and the handles share it.
 
-use std::{
-    cell::RefCell,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use http::{request, response};
 
 use super::{Ending, Marks, Record};
 use crate::{lock::lock, meter_ref::MeterRef};
 
-const MAX_SPARE: usize = 64;
-
-thread_local! {
-    /// Records that nothing else refers to.
-    static SPARE: RefCell<Vec<Arc<SharedRecord>>> = const { RefCell::new(Vec::new()) };
-}
+const HAS_METER: &str = "only a spare record has no meter";
 
 #[derive(Default)]
 pub(crate) struct SharedRecord {
@@ -26,59 +17,53 @@ pub(crate) struct SharedRecord {
 }
 
 impl SharedRecord {
-    /// Puts a spare record for `meter` in `place`, and lets `start` fill it in before it is shared.
-    /// If `start` panics, the owner of `place` can still finish the request.
+    /// Gives a spare record to `meter`, and lets `start` fill it in. It has one owner until then, so
+    /// no lock is held and `start` may call the app's code.
     #[inline]
-    pub(crate) fn start<T>(
-        place: &mut Option<Arc<Self>>,
+    pub(crate) fn start(
+        self: &mut Arc<Self>,
         meter: &MeterRef,
-        start: impl FnOnce(&mut Record, &MeterRef) -> T,
-    ) -> T {
-        let spare = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
-        let shared = place.insert(spare.unwrap_or_default());
-        let shared = Arc::get_mut(shared).expect("a spare record has one owner");
+        start: impl FnOnce(&mut Record, &MeterRef),
+    ) {
+        let shared = Arc::get_mut(self).expect("a spare record has one owner");
         let meter = shared.meter.insert(meter.clone());
-        let result = start(shared.record.get_mut().unwrap_or_else(PoisonError::into_inner), meter);
+        start(shared.record.get_mut().unwrap_or_else(PoisonError::into_inner), meter);
         meter.store.flush();
-        result
     }
 
-    /// Records the request's end, and keeps the record for another unless a handle is still out.
+    /// Records the request's end. If no handle is still out, makes the record spare and returns true.
     #[inline]
-    pub(crate) fn finish(mut self: Arc<Self>, ending: impl FnOnce(Marks) -> Ending) {
-        let Some(Self { meter, record }) = Arc::get_mut(&mut self) else {
-            return self.finish_with_handles(ending);
+    pub(crate) fn finish(self: &mut Arc<Self>, ending: impl FnOnce(Marks) -> Ending) -> bool {
+        let (mut taken, mut locked) = (None, None);
+        // Only a record that has other owners needs its lock.
+        let (record, meter, has_handles) = match Arc::get_mut(self) {
+            Some(Self { meter, record }) => {
+                let record = record.get_mut().unwrap_or_else(PoisonError::into_inner);
+                (record, &*taken.insert(meter.take().expect(HAS_METER)), false)
+            }
+            None => (&mut **locked.insert(lock(&self.record)), self.meter(), true),
         };
-        let record = record.get_mut().unwrap_or_else(PoisonError::into_inner);
-        if let Some(meter) = meter.take() {
-            let mistakes = record.finish(&meter, &ending(record.marks), false);
-            meter.store.flush();
+        let ending = ending(record.marks);
+        let is_new = record.finish(meter, &ending, has_handles);
+        let mistakes = if is_new { record.mistakes(meter, &ending) } else { Vec::new() };
+        if !has_handles {
+            record.clear();
+        }
+        drop(locked);
+        meter.store.flush();
+        if is_new {
             meter.schema.warnings.each_once(mistakes);
         }
-        record.clear();
-        // While the thread exits there are no spares, and the record is just dropped.
-        let _ = SPARE.try_with(|spare| {
-            let spare = &mut *spare.borrow_mut();
-            if spare.len() < MAX_SPARE {
-                spare.push(self);
-            }
-        });
-    }
-
-    #[inline(never)]
-    fn finish_with_handles(&self, ending: impl FnOnce(Marks) -> Ending) {
-        let mistakes =
-            self.update(|record, meter| record.finish(meter, &ending(record.marks), true));
-        self.meter().schema.warnings.each_once(mistakes);
+        !has_handles
     }
 
     #[inline]
     pub(crate) fn meter(&self) -> &MeterRef {
-        self.meter.as_ref().expect("only a spare record has no meter")
+        self.meter.as_ref().expect(HAS_METER)
     }
 
     /// Runs `update` under the record's lock, so it must call none of the app's code.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn update<T>(&self, update: impl FnOnce(&mut Record, &MeterRef) -> T) -> T {
         let meter = self.meter();
         let result = update(&mut lock(&self.record), meter);

@@ -22,9 +22,13 @@ pub(crate) enum TokenSource {
 pub(super) struct Tokens {
     /// Indexed by [`TokenSource`].
     counts: [u64; 3],
+    /// Any tokens have been counted, of the input or the output.
+    has_counts: bool,
     first: Option<Seconds>,
     last: Option<Seconds>,
     is_first_sampled: bool,
+    /// The source whose tokens are timed: the first that gave any.
+    timed: Option<TokenSource>,
     /// The samples that have not reached the store yet.
     pub(super) samples: Samples,
 }
@@ -34,12 +38,13 @@ impl Tokens {
     #[inline]
     pub(super) fn clear(&mut self) {
         (self.counts, self.first, self.last, self.is_first_sampled) = ([0; 3], None, None, false);
+        (self.timed, self.has_counts) = (None, false);
         self.samples.clear();
     }
 
     #[inline]
     pub(super) fn are_any(&self) -> bool {
-        self.first.is_some() || !self.samples.families().is_empty()
+        self.first.is_some() || self.has_counts
     }
 
     /// Notes the time of the first token, and returns whether this was it.
@@ -66,22 +71,24 @@ impl Tokens {
         now: Seconds,
     ) {
         let before = self.total();
+        self.has_counts = true;
         self.counts[source as usize] = self.counts[source as usize].saturating_add(count);
         if let more @ 1.. = self.total() - before {
             self.samples.add(&schema[FamilyId::OUTPUT_TOKENS], more as f64);
         }
-        let is_timed = match source {
-            TokenSource::Handler => true,
-            TokenSource::Events => self.counts[TokenSource::Handler as usize] == 0,
-            TokenSource::Usage => false,
-        };
-        if is_timed {
+        if source != TokenSource::Usage && *self.timed.get_or_insert(source) == source {
             self.mark_first(now);
             self.sample_first(started);
             if let Some(last) = self.last.replace(now) {
                 self.samples.add(&schema[FamilyId::BETWEEN_TOKENS], clock::between(last, now));
             }
         }
+    }
+
+    #[cfg(feature = "llm")]
+    pub(super) fn add_input(&mut self, schema: &Schema, count: u64) {
+        self.has_counts = true;
+        self.samples.add(&schema[FamilyId::INPUT_TOKENS], count as f64);
     }
 
     /// The mean time of each token after the first, if they came at more than one time.

@@ -69,7 +69,7 @@ pub(super) struct KeyRef<'e> {
 }
 
 impl<'e> KeyRef<'e> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(event: &Event<'e>, unseen: Unseen) -> Self {
         let (raw, values) = (event.raw, event.values.without(unseen.labels));
         let (route, seed) = match unseen.labels.has(LabelId::ROUTE) {
@@ -80,19 +80,23 @@ impl<'e> KeyRef<'e> {
             | event.losses_counted.text_bits() << 16
             | unseen.labels.text_bits() << 32
             | unseen.invalid.text_bits() << 48;
-        let rest = u64::from(event.releases.map_or(u32::MAX, SeriesId::bits))
+        let rest = u64::from(SeriesId::to_bits(event.releases))
             | (event.purpose as u64) << 32
             | (event.stage as u64) << 40
             | (raw.route_kind() as u64) << 48;
         let words = [event.families.bits(), event.fixed.bits(), masks, rest];
 
         let mut hasher = FoldHasher::with_seed(seed, SharedSeed::global_random());
-        values.iter().for_each(|label| hasher.write(raw.key_bytes(label)));
-        words.into_iter().for_each(|word| hasher.write_u64(word));
+        for label in values.iter() {
+            hasher.write(raw.key_bytes(label));
+        }
+        for word in words {
+            hasher.write_u64(word);
+        }
         Self { hash: hasher.finish(), words, raw, values, route }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn matches(&self, key: &Key) -> bool {
         if self.words.iter().zip(&key.words).any(|(ours, theirs)| ours != theirs) {
             return false;

@@ -206,7 +206,7 @@ impl Ledger {
         let is_of_family =
             |total: &Option<Total>| total.as_ref().is_some_and(|t| t.family == family);
         let found = (0..).zip(&self.totals).filter(|(_, total)| is_of_family(total));
-        found.map(|(index, _)| SeriesId::from_bits(index)).collect()
+        found.map(|(index, _)| SeriesId::at(index)).collect()
     }
 
     /// The series of these families in a foreign recorder.

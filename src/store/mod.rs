@@ -9,7 +9,7 @@ mod shard;
 mod tally;
 
 use std::sync::{
-    Arc, Mutex,
+    Arc, Mutex, MutexGuard,
     atomic::{AtomicU32, AtomicUsize, Ordering},
 };
 
@@ -86,7 +86,7 @@ impl Store {
     /// Counts an event in all of its families, in one step that no scrape can come between.
     ///
     /// The caller must [`flush`](Self::flush) once it holds no lock.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn record(
         &self,
         shard: usize,
@@ -94,54 +94,61 @@ impl Store {
         samples: &Samples,
         trace: Trace<'_>,
     ) -> Receipt {
-        let ((receipt, grown), was_miss) =
-            self.with_entry(shard, event, |entry| (entry.receipt, entry.add(samples, trace)));
+        let (receipt, grown) = self.with_entry(
+            shard,
+            event,
+            #[inline(always)]
+            |entry, was_miss| (Receipt { was_miss, ..entry.receipt }, entry.add(samples, trace)),
+        );
         if grown > 0 {
             self.grow(grown);
         }
-        Receipt { was_miss, ..receipt }
+        receipt
     }
 
     /// The answer to an event that asks for the labels of the app's own metrics.
     pub(crate) fn app_labels(&self, shard: usize, event: &Event<'_>) -> Arc<[Label]> {
-        self.with_entry(shard, event, |entry| entry.app_labels.clone()).0.unwrap_or_default()
+        self.with_entry(shard, event, |entry, _| entry.app_labels.clone()).unwrap_or_default()
     }
 
-    /// Runs `visit` on the event's entry. Also returns whether that had to be made.
-    #[inline]
+    /// Runs `visit` on the event's entry, and tells it whether that had to be made.
+    #[inline(always)]
     fn with_entry<T>(
         &self,
         shard: usize,
         event: &Event<'_>,
-        visit: impl FnOnce(&mut Entry) -> T,
-    ) -> (T, bool) {
+        visit: impl FnOnce(&mut Entry, bool) -> T,
+    ) -> T {
         let key = KeyRef::new(event, Unseen::default());
-        let epoch = self.epoch.load(Ordering::Acquire);
         let mut locked = lock(&self.shards[shard]);
-        if let Some(entry) = locked.find(&key, epoch) {
-            return (visit(entry), false);
+        match locked.find(&key, self.epoch.load(Ordering::Acquire)) {
+            Some(entry) => visit(entry, false),
+            None => self.with_entry_of_unseen((shard, locked), event, visit),
         }
-        if let Some(entry) = self.find_unseen(&mut locked, event, epoch) {
-            return (visit(entry), false);
+    }
+
+    /// Tries the entry that serves all events like this one whose values admission has never seen.
+    #[cold]
+    fn with_entry_of_unseen<T>(
+        &self,
+        (shard, mut locked): (usize, MutexGuard<'_, Shard>),
+        event: &Event<'_>,
+        visit: impl FnOnce(&mut Entry, bool) -> T,
+    ) -> T {
+        let key = KeyRef::new(event, Unseen::of(event, &self.filter));
+        if let Some(entry) = locked.find(&key, self.epoch.load(Ordering::Acquire)) {
+            return visit(entry, false);
         }
         drop(locked);
-        (self.miss(shard, event, visit), true)
+        self.with_new_entry(shard, event, |entry| visit(entry, true))
     }
 
-    /// The entry that serves all events like this one whose values admission has never seen.
-    #[inline(never)]
-    fn find_unseen<'s>(
+    fn with_new_entry<T>(
         &self,
-        shard: &'s mut Shard,
+        shard: usize,
         event: &Event<'_>,
-        epoch: u32,
-    ) -> Option<&'s mut Entry> {
-        shard.find(&KeyRef::new(event, Unseen::of(event, &self.filter)), epoch)
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn miss<T>(&self, shard: usize, event: &Event<'_>, visit: impl FnOnce(&mut Entry) -> T) -> T {
+        visit: impl FnOnce(&mut Entry) -> T,
+    ) -> T {
         self.with_ledger(|ledger| {
             self.clear_if_full(ledger);
             let (mut entry, validity) = ledger.entry(event);
