@@ -38,11 +38,11 @@ groups:
             or place:http_burn:6h > 6 and place:http_burn:30m > 6
             or place:http_burn:30m > ignoring (model, signature) group_left 0.9 / (place:http_budget:ratio < 0.9))
           and sum_over_time(place:http_outcomes:increase5m{outcome=~"failed|slow"}[1h]) / 5 >= 10
-      # Stalled requests, but for a busy route's strays: under 1% of five minutes' requests, and over within 90 s.
+      # The most stalled at once in the last minute. Strays do not count: under 1% of requests, and none has waited 90 s.
       - record: route:http_stalled:sum
         expr: |
-          sum by (cluster, namespace, job, route) (http_requests_stalled) > 0 unless (
-            sum by (cluster, namespace, job, route) (http_requests_stalled) < 0.01 * place:http_served:increase5m
+          sum by (cluster, namespace, job, route) (max_over_time(http_requests_stalled[70s])) > 0 unless (
+            sum by (cluster, namespace, job, route) (max_over_time(http_requests_stalled[70s])) < 0.01 * place:http_served:increase5m
             and max by (cluster, namespace, job, route) (http_request_longest_wait_seconds) < 90)
       - record: instance:http_outcomes:increase5m
         expr: sum by (cluster, namespace, job, instance, outcome) (increase(http_request_outcomes_total{outcome!="rejected"}[5m]))

@@ -146,6 +146,17 @@ fn a_third_of_streams_stall() {
     assert_pages(&fleet, 1..=5, &["HttpRequestsHang /r2"]);
 }
 
+#[test]
+#[ignore = "needs promtool on PATH"]
+fn stalls_that_clear_for_a_moment_page_all_the_same() {
+    let mut fleet = Fleet::after_an_hour(&["a"], |app| _ = app.send(30, "/r2", OK));
+    for _ in 0..2 {
+        fleet.on("a").send(3, "/r2", Never).wait(TOO_LONG);
+        fleet.serve(2, |_| {}).serve(1, |app| _ = app.hang_up(3));
+    }
+    assert_pages(&fleet, 1..=5, &["HttpRequestsHang /r2"]);
+}
+
 /// They are far fewer than 1% of the route's requests.
 #[test]
 #[ignore = "needs promtool on PATH"]
