@@ -66,6 +66,9 @@ impl AppRecorder {
         let refusal = match &passage {
             Ok(Passage { series, folded: None }) => {
                 lock(stripe)[from as usize].insert(key.to_retained(), Arc::downgrade(series));
+                let slip = (from == Macro::Histogram).then(|| gate.misspelt_setting(key.name()));
+                drop(gate);
+                self.schema.warnings.each_once(Vec::from_iter(slip.flatten()));
                 return passage.ok();
             }
             Ok(_) => Refusal::SeriesLimit,

@@ -15,6 +15,7 @@ use super::{
 use crate::{
     clock::Seconds,
     encode::{ExposedType, MetricFamily},
+    labels::syntax::{is_misspelling, misspelt_histogram},
     refusals::Refusal,
     schema::{self, Family, Schema},
 };
@@ -108,6 +109,16 @@ impl Gate {
             AppFamily::new(AppMetric { name, kind, is_native, schema }, spelling)
         });
         family.series_for(labels, self.settings.max_series)
+    }
+
+    /// A warning if this histogram has the default buckets, and a setting that no histogram has
+    /// used so far looks meant for it.
+    pub(super) fn misspelt_setting(&self, name: &str) -> Option<String> {
+        let (name, settings) = (sanitize_metric_name(name), &self.settings.histograms);
+        let is_slip =
+            |given: &&String| !self.taken.contains(*given) && is_misspelling(given, &name);
+        let given = settings.keys().find(is_slip).filter(|_| !settings.contains_key(&name))?;
+        Some(misspelt_histogram(given, &name))
     }
 
     /// A series may join one of the layer's families if it has a label that the layer's own series

@@ -101,6 +101,17 @@ fn counts_that_the_handler_gives_are_not_added_twice() {
 }
 
 #[test]
+fn tokens_are_timed_once_though_the_handler_marks_them_ahead_of_their_events() {
+    for (rig, events) in cases() {
+        let mut exchange = Exchange::start(&rig);
+        exchange.handle.mark_tokens(1);
+        exchange.handle.mark_tokens(1);
+        exchange.send(events.all()).end();
+        rig.scrape().has(OUTPUT, "", 5).has(FIRST_TOKEN, "", 1).has(BETWEEN_TOKENS, "", 1);
+    }
+}
+
+#[test]
 fn an_app_that_has_a_counter_of_input_tokens_keeps_it_to_itself() {
     for rig in Rig::both(reading().request_counter(INPUT, "The app's own count.")) {
         let mut exchange = Exchange::start(&rig);

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use axum::http::Response;
 use tower_meter::Objective;
 
 use super::{answers::*, exchange::*};
@@ -49,4 +50,15 @@ fn an_error_event_is_failed_and_leaving_after_the_last_event_is_good() {
             scrape.has(OUTCOMES, "outcome=failed", 1).has(OUTCOMES, "outcome=good", 1);
         }
     }
+}
+
+#[test]
+fn a_compressed_stream_is_not_waiting_for_tokens_that_cannot_be_seen() {
+    let rig = Rig::with_endpoint(reading().objective(Objective::new()));
+    let head = Response::builder().header("content-encoding", "gzip").body(()).unwrap();
+    let mut exchange = Exchange::start_with(&rig, asking("/llm", "small"), head);
+    exchange.send(b"\x1f\x8b").wait();
+    rig.scrape().has(LONGEST_WAIT, "route=/llm", 0);
+    drop(exchange);
+    rig.scrape().has(OUTCOMES, "outcome=good", 1);
 }
