@@ -6,7 +6,7 @@
 //!
 //! `ADDR` sets where it listens. It speaks plain HTTP, and leaves authentication to the upstream.
 
-use std::{env, error::Error};
+use std::{env, error::Error, time::Duration};
 
 use axum::{
     Router,
@@ -23,7 +23,7 @@ use hyper_util::{
 };
 use tokio::net::TcpListener;
 use tower_http::compression::CompressionLayer;
-use tower_meter::Metrics;
+use tower_meter::{Metrics, Objective};
 
 const LLM_ROUTES: [&str; 5] =
     ["/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/embeddings", "/v1/messages"];
@@ -44,6 +44,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .default_label("service", "llm_gateway")
         .default_labels_from_env("METRIC_DEFAULT_LABELS")
         .llm_routes(LLM_ROUTES)
+        .objective(Objective::new().within(Duration::from_secs(20), 0.95))
         .install()?;
 
     let app = LLM_ROUTES

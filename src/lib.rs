@@ -7,14 +7,18 @@
 //! ```
 //! # #[cfg(feature = "axum")] {
 //! use axum::{Router, routing::post};
-//! use tower_meter::{Metrics, RequestMetrics};
+//! use tower_meter::{Metrics, Objective, RequestMetrics};
 //!
 //! async fn predict(request: RequestMetrics) -> &'static str {
 //!     request.set_signature("serving_default");
 //!     "42"
 //! }
 //!
-//! let metrics = Metrics::builder().default_label("service", "ranker").install()?;
+//! let metrics = Metrics::builder()
+//!     .default_label("service", "ranker")
+//!     .objective(Objective::new())
+//!     .allow("signature", ["serving_default"])
+//!     .install()?;
 //! let app: Router = Router::new()
 //!     .route("/predict", post(predict))
 //!     .layer(metrics.layer())
@@ -25,16 +29,18 @@
 //!
 //! [`MetricsBuilder`] has the settings, [`names`] lists the metrics, and [`RequestMetrics`] is the
 //! handler's side. Record the app's own metrics through the re-exported [`metrics`] crate. The
-//! [`manual`] has a page for each topic.
+//! [`manual`] starts with [a whole service](manual::start), and has a page for each topic.
 //!
 //! # Features
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `axum` | yes | Routes from axum 0.8, the extractor and `Metrics::endpoint` |
-//! | `templates` | yes | Declared route templates, and `Source::path_param` |
+//! | `templates` | yes | Declared route templates, `Source::path_param` and `Meter::client_layer` |
 //! | `protobuf` | yes | The protobuf format, and `MetricsBuilder::native_histograms` |
 //! | `json` | no | `Source::json_field` and `Source::json_scalar` |
+//! | `llm` | no | `MetricsBuilder::llm_routes`, for token metrics from OpenAI's and Anthropic's APIs |
+//! | `reqwest` | no | The client layer as a middleware for reqwest-middleware |
 //! | `metrics-024` | no | The methods that end in `_024`, for code and recorders on `metrics` 0.24 |
 
 #![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
@@ -61,7 +67,7 @@ mod lock;
         all(
             feature = "axum",
             feature = "templates",
-            feature = "json",
+            feature = "llm",
             feature = "protobuf",
             feature = "metrics-024"
         )

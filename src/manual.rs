@@ -14,6 +14,7 @@ pages! {
     metrics: "metrics",
     cardinality: "cardinality",
     sources: "sources",
+    services: "services",
     model_serving: "model-serving",
     deployment: "deployment",
     formats: "formats",

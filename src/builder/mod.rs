@@ -46,7 +46,12 @@ const MOST_LABEL_SETS: usize = 10_000_000;
 
 /// Configures the layer. Start with [`Metrics::builder`](crate::Metrics::builder).
 ///
-/// Finish with [`install`](Self::install), or in [another way](#finishing).
+/// The settings are grouped by topic: [objectives](#objectives), [labels](#labels),
+/// [routes](#routes), [limits](#limits), [metrics](#metrics),
+/// [gRPC and language models](#grpc-and-language-models), and [scrapes](#scrapes).
+///
+/// Most apps [finish](#finishing) with [`install`](Self::install), and their tests with
+/// [`build`](Self::build). The other ways are for an app that keeps an exporter of its own.
 ///
 /// No setter fails or panics: a bad setting is a [`BuildError`](crate::BuildError) at the finish.
 /// Setters refer to the layer's labels and metrics by their names before any renaming.

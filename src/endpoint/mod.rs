@@ -37,6 +37,9 @@ use crate::{
 /// A [`Meter`] with a Prometheus endpoint, and a recorder for the app's own metrics. Clones share
 /// them.
 ///
+/// Most apps serve scrapes with `endpoint`, or without axum with [`respond_to`](Self::respond_to).
+/// Tests read [`value`](Self::value) or [`render`](Self::render).
+///
 /// ```
 /// let metrics = tower_meter::Metrics::builder().default_label("service", "ranker").build()?;
 /// let layer = metrics.layer();
