@@ -135,7 +135,7 @@ fn run_requests(rig: &Rig, mut rng: Rng) -> [u32; 3] {
             task.observe("cost_total", 3.0);
             (sent[1], sent[2]) = (sent[1] + 2, sent[2] + 3);
         }
-        stream.filter(|_| rng.bool()).map(Open::end);
+        stream.filter(|_| rng.bool()).into_iter().for_each(Open::end);
         if tasks.len() > 8 {
             tasks.swap_remove(rng.usize(..tasks.len()));
         }
