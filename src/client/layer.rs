@@ -33,11 +33,11 @@ impl ClientLayer {
         Self { client: Arc::new(Client { meters, name: name.into(), templates }) }
     }
 
-    /// Starts to measure a call. Its route comes from its URI alone, since a request that a proxy
+    /// Starts to measure a call. Its route comes from its `path` alone, since a request that a proxy
     /// forwards still has the extensions of the route that served it.
-    pub(super) fn start(&self, parts: &Parts) -> Box<Guard> {
+    pub(super) fn start(&self, parts: &Parts, path: &str) -> Box<Guard> {
         let Client { meters, name, templates } = &*self.client;
-        let (meter, path) = (meters.current(), parts.uri.path());
+        let meter = meters.current();
         let (route, kind) = match templates.as_ref().and_then(|templates| templates.find(path)) {
             Some(template) => (template, RouteKind::Template),
             None if meter.reader.is_grpc_route(parts) => (path, RouteKind::GrpcMethod),

@@ -2,6 +2,8 @@
 //! their own.
 
 mod layer;
+#[cfg(feature = "reqwest")]
+mod reqwest;
 mod service;
 
 pub use self::{layer::ClientLayer, service::ClientService};

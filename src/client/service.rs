@@ -29,7 +29,7 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (parts, body) = request.into_parts();
-        let guard = self.layer.start(&parts);
+        let guard = self.layer.start(&parts, parts.uri.path());
         ResponseFuture::new(self.inner.call(Request::from_parts(parts, body)), Some(guard))
     }
 }
