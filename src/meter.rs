@@ -95,8 +95,8 @@ impl Meter {
     /// call's `route` is the one of `templates` that its path matches, or `_UNMATCHED`. Needs the
     /// `templates` feature.
     ///
-    /// An `Err` in place of a response has `status="_ERROR"`, and a call that is dropped before its
-    /// response has 499. A body that is left unread keeps its response's status.
+    /// An `Err`, in place of a response or in its body, has `status="_ERROR"`. A call that is dropped
+    /// before its response has 499. A body that is left unread keeps its response's status.
     ///
     /// ```
     /// use hyper_util::{client::legacy::Client, rt::TokioExecutor};

@@ -48,7 +48,7 @@ pub(crate) enum Purpose {
 /// The labels whose values come from a fixed list, and so need no admission.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct FixedLabels {
-    /// `None` before the response, and for an outbound call that got none.
+    /// `None` before the response, and for an outbound call that failed.
     pub(crate) status: Option<StatusCode>,
     pub(crate) method: MethodLabel,
     /// The gRPC code that the server sent.

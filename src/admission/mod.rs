@@ -31,7 +31,7 @@ pub(crate) use self::{
 };
 use crate::{
     clock::Seconds,
-    labels::{NO_RESPONSE, Outcome, RawLabels, Reason, check_value},
+    labels::{CALL_FAILED, Outcome, RawLabels, Reason, check_value},
     schema::{FamilyId, LabelId, LabelMask, Pair, Schema},
 };
 
@@ -97,9 +97,9 @@ impl Admission {
     }
 
     fn fixed_labels(&mut self, fixed: &FixedLabels) -> LabelSet {
-        let status = fixed.status.as_ref().map_or(NO_RESPONSE, |status| status.as_str());
-        let class = fixed.status.map_or(NO_RESPONSE.into(), |_| format!("{}xx", &status[..1]));
-        // A running request has neither, and an outbound call that got no response has a reason.
+        let status = fixed.status.as_ref().map_or(CALL_FAILED, |status| status.as_str());
+        let class = fixed.status.map_or(CALL_FAILED.into(), |_| format!("{}xx", &status[..1]));
+        // A running request has neither, and an outbound call that failed has a reason.
         let has_status = fixed.status.is_some() || fixed.reason.is_some();
         let mut set = LabelSet::EMPTY;
         for (label, text) in [

@@ -33,7 +33,7 @@ impl GrpcStatus {
     const PERMISSION_DENIED: Self = Self(7);
     const UNIMPLEMENTED: Self = Self(12);
     pub(crate) const INTERNAL: Self = Self(13);
-    const UNAVAILABLE: Self = Self(14);
+    pub(crate) const UNAVAILABLE: Self = Self(14);
     const UNAUTHENTICATED: Self = Self(16);
     pub(crate) const OTHER: Self = Self(17);
     pub(crate) const NONE: Self = Self(18);

@@ -32,8 +32,8 @@ pub(crate) const OTHER: &str = "_OTHER";
 /// The route of a request that matched no template.
 pub(crate) const UNMATCHED: &str = "_UNMATCHED";
 
-/// The status of an outbound call that failed before there was a response.
-pub(crate) const NO_RESPONSE: &str = "_ERROR";
+/// The status of an outbound call that failed, before its response or in its body.
+pub(crate) const CALL_FAILED: &str = "_ERROR";
 
 /// Stands for a value that a decoder found not to be UTF-8, and did not keep.
 const NOT_UTF_8: &[u8] = &[0xfe];

@@ -215,6 +215,10 @@ impl Progress {
             _ if !self.is_grpc_request => GrpcStatus::NONE,
             _ if grpc_status != GrpcStatus::NONE => grpc_status,
             Some(Reason::Cancelled) => GrpcStatus::CANCELED,
+            // The connection could not be made, or broke before the response.
+            Some(Reason::Error) if self.is_outbound && self.status.is_none() => {
+                GrpcStatus::UNAVAILABLE
+            }
             // The server resets the stream.
             Some(_) => GrpcStatus::INTERNAL,
             None => GrpcStatus::from_http(status),

@@ -503,8 +503,7 @@ impl Record {
     fn sample_outbound(&mut self, ending: &Ending, now: Seconds) -> FixedLabels {
         self.samples.set(FamilyId::CLIENT_REQUESTS, 1.0);
         self.samples.set(FamilyId::CLIENT_DURATION, clock::between(self.started, now));
-        let has_failed =
-            ending.bytes_sent.is_none() && ending.labels.reason != Some(Reason::Cancelled);
+        let has_failed = matches!(ending.labels.reason, Some(Reason::Error | Reason::Panic));
         FixedLabels { status: ending.labels.status.filter(|_| !has_failed), ..ending.labels }
     }
 
