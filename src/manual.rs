@@ -11,6 +11,7 @@ macro_rules! pages {
 }
 
 pages! {
+    start: "start",
     metrics: "metrics",
     cardinality: "cardinality",
     sources: "sources",

@@ -38,6 +38,7 @@ mod recorders_024;
 mod retirement;
 mod routes;
 mod scrapes;
+mod service;
 mod soak;
 mod sources;
 mod streams;

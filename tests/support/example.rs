@@ -4,7 +4,7 @@ use std::{
     ffi::OsStr,
     io::{BufRead, BufReader, Read},
     net::SocketAddr,
-    process::{Command, Stdio},
+    process::{ChildStdout, Command, Stdio},
     sync::LazyLock,
 };
 
@@ -14,7 +14,8 @@ use super::{Process, output_of};
 
 pub struct Example {
     pub address: SocketAddr,
-    process: Process,
+    pub process: Process,
+    printed: BufReader<ChildStdout>,
 }
 
 /// The features of the tests. With any others, cargo would build the library again.
@@ -53,18 +54,29 @@ impl Example {
     /// Starts it on a free port. If it exits instead, returns what it printed as its error.
     pub fn start(executable: &str, default_labels: Option<&OsStr>) -> Result<Self, String> {
         let mut command = Command::new(executable);
-        command.env("ADDR", "127.0.0.1:0").env_remove("METRIC_DEFAULT_LABELS");
-        command.envs(default_labels.map(|labels| ("METRIC_DEFAULT_LABELS", labels)));
-        let mut process = Process::spawn(command.stdout(Stdio::piped()).stderr(Stdio::piped()));
-        let mut line = String::new();
-        BufReader::new(process.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        command.env_remove("METRIC_DEFAULT_LABELS");
+        Self::run(command.envs(default_labels.map(|labels| ("METRIC_DEFAULT_LABELS", labels))))
+    }
+
+    /// [`start`](Self::start) for a command with settings of its own.
+    pub fn run(command: &mut Command) -> Result<Self, String> {
+        command.env("ADDR", "127.0.0.1:0").stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut process = Process::spawn(command);
+        let (mut printed, mut line) =
+            (BufReader::new(process.0.stdout.take().unwrap()), String::new());
+        printed.read_line(&mut line).unwrap();
         match line.trim().strip_prefix("Listening on http://") {
-            Some(address) => Ok(Self { address: address.parse().unwrap(), process }),
+            Some(address) => Ok(Self { address: address.parse().unwrap(), process, printed }),
             None => {
                 process.0.stderr.take().unwrap().read_to_string(&mut line).unwrap();
                 assert!(!process.0.wait().unwrap().success());
                 Err(line)
             }
         }
+    }
+
+    /// Waits for the next line that it prints.
+    pub fn next_line(&mut self) -> String {
+        self.printed.by_ref().lines().next().unwrap().unwrap()
     }
 }

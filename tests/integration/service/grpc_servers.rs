@@ -1,0 +1,122 @@
+//! `grpc_routes` and `grpc_code`, on tonic's server and merged into axum.
+
+use std::net::SocketAddr;
+
+use super::health::*;
+use crate::support::*;
+use axum::{Router, routing::post};
+use tonic::{
+    Code,
+    service::Routes,
+    transport::{Server, server::TcpIncoming},
+};
+use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
+use tower_meter::{Metrics, MetricsBuilder, Objective, names};
+
+fn builder() -> MetricsBuilder {
+    Metrics::builder().grpc_routes(true).labels_for(names::REQUESTS, ["route", "grpc_code"])
+}
+
+async fn on_tonic(builder: MetricsBuilder) -> (Metrics, SocketAddr) {
+    let metrics = builder.build().unwrap();
+    let (listener, address) = listen().await;
+    let server = Server::builder().layer(metrics.layer()).add_service(health());
+    tokio::spawn(server.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))));
+    (metrics, address)
+}
+
+async fn in_axum(builder: MetricsBuilder) -> (Metrics, SocketAddr) {
+    let app = Router::new().route("/orders/{id}", post(obedient));
+    let (metrics, app) = build(builder, app.merge(Routes::new(health()).into_axum_router()));
+    (metrics, serve(app).await)
+}
+
+async fn both(builder: MetricsBuilder) -> [(Metrics, SocketAddr); 2] {
+    [on_tonic(builder.clone()).await, in_axum(builder).await]
+}
+
+#[tokio::test]
+async fn a_method_earns_its_route_by_a_success_or_a_fault_of_the_server() {
+    for (proof, name) in [(Code::Ok, "OK"), (Code::Internal, "Internal")] {
+        for (metrics, address) in both(builder()).await {
+            let channel = channel(address);
+            for code in [Code::NotFound, proof, Code::NotFound] {
+                assert_eq!(call_for(&channel, CHECK, code).await, code);
+            }
+            settled(&metrics, 3)
+                .await
+                .has(REQUESTS, "route=_OTHER grpc_code=NotFound", 1)
+                .has(REQUESTS, &format!("route={CHECK} grpc_code={name}"), 1)
+                .has(REQUESTS, &format!("route={CHECK} grpc_code=NotFound"), 1);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_scan_of_unknown_methods_makes_no_series() {
+    let builder = builder().objective(Objective::new()).requests_started(true);
+    for (metrics, address) in both(builder.max_undeclared_values(1)).await {
+        let channel = channel(address);
+        for n in 0..20 {
+            for path in [format!("/junk{n}.Service/Get"), format!("/grpc.health.v1.Health/junk{n}")]
+            {
+                assert_eq!(call_for(&channel, &path, Code::Ok).await, Code::Unimplemented);
+            }
+        }
+        // Without gRPC's content type, tonic answers with the same 200.
+        fetch_over_http2(address, "POST /grpc.health.v1.Health/junk").await;
+        call_for(&channel, CHECK, Code::Ok).await;
+
+        let scrape = settled(&metrics, 42).await;
+        scrape.has(REQUESTS, "route=_OTHER grpc_code=Unimplemented", 40);
+        scrape.has(REQUESTS, &format!("route={CHECK}"), 1);
+        assert!(!scrape.text.contains("junk"), "{}", scrape.text);
+    }
+}
+
+async fn fetch_over_http2(address: SocketAddr, line: &str) {
+    Client::connect(address, Protocol::Http2).await.send(call(line).0).await.unwrap();
+}
+
+#[tokio::test]
+async fn every_code_is_spelled_as_in_go() {
+    let names = "OK Canceled Unknown InvalidArgument DeadlineExceeded NotFound AlreadyExists \
+                 PermissionDenied ResourceExhausted FailedPrecondition Aborted OutOfRange \
+                 Unimplemented Internal Unavailable DataLoss Unauthenticated";
+    let (metrics, address) = on_tonic(builder()).await;
+    let channel = channel(address);
+    for (number, name) in (0..).zip(names.split(' ')) {
+        call_for(&channel, CHECK, Code::from_i32(number)).await;
+        settled(&metrics, number as u32 + 1).await.has(REQUESTS, &format!("grpc_code={name}"), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_its_client_leaves_is_canceled() {
+    for (metrics, address) in both(builder().allow("route", [CHECK, WATCH])).await {
+        let mut client = HealthClient::new(channel(address));
+        let mut watch = client.watch(HealthCheckRequest::default()).await.unwrap().into_inner();
+        watch.message().await.unwrap().unwrap();
+        let both_run = async || (Scrape::of(&metrics).sum(IN_FLIGHT, "") == 2.0).then_some(());
+        tokio::select! {
+            _ = client.check(HealthCheckRequest::default()) => panic!("the server answered"),
+            () = eventually("both calls to run", both_run) => drop(watch),
+        }
+        settled(&metrics, 2)
+            .await
+            .has(REQUESTS, &format!("route={CHECK} grpc_code=Canceled"), 1)
+            .has(REQUESTS, &format!("route={WATCH} grpc_code=Canceled"), 1);
+    }
+}
+
+#[tokio::test]
+async fn an_axum_route_beside_grpc_keeps_its_template_whatever_the_content_type() {
+    let (metrics, address) = in_axum(builder()).await;
+    fetch(address, "POST /orders/1", "").await;
+    call_for(&channel(address), "/orders/2", Code::Ok).await;
+    settled(&metrics, 2).await.has(REQUESTS, "route=/orders/{id} grpc_code=", 1).has(
+        REQUESTS,
+        "route=/orders/{id} grpc_code=Unknown",
+        1,
+    );
+}
