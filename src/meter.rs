@@ -92,8 +92,9 @@ impl Meter {
     }
 
     /// The layer that measures the outbound calls of an HTTP client, under the label `client`. A
-    /// call's `route` is the one of `templates` that its path matches, or `_UNMATCHED`. Needs the
-    /// `templates` feature.
+    /// call's `route` is the one of `templates` that its path matches, or `_UNMATCHED`. With
+    /// [`grpc_routes`](crate::MetricsBuilder::grpc_routes), a gRPC client needs none: pass `[""; 0]`.
+    /// Needs the `templates` feature.
     ///
     /// An `Err`, in place of a response or in its body, has `status="_ERROR"`. A call that is dropped
     /// before its response has 499. A body that is left unread keeps its response's status.

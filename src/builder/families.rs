@@ -240,6 +240,7 @@ fn options(choice: LabelChoice, labels: &Labels) -> (LabelMask, LabelMask) {
     let call = LabelMask::of(&[LabelId::METHOD, LabelId::ROUTE]);
     let (possible, always) = match choice {
         LabelChoice::Request(always) => (ended, always),
+        LabelChoice::Tokens => (LabelMask::FOLDABLE | OF_ENDING, LabelMask::NONE),
         LabelChoice::Outcomes => (ended, LabelId::OUTCOME.into()),
         LabelChoice::Running => (LabelMask::FOLDABLE, LabelMask::NONE),
         LabelChoice::Outbound { has_ended: true } => (call | OF_ENDING, LabelId::CLIENT.into()),
@@ -259,7 +260,8 @@ fn choose(row: &Row<'_>, names: &[String], labels: &Labels) -> Result<LabelMask,
         let is_called =
             |label: &LabelId| labels[*label].name == *name || *labels[*label].exposed == **name;
         chosen.add(possible.iter().find(is_called).ok_or_else(|| {
-            let hint = if name == "outcome" { ", and `outcome` needs an `objective`" } else { "" };
+            let needs_objective = name == "outcome" && !labels.present.has(LabelId::OUTCOME);
+            let hint = if needs_objective { ", and `outcome` needs an `objective`" } else { "" };
             let cause = format!("{} can have only {:?}{hint}", row.name, labels.names(possible));
             BuildError::invalid("label name", name, cause)
         })?);

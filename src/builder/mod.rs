@@ -36,7 +36,7 @@ use crate::{
     objective::Objective,
     recorder::{self, AppRecorder, AppSettings, Foreign},
     schema::{
-        Limits, MetricType, Objectives, Schema,
+        Family, FamilyId, Limits, Objectives, Schema,
         table::{OptIn, Quantity},
     },
 };
@@ -340,11 +340,11 @@ impl MetricsBuilder {
         self
     }
 
-    /// Chooses the labels of one metric, out of the request labels and `status_class` (`5xx`).
-    /// By default a metric has [all the request labels](crate::names).
+    /// Chooses the labels of one metric, out of the request labels, `status_class` (`5xx`),
+    /// `grpc_code` (`NotFound`) and, with an objective, `outcome`. By default a metric has [all the request labels](crate::names).
     ///
     /// The in-flight gauge can have `method`, `route` and dynamic labels. The counter of incomplete
-    /// requests always has `reason` too.
+    /// requests always has `reason` too. Tokens count before there is an `outcome`.
     ///
     /// ```
     /// use tower_meter::{Metrics, Source, names};
@@ -424,8 +424,8 @@ impl MetricsBuilder {
         self
     }
 
-    /// The upper bounds, in increasing order, of the duration, the first byte, the first token and
-    /// all of the app's own histograms; [`DEFAULT_BUCKETS`] by default.
+    /// The upper bounds, in increasing order, of the durations of requests and outbound calls, the
+    /// first byte, the first token and all of the app's own histograms; [`DEFAULT_BUCKETS`] by default.
     pub fn buckets(mut self, bounds: impl AsRef<[f64]>) -> Self {
         self.families.buckets.default = Some(bounds.as_ref().to_vec());
         self
@@ -463,6 +463,7 @@ impl MetricsBuilder {
     ///
     /// It has the labels of the in-flight gauge. So that a handler can set those, a request counts
     /// when its handler first waits for anything but the request body, or else when it answers.
+    /// If one of the labels is a field of the body, the count also waits for that.
     pub fn requests_started(mut self, enabled: bool) -> Self {
         self.families.opt_in(OptIn::RequestsStarted, enabled);
         self
@@ -511,6 +512,8 @@ impl MetricsBuilder {
     /// Reads OpenAI's and Anthropic's APIs as they pass on the routes with these `route` labels, for
     /// the label `model`, the tokens and their times, and errors inside a stream. It changes no byte
     /// and keeps no copy. Needs the `llm` feature.
+    ///
+    /// The app's own sources of `model` come first, and a default label of that name replaces it.
     ///
     /// ```
     /// let metrics = tower_meter::Metrics::builder()
@@ -566,7 +569,7 @@ impl MetricsBuilder {
     /// so it has that task's runtime and must not block. Async hooks run first, once for each
     /// scrape, also when scrapes overlap. [`render`](Metrics::render) does not run them.
     ///
-    /// A future that is late is dropped. For the next minute, or until it is on time, the hook then
+    /// A future that is late, or that its scraper gives up on, is dropped. For the next minute, or until it is on time, the hook then
     /// gets half a second.
     ///
     /// ```
@@ -701,7 +704,8 @@ impl MetricsBuilder {
     }
 
     /// The exposed name and upper bounds of each of the layer's histograms, and of those given to
-    /// [`buckets_for`](Self::buckets_for), to configure a recorder of your own.
+    /// [`buckets_for`](Self::buckets_for), to configure a recorder of your own. Those of outbound calls
+    /// and sessions are listed only if `buckets_for` names them.
     ///
     /// ```
     /// use tower_meter::{Metrics, metrics_exporter_prometheus::{Matcher, PrometheusBuilder}};
@@ -724,9 +728,12 @@ impl MetricsBuilder {
             _ => None,
         };
         let (schema, AppSettings { mut histograms, .. }) = self.check()?;
-        for family in
-            schema.enabled().filter(|family| matches!(family.kind, MetricType::Histogram(_)))
-        {
+        // No setting turns these two on, so an app may have their names for metrics of its own.
+        let is_listed = |family: &&Family| {
+            !matches!(family.id, FamilyId::CLIENT_DURATION | FamilyId::SESSION_DURATION)
+                || self.families.buckets.by_metric.iter().any(|(name, _)| family.is_called(name))
+        };
+        for family in schema.enabled().filter(is_listed) {
             histograms.entry(family.exposed.to_string()).or_insert_with(|| (&family.kind).into());
         }
         self.has_listed_histograms.store(true, Ordering::Relaxed);

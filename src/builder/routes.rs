@@ -4,7 +4,7 @@ use super::labels::LabelSettings;
 use crate::{
     error::BuildError,
     labels::{
-        LabelReader, Predicate, Rank, Rule, UNMATCHED,
+        LabelReader, NamedRoute, Predicate, Rank, Rule, UNMATCHED,
         route::{Templates, check_template},
         source::Callback,
     },
@@ -63,7 +63,10 @@ impl RouteSettings {
                 .cloned()
                 .collect(),
             rules,
-            named_routes,
+            named_routes: named_routes
+                .into_iter()
+                .map(|(setter, route)| NamedRoute { setter, route, is_seen: false.into() })
+                .collect(),
             limits: schema.limits,
         })
     }

@@ -140,6 +140,15 @@ impl Metrics {
     /// ```
     pub fn value(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
         let text = self.render();
+        let schema = &self.shared().schema;
+        let renamed = schema.enabled().find(|ours| ours.name == name && *ours.exposed != *name);
+        if let Some(family) = renamed {
+            let exposed = &family.exposed;
+            schema.warnings.once(name, format_args!("`value` needs {name} by its name {exposed}"));
+        } else if text.contains(&format!("# TYPE {name} histogram\n")) {
+            let warning = format_args!("`value` needs {name} with `_count`, `_sum` or `_bucket`");
+            schema.warnings.once(name, warning);
+        }
         let lines = text.lines().filter(|line| line.starts_with(name));
         lines
             .filter_map(merged::SampleLine::parse)

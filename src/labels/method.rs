@@ -18,6 +18,7 @@ pub(crate) struct MethodLabel(u8);
 impl MethodLabel {
     /// How many values the label has unless the app declares more.
     pub(crate) const COUNT: usize = STANDARD.len() + 1;
+    pub(crate) const GET: Self = Self(0);
     pub(crate) const HEAD: Self = Self(5);
     pub(crate) const OPTIONS: Self = Self(6);
     pub(crate) const CONNECT: Self = Self(7);

@@ -21,7 +21,7 @@ pub(crate) use self::{
     method::{MethodLabel, Methods},
     outcome::Outcome,
     raw::{Rank, RawLabels, RouteKind},
-    reader::{LabelReader, Predicate, Routing, Rule},
+    reader::{LabelReader, NamedRoute, Predicate, Routing, Rule},
     reason::Reason,
     value::{FoldReason, RawValue, check_declared, check_value},
 };

@@ -258,9 +258,12 @@ impl RawLabels {
         false
     }
 
-    /// Whether a label waits for a field that the request body has not shown yet.
-    pub(crate) fn awaits_body(&self) -> bool {
-        self.given.iter().any(|label| self.value(label) == Err(FoldReason::Unreadable))
+    /// Whether one of `labels` waits for a field that the request body has not shown yet.
+    pub(crate) fn awaits_body(&self, labels: LabelMask) -> bool {
+        self.given
+            .within(labels)
+            .iter()
+            .any(|label| self.value(label) == Err(FoldReason::Unreadable))
     }
 
     /// Has `label` follow a field of the body, which `scanner` starts to read if nothing does yet.

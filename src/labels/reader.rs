@@ -1,6 +1,6 @@
 //! Reads a request's head: its route, its labels and whether it is excluded.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicBool};
 
 use http::request::Parts;
 
@@ -52,6 +52,14 @@ impl Routing {
     }
 }
 
+/// A route that one of the builder's settings names.
+pub(crate) struct NamedRoute {
+    pub(crate) setter: &'static str,
+    pub(crate) route: String,
+    /// A request has ended on it, so it is no mistake.
+    pub(crate) is_seen: AtomicBool,
+}
+
 pub(crate) struct LabelReader {
     pub(crate) templates: Option<Templates>,
     pub(crate) route_callback: Option<Callback>,
@@ -63,8 +71,7 @@ pub(crate) struct LabelReader {
     pub(crate) rules: Vec<Rule>,
     /// Those of `rules` that read the response.
     pub(crate) response_rules: Vec<Rule>,
-    /// Every route that a setting names, after the name of that setting.
-    pub(crate) named_routes: Vec<(&'static str, String)>,
+    pub(crate) named_routes: Vec<NamedRoute>,
     pub(crate) limits: Limits,
 }
 

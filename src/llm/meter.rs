@@ -29,13 +29,22 @@ impl AnswerMeter {
         })
     }
 
-    /// Reads the next piece of the body, if there is one. The body may be whole with it.
-    pub(crate) fn read(&mut self, record: &SharedRecord, piece: Option<&impl Buf>, is_whole: bool) {
+    /// Reads the next piece of the body, if there is one. The body `has_ended` if that was its last.
+    pub(crate) fn read(
+        &mut self,
+        record: &SharedRecord,
+        piece: Option<&impl Buf>,
+        has_ended: bool,
+    ) {
         let report = &mut |finding| apply(finding, record, &mut self.reported);
         if let Some((reader, piece)) = self.reader.as_mut().zip(piece) {
+            let was_whole_answer = reader.is_whole_answer();
             reader.read(piece, report);
+            if reader.is_whole_answer() && !was_whole_answer {
+                record.update(|record, meter| record.begin_whole_answer(meter));
+            }
         }
-        if let Some(mut reader) = self.reader.take_if(|_| is_whole) {
+        if let Some(mut reader) = self.reader.take_if(|_| has_ended) {
             reader.finish(report);
         }
     }

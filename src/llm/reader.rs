@@ -57,6 +57,11 @@ impl AnswerReader {
         }
     }
 
+    /// Whether the body has begun as one JSON object, and not as a stream of events.
+    pub(super) fn is_whole_answer(&self) -> bool {
+        self.framing == Framing::Whole
+    }
+
     /// Reads the next piece, and reports what each event that ends in it says.
     pub(super) fn read(&mut self, piece: &impl Buf, report: &mut impl FnMut(Finding)) {
         if !read_chunks(piece, |chunk| self.read_chunk(chunk, report)) {

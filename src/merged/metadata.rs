@@ -50,6 +50,13 @@ impl<'t> TextMetadata<'t> {
         metadata
     }
 
+    /// Whether the sample is OpenMetrics's timestamp of when a series began.
+    pub(super) fn is_start_timestamp(&self, sample: &str) -> bool {
+        let of_stem = sample.strip_suffix("_created").and_then(|stem| self.types.get(stem));
+        matches!(of_stem, Some(&("counter" | "histogram" | "summary")))
+            && !self.types.contains_key(sample)
+    }
+
     /// A sample that no `# TYPE` line accounts for is an untyped family of its own.
     pub(super) fn membership(&self, sample: &'t str) -> Membership<'t> {
         use DeclaredType::*;

@@ -76,8 +76,9 @@ pub(crate) fn read(
 fn group_by_family<'t>(text: &'t str, schema: &Schema) -> BTreeMap<&'t str, MergedFamily<'t>> {
     let (metadata, mut families) = (TextMetadata::of(text), BTreeMap::new());
     for (number, line) in (1..).zip(text.lines().map(str::trim_start)) {
-        if !line.is_empty() && !line.starts_with('#') {
-            let membership = metadata.membership(split_name(line).0);
+        let (name, _) = split_name(line);
+        if !line.is_empty() && !line.starts_with('#') && !metadata.is_start_timestamp(name) {
+            let membership = metadata.membership(name);
             let family = families.entry(membership.family);
             family.or_insert_with(|| MergedFamily::new(membership)).add_line(number, line, schema);
         }

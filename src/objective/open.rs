@@ -27,8 +27,8 @@ pub(super) struct Listing {
     since: AtomicU64,
     /// As `f64` bits.
     stalled_after: AtomicU64,
-    /// The wait is for a token, so it counts only if the route gives tokens.
-    is_for_token: AtomicBool,
+    /// The request is a stream with no token so far, whose wait counts only if its route gives them.
+    depends_on_route: AtomicBool,
 }
 
 impl Listing {
@@ -37,8 +37,8 @@ impl Listing {
         self.route.store(SeriesId::to_bits(Some(route)), Relaxed);
     }
 
-    pub(super) fn show(&self, since: Option<Seconds>, is_for_token: bool) {
-        self.is_for_token.store(is_for_token, Relaxed);
+    pub(super) fn show(&self, since: Option<Seconds>, depends_on_route: bool) {
+        self.depends_on_route.store(depends_on_route, Relaxed);
         self.since.store(since.unwrap_or(f64::INFINITY).to_bits(), Relaxed);
     }
 
@@ -68,20 +68,21 @@ pub(crate) struct OpenRequests {
     listings: Box<[CachePadded<Listings>; SHARDS]>,
     /// The routes on which a request has marked a token.
     token_routes: RwLock<HashSet<SeriesId>>,
+    /// The route `_OTHER`. It stands for many routes, so one token says nothing of the rest.
+    folded_routes: SeriesId,
 }
 
-impl Default for OpenRequests {
-    fn default() -> Self {
+impl OpenRequests {
+    pub(crate) fn new(folded_routes: SeriesId) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
             id: NEXT_ID.fetch_add(1, Relaxed),
             listings: Box::new(std::array::from_fn(|_| CachePadded::default())),
             token_routes: RwLock::default(),
+            folded_routes,
         }
     }
-}
 
-impl OpenRequests {
     pub(super) fn has(&self, listing: &Listing) -> bool {
         listing.owner == self.id
     }
@@ -94,7 +95,7 @@ impl OpenRequests {
             route: SeriesId::to_bits(None).into(),
             since: f64::INFINITY.to_bits().into(),
             stalled_after: 0.into(),
-            is_for_token: false.into(),
+            depends_on_route: false.into(),
         });
         let listings = &mut *lock(&self.listings[shard]);
         if listings.len() == listings.capacity() {
@@ -111,7 +112,7 @@ impl OpenRequests {
     }
 
     pub(super) fn add_token_route(&self, route: SeriesId) {
-        if !self.gives_tokens(route) {
+        if route != self.folded_routes && !self.gives_tokens(route) {
             self.token_routes.write().unwrap_or_else(PoisonError::into_inner).insert(route);
         }
     }
@@ -129,7 +130,7 @@ impl OpenRequests {
             lock(listings).retain(|listing| {
                 if let Some(route) = SeriesId::from_bits(listing.route.load(Relaxed)) {
                     let waits = survey.entry(route).or_default();
-                    if !listing.is_for_token.load(Relaxed) || token_routes.contains(&route) {
+                    if !listing.depends_on_route.load(Relaxed) || token_routes.contains(&route) {
                         let seconds = |bits: &AtomicU64| f64::from_bits(bits.load(Relaxed));
                         let wait = clock::between(seconds(&listing.since), now);
                         waits.stalled += u32::from(wait > seconds(&listing.stalled_after));

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use crate::{
     error::BuildError,
+    labels::{UNMATCHED, check_declared},
     schema::{Objectives, Targets},
 };
 
@@ -14,7 +15,8 @@ use crate::{
 ///
 /// A request's *wait* is the longest stretch for which the server kept its client waiting: for the
 /// response's head or, on a route that gives tokens, for the next token. A slow upload and a slow
-/// reader do not count.
+/// reader do not count. To see the upload, a request body other than axum's needs a
+/// [`RequestBodyLayer`](crate::RequestBodyLayer).
 ///
 /// ```
 /// use std::time::Duration;
@@ -98,13 +100,16 @@ impl Objective {
             }
             Some(routes) if routes.is_empty() => refuse("", "`on_routes` was given no route"),
             routes => {
-                let mut routes = routes.iter().flatten();
-                if let Some(route) =
-                    routes.find(|route| all.by_route.contains_key(route.as_bytes()))
-                {
-                    return refuse(route, "two objectives name this route");
+                let routes = routes.iter().flatten();
+                for route in routes.clone() {
+                    if all.by_route.contains_key(route.as_bytes()) {
+                        return refuse(route, "two objectives name this route");
+                    } else if route.is_empty() {
+                        return refuse(route, "a route cannot be empty");
+                    } else if route != UNMATCHED {
+                        check_declared("route", route, usize::MAX)?;
+                    }
                 }
-                let routes = self.routes.iter().flatten();
                 all.by_route.extend(routes.map(|route| (route.as_bytes().into(), targets)));
                 Ok(())
             }

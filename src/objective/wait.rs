@@ -35,6 +35,8 @@ enum Awaited {
 struct Conditions {
     awaited: Awaited,
     tokens: TokenMarks,
+    /// The layer reads the response for tokens, so it sees each whatever the handler marks.
+    are_tokens_read: bool,
     /// The app waits for more of the request body.
     is_upload_pending: bool,
     /// The server has a frame to send, and has not asked for the next.
@@ -49,10 +51,18 @@ impl Conditions {
             && match self.awaited {
                 Awaited::Head => true,
                 Awaited::Token => {
-                    !self.is_frame_unread && !self.is_complete && self.tokens != TokenMarks::First
+                    let sees_next = self.tokens != TokenMarks::First || self.are_tokens_read;
+                    sees_next && !self.is_frame_unread && !self.is_complete
                 }
                 Awaited::Nothing => false,
             }
+    }
+
+    /// Whether only its route can tell if this stream is waiting for a token.
+    fn depend_on_route(self) -> bool {
+        self.awaited == Awaited::Token
+            && self.tokens == TokenMarks::NoneYet
+            && !self.are_tokens_read
     }
 }
 
@@ -100,6 +110,10 @@ impl Wait {
         self.show();
     }
 
+    pub(crate) fn is_upload_pending(&self) -> bool {
+        self.conditions.is_upload_pending
+    }
+
     pub(crate) fn set_upload_pending(&mut self, is_pending: bool, now: Seconds) {
         self.change(now, |wait| wait.conditions.is_upload_pending = is_pending);
     }
@@ -108,9 +122,8 @@ impl Wait {
         self.change(now, |wait| wait.conditions.is_frame_unread = is_unread);
     }
 
-    /// Ends the wait for the head. Returns whether the body's frames have to be timed, which is so
-    /// for a stream under an objective.
-    pub(crate) fn respond(&mut self, is_stream: bool, now: Seconds) -> bool {
+    /// Ends the wait for the head.
+    pub(crate) fn respond(&mut self, is_stream: bool, now: Seconds) {
         self.change(now, |wait| {
             wait.longest = wait.present;
             // The wait for a first token runs on from the request's start.
@@ -120,12 +133,12 @@ impl Wait {
             wait.conditions.awaited = if is_stream { Awaited::Token } else { Awaited::Nothing };
             wait.conditions.is_frame_unread = true;
         });
-        is_stream && self.objective.is_some()
     }
 
-    /// Notes that the route gives tokens, whether or not this request does.
-    pub(crate) fn expect_tokens(&self, open: &OpenRequests) {
-        self.objective.inspect(|(route, _)| open.add_token_route(*route));
+    /// Notes that the layer reads this response for tokens.
+    #[cfg(feature = "llm")]
+    pub(crate) fn read_tokens(&mut self, now: Seconds) {
+        self.change(now, |wait| wait.conditions.are_tokens_read = true);
     }
 
     /// Takes a stream in which no token has been seen for one that gives none.
@@ -139,7 +152,7 @@ impl Wait {
     /// Ends a wait for a token. One that is marked before the head does not reach the client yet.
     pub(crate) fn token(&mut self, marks: TokenMarks, open: &OpenRequests, now: Seconds) {
         if self.conditions.tokens == TokenMarks::NoneYet {
-            self.expect_tokens(open);
+            self.objective.inspect(|(route, _)| open.add_token_route(*route));
         }
         self.change(now, |wait| {
             wait.conditions.tokens = wait.conditions.tokens.max(marks);
@@ -159,7 +172,8 @@ impl Wait {
         self.objective = None;
         self.advance(now);
         let Conditions { awaited, tokens, is_complete, .. } = self.conditions;
-        let awaits_token = awaited == Awaited::Token && open.gives_tokens(route);
+        let awaits_token = awaited == Awaited::Token
+            && (!self.conditions.depend_on_route() || open.gives_tokens(route));
         self.listing.iter().for_each(|listing| listing.close());
         let last = if awaited == Awaited::Head || awaits_token { self.present } else { 0.0 };
         let longest = self.longest.max(last);
@@ -184,7 +198,7 @@ impl Wait {
         if let Some(listing) = self.listing.as_ref().filter(|_| self.objective.is_some()) {
             let since =
                 self.conditions.keep_client_waiting().then_some(self.updated - self.present);
-            listing.show(since, self.conditions.awaited == Awaited::Token);
+            listing.show(since, self.conditions.depend_on_route());
         }
     }
 }
@@ -203,7 +217,7 @@ mod tests {
         for (time, step) in steps.split_whitespace().map(|step| step.split_once(':').unwrap()) {
             let now = time.parse().unwrap();
             match step {
-                "head" | "stream" => _ = wait.respond(step == "stream", now),
+                "head" | "stream" => wait.respond(step == "stream", now),
                 "upload" | "uploaded" => wait.set_upload_pending(step == "upload", now),
                 "frame" | "poll" => wait.set_frame_unread(step == "frame", now),
                 "first" => wait.token(TokenMarks::First, open, now),
@@ -236,14 +250,16 @@ mod tests {
             ("1:stream 1:poll 2:token 2:frame 92:poll 95:token", (5.0, 5.0)),
             ("1:stream 1:poll 3:first", (0.0, 3.0)),
         ] {
-            assert_eq!(play(&OpenRequests::default(), steps), waits, "{steps}");
+            assert_eq!(play(&OpenRequests::new(SeriesId::at(0)), steps), waits, "{steps}");
         }
     }
 
     #[test]
-    fn a_stream_without_tokens_waits_once_its_route_has_given_one() {
-        let open = OpenRequests::default();
-        play(&open, "1:token");
-        assert_eq!(play(&open, "2:stream 2:poll"), (100.0, 100.0));
+    fn a_stream_without_tokens_waits_once_its_route_has_given_one_unless_that_is_folded() {
+        for (folded_routes, waits) in [(0, (100.0, 100.0)), (7, (0.0, 2.0))] {
+            let open = OpenRequests::new(SeriesId::at(folded_routes));
+            assert_eq!(play(&open, "1:stream 1:poll 2:token"), (98.0, 98.0));
+            assert_eq!(play(&open, "2:stream 2:poll"), waits);
+        }
     }
 }

@@ -20,7 +20,7 @@ use super::backend::{Backend, Writer};
 use crate::{
     histogram::Amount,
     lock::lock,
-    schema::{Family, MetricType, Pair, Schema},
+    schema::{Family, FamilyId, MetricType, Pair, Schema},
     thread_shard::{SHARDS, current_shard},
 };
 
@@ -50,15 +50,16 @@ impl Foreign {
             && self.known.swap(identity, Ordering::Relaxed) != identity
     }
 
-    /// Gives the recorder the help texts. The caller must hold no lock.
-    pub(crate) fn describe(&self, schema: &Schema) {
-        schema.enabled().for_each(|family| contain(schema, || self.backend.describe(family)));
-    }
-
     /// Sends the recorder this thread's writes. The caller must hold no lock.
     pub(crate) fn flush(&self, schema: &Schema) {
         let next = || lock(&self.queues[current_shard()]).pop_front();
         while let Some((series, amount)) = next() {
+            // Help comes with a series, since the app may have the name of a family that is unused.
+            let recorder = self.known.load(Ordering::Relaxed);
+            if series.described_to.load(Ordering::Relaxed) != recorder {
+                contain(schema, || self.backend.describe(&schema[series.family]));
+                series.described_to.store(recorder, Ordering::Relaxed);
+            }
             contain(schema, || series.write(amount));
         }
     }
@@ -66,6 +67,8 @@ impl Foreign {
     pub(crate) fn series(&self, family: &Family, labels: &[Pair]) -> Arc<ForeignSeries> {
         let series = Arc::new(ForeignSeries {
             writer: Arc::clone(&self.backend).writer(&family.exposed, labels),
+            family: family.id,
+            described_to: AtomicUsize::new(0),
             kind: family.kind.clone(),
             level: AtomicU64::new(0),
             queues: Arc::clone(&self.queues),
@@ -92,6 +95,9 @@ impl fmt::Debug for Foreign {
 
 pub(crate) struct ForeignSeries {
     writer: Box<dyn Writer>,
+    family: FamilyId,
+    /// The identity of the recorder that has been given the family's help.
+    described_to: AtomicUsize,
     kind: MetricType,
     /// As `f64` bits: the sum of the fractions that a counter was given, or a gauge's value. If the
     /// recorder kept that, a gauge that expired during a long request would come back as -1.

@@ -151,6 +151,7 @@ impl RequestMetrics {
 
     /// [`observe`](Self::observe) for a measure that has a
     /// [label of its own](crate::MetricsBuilder::measure_label), with one of that label's values.
+    /// Any other is ignored, with one warning.
     pub fn observe_as(&self, name: &str, label_value: &str, value: f64) {
         self.observe_measure(name, Some(label_value), value);
     }

@@ -1,5 +1,7 @@
 //! The mistakes in an app's setup that only its requests reveal.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use http::{
     Method,
     header::{ACCESS_CONTROL_REQUEST_METHOD, CONTENT_ENCODING},
@@ -8,9 +10,12 @@ use http::{
 
 use super::Ending;
 use crate::{
-    labels::{GrpcStatus, MethodLabel, RawLabels, Reason, RouteKind, UNMATCHED, route::fits},
+    labels::{
+        GrpcStatus, MethodLabel, NamedRoute, Outcome, RawLabels, Reason, RouteKind, UNMATCHED,
+        route::fits, syntax::is_misspelling,
+    },
     meter_ref::MeterRef,
-    schema::FamilyId,
+    schema::{FamilyId, LabelMask},
 };
 
 /// A warning for each mistake in the order of layers that this request's head reveals.
@@ -20,7 +25,7 @@ pub(super) fn mistakes_in_head(parts: &Parts, raw: &RawLabels) -> Vec<String> {
         parts.headers.get(CONTENT_ENCODING).is_some_and(|coding| coding != "identity");
     warnings([
         (
-            is_compressed && raw.awaits_body(),
+            is_compressed && raw.awaits_body(LabelMask::DYNAMIC),
             "a JSON source got a compressed body, so its label is `_OTHER`. Put request \
              decompression outside the metrics layer",
         ),
@@ -67,7 +72,7 @@ impl Evidence<'_> {
                  other servers with `route_templates`, and gRPC methods with `grpc_routes`",
             ),
             (
-                !is_body_watched && raw.awaits_body(),
+                !is_body_watched && raw.awaits_body(LabelMask::DYNAMIC),
                 "a JSON source cannot see the request body, which is not axum's, so its label is \
                  `_OTHER`. Add `RequestBodyLayer` inside the metrics layer, or give decompression \
                  a `Router::layer` call of its own",
@@ -76,6 +81,13 @@ impl Evidence<'_> {
                 !is_body_watched && meter.schema.enabled.has(FamilyId::REQUEST_SIZE),
                 "`body_sizes` cannot see the request body, which is not axum's. Add \
                  `RequestBodyLayer` inside the metrics layer",
+            ),
+            (
+                !is_body_watched
+                    && labels.outcome == Some(Outcome::Slow)
+                    && labels.method != MethodLabel::GET,
+                "a request was `slow`, but its body is not axum's, so the time of its upload counted \
+                 against the server. Add `RequestBodyLayer` inside the metrics layer",
             ),
             (
                 labels.grpc_code != GrpcStatus::NONE
@@ -91,21 +103,33 @@ impl Evidence<'_> {
 
     /// Warns of settings that seem meant for this request's route, but do not name it exactly.
     fn misnamed_routes(&self) -> impl Iterator<Item = String> {
-        let (named, route) = (&self.meter.reader.named_routes, self.raw.route_label());
-        let is_named = move |setter| named.iter().any(|(by, name)| by == setter && name == route);
-        let misses = named.iter().filter(move |(setter, name)| {
+        let (all, route) = (&self.meter.reader.named_routes, self.raw.route_label());
+        let exact = move || all.iter().filter(move |named| named.route == route);
+        exact().for_each(|named| named.is_seen.store(true, Relaxed));
+        let misses = all.iter().filter(move |named| {
             self.raw.route_kind() == RouteKind::Template
-                && (name.contains("{*") && fits(name, route) || shape(name) == shape(route))
-                && !is_named(setter)
+                && seems_meant_for(named, route)
+                && exact().all(|other| other.setter != named.setter)
         });
-        misses.map(move |(setter, name)| {
-            let or = if *setter == "exclude_route" { ", or use `exclude_if` for a prefix" } else { "" };
+        misses.map(move |NamedRoute { setter, route: name, .. }| {
+            let or =
+                if *setter == "exclude_route" { ", or use `exclude_if` for a prefix" } else { "" };
             format!(
-                "`{setter}` was given {name:?}, which is no pattern: it must equal a `route` label, \
-                 so it misses {route:?}. Name each route{or}"
+                "`{setter}` was given {name:?}, which must equal a whole `route` label, so it \
+                 misses {route:?}. If that was meant, name it{or}"
             )
         })
     }
+}
+
+fn seems_meant_for(NamedRoute { setter, route: name, is_seen }: &NamedRoute, route: &str) -> bool {
+    let is_pattern = name.contains("{*") && fits(name, route) || shape(name) == shape(route);
+    // A slip of the keys, a missing prefix of `nest`, or a path in place of its template.
+    let is_near = is_misspelling(name, route)
+        || name.len() > 1 && route.ends_with(&**name)
+        || !route.contains("{*") && fits(route, name);
+    // An excluded route is never seen, and one that fails to be excluded shows in the scrape.
+    is_pattern || is_near && *setter != "exclude_route" && !is_seen.load(Relaxed)
 }
 
 /// A template's segments, without the names of its parameters or a slash at the end.

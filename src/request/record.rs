@@ -199,9 +199,10 @@ impl Record {
         self.routing.is_unrouted() && self.raw.route_kind() == RouteKind::Template
     }
 
-    /// Counts the request as started, unless the rest of its body may still give it a label.
+    /// Counts the request as started, unless its body may still give that counter a label.
     pub(crate) fn handler_waits(&mut self, meter: &MeterRef) {
-        if !self.marks.is_uploading && !self.raw.awaits_body() {
+        let labels = meter.schema[FamilyId::STARTED].labels;
+        if !self.wait.is_upload_pending() && !self.raw.awaits_body(labels) {
             self.count_start(meter);
         }
     }
@@ -372,19 +373,31 @@ impl Record {
         if !self.tokens.samples.families().is_empty() {
             self.count_tokens(meter, clock::now());
         }
-        meter.schema.objectives.any()
-            && self.wait.respond(may_stream && status.is_success(), clock::now())
+        let (is_timed, is_stream) =
+            (meter.schema.objectives.any(), may_stream && status.is_success());
+        if is_timed {
+            self.wait.respond(is_stream, clock::now());
+        }
+        is_timed && is_stream
     }
 
     /// Whether the response is to be read as a language model's answer.
     #[cfg(feature = "llm")]
-    pub(crate) fn expects_answer(&self, meter: &MeterRef) -> bool {
+    pub(crate) fn expects_answer(&mut self, meter: &MeterRef) -> bool {
         let expects =
             self.is_open() && !self.is_outbound() && self.raw.is_on(&meter.schema.llm_routes);
         if expects {
-            self.wait.expect_tokens(&meter.store.open_requests);
+            self.wait.read_tokens(clock::now());
         }
         expects
+    }
+
+    /// Ends the wait, since an answer that comes in one piece has begun.
+    #[cfg(feature = "llm")]
+    pub(crate) fn begin_whole_answer(&mut self, meter: &MeterRef) {
+        let now = clock::now();
+        self.wait.token(TokenMarks::Each, &meter.store.open_requests, now);
+        self.wait.complete(now);
     }
 
     /// Stops waiting for tokens, since none can be seen in this response.
@@ -425,9 +438,14 @@ impl Record {
     }
 
     /// Stops the clock and records the request. If it `has_handles`, they may record more later.
-    /// Returns whether it is the first of its kind on this thread, and so worth a look for mistakes.
+    /// The `ending` gets its outcome. Returns whether it is the first of its kind on this thread, and so worth a look for mistakes.
     #[inline]
-    pub(super) fn finish(&mut self, meter: &MeterRef, ending: &Ending, has_handles: bool) -> bool {
+    pub(super) fn finish(
+        &mut self,
+        meter: &MeterRef,
+        ending: &mut Ending,
+        has_handles: bool,
+    ) -> bool {
         if !self.is_open() {
             return false;
         }
@@ -442,6 +460,7 @@ impl Record {
             true => self.sample_outbound(ending, now),
             false => self.sample_served(meter, ending, now),
         };
+        ending.labels = fixed;
         let event = Event {
             purpose: Purpose::End,
             stage: ending.stage,

@@ -43,8 +43,8 @@ impl SharedRecord {
             }
             None => (&mut **locked.insert(lock(&self.record)), self.meter(), true),
         };
-        let ending = ending(record.marks);
-        let is_new = record.finish(meter, &ending, has_handles);
+        let mut ending = ending(record.marks);
+        let is_new = record.finish(meter, &mut ending, has_handles);
         let mistakes = if is_new { record.mistakes(meter, &ending) } else { Vec::new() };
         if !has_handles {
             record.clear();

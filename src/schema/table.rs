@@ -24,6 +24,8 @@ pub(crate) enum Quantity {
 pub(crate) enum LabelChoice {
     /// The request labels by default. It always has these as well.
     Request(LabelMask),
+    /// The request labels by default. It counts before the end, so it cannot have `outcome`.
+    Tokens,
     /// `route`, `signature` and `model` by default. It always has `outcome` as well.
     Outcomes,
     /// `route` by default. It can have any label that is known before the response.
@@ -81,14 +83,14 @@ pub(super) const FIRST_GIVING_WAY: usize = position(names::SHARE_FULL);
 
 #[rustfmt::skip]
 pub(crate) const BUILT_IN: &[Row<'static>] = {
-    use {LabelChoice::{Outbound, Outcomes, Running}, OptIn::*, Quantity::*};
+    use {LabelChoice::{Outbound, Outcomes, Running, Tokens}, OptIn::*, Quantity::*};
     &[
     row(names::REQUESTS, Count, REQUEST, None, "HTTP requests that have ended."),
     row(names::DURATION, Seconds, REQUEST, None, "Time from the request to the end of the response body."),
     row(names::FIRST_BYTE, Seconds, REQUEST, None, "Time to the first byte of a body of unknown length."),
-    row(names::FIRST_TOKEN, Seconds, REQUEST, None, "Time to the first token."),
-    row(names::BETWEEN_TOKENS, TokenGaps, REQUEST, None, "Time from one chunk of tokens to the next."),
-    row(names::OUTPUT_TOKENS, Count, REQUEST, None, "Tokens generated."),
+    row(names::FIRST_TOKEN, Seconds, Tokens, None, "Time to the first token."),
+    row(names::BETWEEN_TOKENS, TokenGaps, Tokens, None, "Time from one chunk of tokens to the next."),
+    row(names::OUTPUT_TOKENS, Count, Tokens, None, "Tokens generated."),
     row(names::INCOMPLETE, Count, WITH_REASON, None, "HTTP requests that were cancelled, failed or panicked."),
     row(names::IN_FLIGHT, Level, Running, None, "HTTP requests whose response has not ended."),
     row(names::STREAMS_STARTED, Count, ROUTE, None, "Bodies of unknown length that have sent a first byte and gone on."),
@@ -109,7 +111,7 @@ pub(crate) const BUILT_IN: &[Row<'static>] = {
     row(names::BUDGET_RATIO, Level, fixed(&[LabelId::ROUTE, LabelId::OUTCOME]), Objective, "The share of HTTP requests that may have this outcome."),
     row(names::SESSIONS_OPEN, Level, ROUTE, None, "Sessions that are open, such as WebSockets."),
     row(names::SESSION_DURATION, SessionLengths, ROUTE, None, "How long sessions were open."),
-    row(names::INPUT_TOKENS, Count, REQUEST, LlmRoutes, "Tokens in prompts, cached ones included."),
+    row(names::INPUT_TOKENS, Count, Tokens, LlmRoutes, "Tokens in prompts, cached ones included."),
     row(names::TIME_PER_TOKEN, TokenGaps, REQUEST, LlmRoutes, "A stream's mean time for each output token after the first."),
     row(names::UNREADABLE_ANSWERS, Count, fixed(&[LabelId::ROUTE, LabelId::REASON]), LlmRoutes, "Answers of a language model that could not be read for tokens."),
     row(names::CLIENT_REQUESTS, Count, CALL, None, "Outbound HTTP calls that have ended."),

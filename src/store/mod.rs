@@ -31,6 +31,7 @@ use crate::{
     clock::{self, Seconds},
     encode,
     histogram::Trace,
+    labels::OTHER,
     lock::lock,
     objective::OpenRequests,
     recorder::{Foreign, ForeignSeries},
@@ -68,13 +69,14 @@ impl Store {
             let series = ledger.admission.grant(FamilyId::STALLED, &[(LabelId::ROUTE, route)]);
             ledger.expose(series);
         }
+        let folded_routes = ledger.admission.grant(FamilyId::STALLED, &[(LabelId::ROUTE, OTHER)]);
         let store = Self {
             epoch: AtomicU32::new(0),
             filter: Arc::clone(ledger.admission.filter()),
             shards: Box::new(std::array::from_fn(|_| CachePadded::default())),
             cached_bytes: CachePadded::default(),
             ledger: Mutex::new(ledger).into(),
-            open_requests: OpenRequests::default(),
+            open_requests: OpenRequests::new(folded_routes),
             budget_gauges,
             foreign,
             schema,
@@ -187,7 +189,6 @@ impl Store {
 
     fn flush_to(&self, foreign: &Foreign) {
         if foreign.has_new_recorder() {
-            foreign.describe(&self.schema);
             let all = lock(&self.ledger).foreign_series(self.schema.enabled);
             all.iter().for_each(ForeignSeries::register);
         }

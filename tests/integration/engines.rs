@@ -54,6 +54,20 @@ fn a_started_request_has_the_label_that_its_handler_read_from_the_body() {
     Scrape::of(&metrics).has(STARTED, "", 2).has(REQUESTS, "", 2);
 }
 
+#[cfg(feature = "json")]
+#[test]
+fn a_queued_request_has_started_unless_the_counter_needs_a_field_of_its_body() {
+    for (labels, started) in [(&["route"][..], 1), (&["route", "model"], 0)] {
+        let builder = Metrics::builder()
+            .requests_started(true)
+            .label("model", Source::json_field("model").on_routes(["/a"]))
+            .labels_for(STARTED, labels);
+        let rig = Rig::with_endpoint(builder);
+        let _queued = rig.start(call("POST /a").body(r#"{"model":"m"}"#));
+        assert_eq!(rig.scrape().sum(STARTED, ""), f64::from(started));
+    }
+}
+
 fn usage() -> MetricsBuilder {
     Metrics::builder().request_histogram("usage", "Tokens.", [10.0])
 }

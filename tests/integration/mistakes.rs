@@ -117,8 +117,34 @@ fn a_setting_that_names_a_route_inexactly() {
 }
 
 #[test]
+fn a_route_that_no_request_has_had_and_that_nearly_is_this_ones() {
+    for name in ["/v1/models/{m}/generat", "/models/{m}/generate", "/v1/models/big/generate"] {
+        let builder = Metrics::builder().objective(Objective::new().on_routes([name]));
+        let app = Router::new().route("/v1/models/{m}/generate", get(obedient));
+        let (_metrics, wrong) = build(builder.clone(), app.clone());
+        is_told_once(&[name, "Objective"], || get_ok(&wrong, "/v1/models/a/generate"));
+
+        let (_metrics, right) = build(builder, app.route(name, get(obedient)));
+        get_ok(&right, &name.replace("{m}", "a"));
+        assert_eq!(warnings_during(|| get_ok(&right, "/v1/models/a/generate")), [""; 0]);
+    }
+}
+
+#[test]
+fn a_name_that_value_can_never_find() {
+    let (metrics, app) = build(Metrics::builder().prefix("shop"), routes(1));
+    get_ok(&app, "/r0");
+    is_told_once(&["shop_http_requests_total"], || _ = metrics.value(names::REQUESTS, &[]));
+    is_told_once(&["`_count`"], || _ = metrics.value("shop_http_request_duration_seconds", &[]));
+}
+
+#[test]
 fn a_request_body_that_the_layer_cannot_see() {
-    let mut cases = vec![(Metrics::builder().body_sizes(true), "`body_sizes`")];
+    let strict = Objective::new().within(std::time::Duration::from_nanos(1), 0.9);
+    let mut cases = vec![
+        (Metrics::builder().body_sizes(true), "`body_sizes`"),
+        (Metrics::builder().objective(strict), "`slow`"),
+    ];
     #[cfg(feature = "json")]
     cases.push((Metrics::builder().label("m", Source::json_field("m").on_routes(["/r0"])), "JSON"));
     for (builder, setting) in cases {
@@ -128,7 +154,7 @@ fn a_request_body_that_the_layer_cannot_see() {
             .layer(metrics.layer())
             .map_request(|request: Request<Box<Body>>| request.map(|body| *body));
         let app = routes(1).layer(layers);
-        is_told_once(&[setting, "`RequestBodyLayer`"], || get_ok(&app, "/r0"));
+        is_told_once(&[setting, "`RequestBodyLayer`"], || _ = call("POST /r0").to(&app));
     }
 }
 

@@ -276,10 +276,24 @@ fn a_bad_objective_is_refused_by_name() {
         (b(o().on_routes(["/a"])).objective(o().on_routes(["/b", "/a"])), "/a", "two objectives"),
         (b(o().on_routes([""; 0])), "on_routes", "no route"),
         (b(o().on_routes(["/users/:id"])), "/users/:id", "{name}"),
+        (b(o().on_routes([""])).trusted("route"), "objective", "empty"),
+        (b(o().on_routes(["_OTHER"])).trusted("route"), "_OTHER", "placeholder"),
+        (b(o()).labels_for(names::OUTPUT_TOKENS, ["outcome"]), "outcome", "can have only"),
         (b(o()).default_label("outcome", "x"), "outcome", "rename"),
         (Metrics::builder().labels_for(names::DURATION, ["outcome"]), "outcome", "needs an `objective`"),
     ] {
         let message = refusal(builder);
         assert!(message.contains(value) && message.contains(cause), "{message}");
     }
+}
+
+#[test]
+fn a_stream_that_gets_a_route_with_an_objective_is_timed_from_then_on() {
+    let builder = Metrics::builder().objective(Objective::new().on_routes(["/b"]));
+    let rig = Rig::with_endpoint(builder);
+    let mut stream = stream_of(start(&rig), &[Send("a"), Hang]);
+    stream.set_route("/b");
+    stream.mark_tokens(1);
+    stream.poll(2);
+    assert!(rig.scrape().sum(LONGEST_WAIT, "route=/b") > 0.0);
 }

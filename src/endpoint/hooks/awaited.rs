@@ -3,7 +3,7 @@
 use std::{
     future::poll_fn,
     pin::{Pin, pin},
-    sync::Mutex,
+    sync::{Mutex, PoisonError},
     task::Poll,
     time::{Duration, Instant},
 };
@@ -35,16 +35,24 @@ impl AsyncHook {
         &self,
         scope: &HookScope,
         deadline: Instant,
-    ) -> Result<(), HookFailure> {
-        let start = Instant::now();
-        let mut timer = pin!(Delay::new(self.time_allowed(start, deadline)));
-        let mut future = scope.enter(&self.function)?;
-        let result = poll_fn(|context| match scope.enter(|| future.as_mut().poll(context))? {
-            Poll::Ready(()) => Poll::Ready(Ok(())),
-            Poll::Pending => timer.as_mut().poll(context).map(|()| Err(HookFailure::Timeout)),
+        report: impl Fn(HookFailure),
+    ) {
+        let mut run = HookRun { hook: self, start: Instant::now(), result: None, report };
+        run.result = Some(self.call(scope, self.time_allowed(run.start, deadline)).await);
+    }
+
+    async fn call(&self, scope: &HookScope, time_allowed: Duration) -> Result<(), HookFailure> {
+        let mut timer = pin!(Delay::new(time_allowed));
+        // The mutex is never locked. It keeps the future of a scrape `Sync`.
+        let mut future = Mutex::new(scope.enter(&self.function)?);
+        let result = poll_fn(|context| {
+            let future = future.get_mut().unwrap_or_else(PoisonError::into_inner);
+            match scope.enter(|| future.as_mut().poll(context))? {
+                Poll::Ready(()) => Poll::Ready(Ok(())),
+                Poll::Pending => timer.as_mut().poll(context).map(|()| Err(HookFailure::Timeout)),
+            }
         })
         .await;
-        self.note(start, result == Err(HookFailure::Timeout));
         // The future's destructors are the app's code too.
         result.and(scope.enter(|| drop(future)))
     }
@@ -59,6 +67,24 @@ impl AsyncHook {
         let mut probation = lock(&self.probation);
         let end = probation.filter(|end| start < *end).unwrap_or(start + PROBATION);
         *probation = was_late.then_some(end);
+    }
+}
+
+/// One run of a hook. It reports when it is dropped, since a scraper may give up before it ends.
+struct HookRun<'h, R: Fn(HookFailure)> {
+    hook: &'h AsyncHook,
+    start: Instant,
+    result: Option<Result<(), HookFailure>>,
+    report: R,
+}
+
+impl<R: Fn(HookFailure)> Drop for HookRun<'_, R> {
+    fn drop(&mut self) {
+        let given_up = (self.start.elapsed() > GRACE).then_some(Err(HookFailure::Timeout));
+        if let Some(result) = self.result.or(given_up) {
+            self.hook.note(self.start, result == Err(HookFailure::Timeout));
+            result.unwrap_or_else(&self.report);
+        }
     }
 }
 

@@ -51,14 +51,15 @@ impl HookFailure {
         match self {
             Self::Panic => (
                 "panic",
-                "panicked, so what it records may be stale or missing. Only a hook of \
-                 `before_scrape_async` has the async runtime: use that if it calls \
-                 `Handle::current()`, or move a `Handle` into the hook",
+                "panicked, so what it records may be stale or missing. The panic's own message \
+                 says why. A hook that calls `Handle::current()` has a runtime only with \
+                 `before_scrape_async`",
             ),
             Self::Timeout => (
                 "timeout",
-                "had not returned when the scrape's 5 s for hooks were up, so scrapes go on \
-                 without it. Give what it waits for a timeout, or move slow work to a task",
+                "had not returned when the scrape's 5 s for hooks were up or its scraper left, so \
+                 scrapes go on without it. Give what it waits for a timeout, or move slow work to a \
+                 task",
             ),
             Self::NoThread => {
                 ("no_thread", "could not be given a thread. Raise the process's limit on threads")
@@ -94,9 +95,8 @@ impl Hooks {
         let deadline = Instant::now() + TIME_LIMIT;
         if !self.scope.is_entered() {
             for hook in &self.list.awaited {
-                if let Err(failure) = hook.run(&self.scope, with_grace(deadline)).await {
-                    self.report(hook.site, failure);
-                }
+                let report = |failure| self.report(hook.site, failure);
+                hook.run(&self.scope, with_grace(deadline), report).await;
             }
         }
         deadline.saturating_duration_since(Instant::now())

@@ -257,3 +257,21 @@ fn every_scrape_answers_beside_hooks_that_reenter_panic_and_block() {
             .has(HOOK_FAILURES, "", mischief.panics.load(SeqCst));
     }
 }
+
+#[tokio::test]
+async fn a_scraper_that_gives_up_on_an_async_hook_gets_its_next_scrape() {
+    let metrics = Metrics::builder().before_scrape_async(pending).build().unwrap();
+    let within = |millis| tokio::time::timeout(Duration::from_millis(millis), served(&metrics));
+    assert!(within(600).await.is_err());
+    within(4_000).await.unwrap().has(HOOK_FAILURES, "reason=timeout", 2);
+}
+
+#[tokio::test]
+async fn the_futures_of_a_scrape_can_be_shared_between_threads() {
+    fn shareable<F: Future + Send + Sync>(future: F) -> F {
+        future
+    }
+    let metrics = Metrics::builder().before_scrape_async(async || {}).build().unwrap();
+    assert_eq!(shareable(metrics.scrape()).await.status(), 200);
+    assert_eq!(shareable(metrics.respond_to(&Default::default())).await.status(), 200);
+}

@@ -243,3 +243,10 @@ fn a_text_past_its_size_and_series_past_their_limit_are_left_out() {
     let limited = scrape(merging("x{k=\"c\"} 1\nx{k=\"a\"} 1\nx{k=\"b\"} 1").max_app_series(2));
     assert_eq!(limited.has(APP_REFUSED, "reason=series_limit", 1).values("x", "k"), ["a", "b"]);
 }
+
+#[test]
+fn open_metrics_start_timestamps_are_no_series() {
+    let text = "# TYPE jobs counter\njobs_total 2\njobs_created 17\nusers_created 3\n# EOF\n";
+    let scrape = Scrape::of(&merging(text).build().unwrap());
+    scrape.has("jobs_total", "", 2).has("users_created", "", 3).lacks("jobs_created", "");
+}
