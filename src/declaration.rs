@@ -24,7 +24,7 @@ pub(crate) fn rows(
 ) -> Vec<(FamilyId, FixedLabels)> {
     let status = ended.status.unwrap_or_default();
     let on_time =
-        Ending { labels: ended, stage: Stage::Served, first_byte: None, bytes_sent: Some(0) };
+        Ending { labels: ended, stage: Stage::Succeeded, first_byte: None, bytes_sent: Some(0) };
     let objective = schema.objectives.of(route.as_bytes());
     let outcome = objective.map(|_| on_time.outcome(Marks::default(), Waited::default()));
     let ended = FixedLabels { outcome, ..ended };

@@ -10,6 +10,10 @@ use crate::schema::LabelId;
 /// The undeclared label sets that a route can have although their share is full.
 const FIRST_ON_ROUTE: usize = 2;
 
+/// The sizes of the counters' reserves, as multiples of `max_label_sets`.
+const ROUTE_RESERVE: usize = 8;
+const SERVED_RESERVE: usize = 5;
+
 /// The kind of traffic that wants a label set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Traffic {
@@ -57,7 +61,11 @@ impl Claim {
     pub(super) fn declared(set: &LabelSet) -> Self {
         Self {
             traffic: Traffic::Declared,
-            detail: if set.named().is_empty() { Detail::NoValue } else { Detail::Declared },
+            detail: if set.dynamic_with_value().is_empty() {
+                Detail::NoValue
+            } else {
+                Detail::Declared
+            },
             served: Served::No,
             route: set[LabelId::ROUTE],
             has_only_route: false,
@@ -82,11 +90,12 @@ impl Claim {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Share {
-    Declared,
+    Own,
     Undeclared,
     Errors,
     SuccessSpare,
     FailureSpare,
+    /// The shares above are a budget's, and index its `used`. The reserves are not.
     ServedReserve,
     RouteReserve,
 }
@@ -115,8 +124,8 @@ impl Reserve {
 
     fn has_room(&self, share: Share, claim: &Claim) -> bool {
         match (share, claim.served) {
-            (Share::RouteReserve, _) => self.routes < 8 * self.max_label_sets,
-            (_, Served::Yes) => self.served < 5 * self.max_label_sets,
+            (Share::RouteReserve, _) => self.routes < ROUTE_RESERVE * self.max_label_sets,
+            (_, Served::Yes) => self.served < SERVED_RESERVE * self.max_label_sets,
             // A client chooses which of its values are junk, so these have many combinations.
             (_, Served::InPart) => self.served < self.max_label_sets,
             (_, Served::No) => false,
@@ -151,7 +160,7 @@ impl Budget {
     /// Charges the first share that takes the claim and has room.
     pub(super) fn charge(&mut self, claim: &Claim, reserve: &mut Reserve) -> Option<Charge> {
         let shares: &[Share] = match claim.traffic {
-            Traffic::Declared | Traffic::Unproven => &[Share::Declared],
+            Traffic::Declared | Traffic::Unproven => &[Share::Own],
             // A success's route is worth more than a scanner's errors.
             Traffic::Undeclared if claim.detail == Detail::NoValue => {
                 &[Share::Undeclared, Share::SuccessSpare, Share::Errors]
@@ -178,14 +187,16 @@ impl Budget {
         let is_first_on_route = claim.traffic == Traffic::Undeclared
             && claim.detail == Detail::Undeclared
             && on_route.undeclared < FIRST_ON_ROUTE;
-        let (limit, spare) = (self.limit, self.limit / 20);
+        let limit = self.limit;
+        let percent = |percent| limit * percent / 100;
+        let spare = percent(5);
         let fits = |size| self.used() < limit && self.used[share as usize] < size;
         match share {
             // An unproven request may be a flood's, so it must leave room for proven ones.
-            Share::Declared if claim.traffic == Traffic::Unproven => fits(limit * 2 / 5),
-            Share::Declared if claim.detail == Detail::NoValue => fits(limit),
-            Share::Declared => fits(limit.div_ceil(2)) || self.used() < limit - 2 * spare,
-            Share::Undeclared | Share::Errors => fits(limit / 5),
+            Share::Own if claim.traffic == Traffic::Unproven => fits(percent(40)),
+            Share::Own if claim.detail == Detail::NoValue => fits(limit),
+            Share::Own => fits(limit.div_ceil(2)) || self.used() < limit - 2 * spare,
+            Share::Undeclared | Share::Errors => fits(percent(20)),
             Share::SuccessSpare if claim.detail == Detail::Undeclared => {
                 fits(spare) && is_first_on_route
             }

@@ -27,7 +27,7 @@ pub(super) struct Combinations([BoundedSet; 3]);
 
 impl Combinations {
     pub(super) fn new(limits: Limits) -> Self {
-        Self([limits.label_sets, limits.label_sets, limits.values].map(BoundedSet::new))
+        Self([limits.label_sets, limits.label_sets, limits.undeclared_values].map(BoundedSet::new))
     }
 
     /// Adds a combination unless it is known. Returns false if there was no room for it.
@@ -38,7 +38,7 @@ impl Combinations {
 
     pub(super) fn values(&self) -> HashSet<ValueId> {
         let all = self.0.iter().flat_map(BoundedSet::iter);
-        all.flat_map(|set| set.named().iter().map(|label| set[label])).collect()
+        all.flat_map(|set| set.dynamic_with_value().iter().map(|label| set[label])).collect()
     }
 
     pub(super) fn forget(&mut self, values: &HashSet<ValueId>) {

@@ -13,15 +13,15 @@ use crate::{
 /// budget pays for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
-    /// It has no response yet.
+    /// The event does not depend on the status, of which there may be none yet.
     Running,
     /// It has answered 2xx, and may yet fail.
     Streaming,
-    /// It ended with a 2xx, and nothing else says that it failed.
-    Served,
-    /// It ended with a 1xx or 3xx, and nothing else says that it failed.
+    /// It ended with a 2xx, without `mark_failed` or a gRPC error. Its body may have broken off.
+    Succeeded,
+    /// The same with a 1xx or 3xx.
     Redirected,
-    /// It ended with a 4xx, or with a gRPC code that blames the client.
+    /// It ended with a 4xx or a gRPC code that blames the client, or the client left unanswered.
     Rejected,
     /// It ended with a 5xx, a gRPC code that blames the server, or `mark_failed`.
     Failed,
@@ -29,8 +29,8 @@ pub(crate) enum Stage {
 
 impl Stage {
     /// Whether the request has succeeded, which earns its undeclared values a series.
-    pub(super) fn is_success(self) -> bool {
-        matches!(self, Self::Served | Self::Redirected)
+    pub(super) fn proves_values(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Redirected)
     }
 }
 
@@ -100,7 +100,7 @@ impl<'a> Event<'a> {
         Self {
             purpose: Purpose::End,
             stage: match status {
-                ..300 => Stage::Served,
+                ..300 => Stage::Succeeded,
                 300..400 => Stage::Redirected,
                 400..500 => Stage::Rejected,
                 500.. => Stage::Failed,

@@ -35,7 +35,7 @@ pub(super) struct Judgment<'a> {
     /// Why each label was folded.
     folds: [Option<FoldReason>; LabelId::COUNT],
     /// For each label that real traffic lost to a budget, the name of the share that was full.
-    full_shares: [Option<&'static str>; LabelId::COUNT],
+    lost_to_share: [Option<&'static str>; LabelId::COUNT],
     verdict: Verdict,
 }
 
@@ -59,7 +59,7 @@ impl<'a> Judgment<'a> {
             kept: LabelMask::NONE,
             least_step: FoldStep::Route,
             folds: Default::default(),
-            full_shares: Default::default(),
+            lost_to_share: Default::default(),
             verdict: Verdict { losses_counted: event.losses_counted, ..Verdict::default() },
         }
     }
@@ -71,19 +71,19 @@ impl<'a> Judgment<'a> {
             return self.verdict;
         }
         for family in self.event.families.iter() {
-            self.place(&self.schema[family]);
+            self.choose_series(&self.schema[family]);
         }
         self.admit_newcomers();
         self.remember_success();
         self.count_folds();
-        self.verdict.refused = self.wanted.folded();
+        self.verdict.folded = self.wanted.folded();
         self.verdict
     }
 
     fn judge_labels(&mut self) {
         let Event { fixed, raw, values, stage, .. } = *self.event;
         if fixed.method == MethodLabel::OTHER {
-            self.refuse(LabelId::METHOD, FoldReason::Invalid);
+            self.fold(LabelId::METHOD, FoldReason::Invalid);
         }
         // The route comes first, since a value's place is on a route.
         for label in [LabelId::ROUTE].into_iter().chain(values.iter()) {
@@ -91,17 +91,17 @@ impl<'a> Judgment<'a> {
                 Ok("") if label == LabelId::ROUTE => self.wanted[label] = ValueId::UNMATCHED,
                 Ok("") => {}
                 Ok(text) if !raw.needs_admission(label) => {
-                    self.wanted[label] = self.admission.values.declare_for_good(label, text);
+                    self.wanted[label] = self.admission.values.declare_permanent(label, text);
                 }
                 Ok(text) => match self.judge_value(label, text) {
                     Ok(value) => self.wanted[label] = value,
                     Err(reason) => {
-                        self.refuse(label, reason);
+                        self.fold(label, reason);
                         self.shorten(Validity::Provisional);
                     }
                 },
                 Err(reason) => {
-                    self.refuse(label, reason);
+                    self.fold(label, reason);
                     // The rest of the request body may still hold the value.
                     self.verdict.is_deferred |=
                         reason == FoldReason::Unreadable && stage == Stage::Streaming;
@@ -114,7 +114,7 @@ impl<'a> Judgment<'a> {
 
     fn judge_value(&mut self, label: LabelId, text: &str) -> Result<ValueId, FoldReason> {
         let Schema { labels, limits, .. } = self.schema;
-        let standing = self.admission.values.carry(label, text, self.event.started, self.now);
+        let standing = self.admission.values.note_use(label, text, self.event.started, self.now);
         self.shorten(standing.validity());
         let known = match standing {
             Standing::Unknown => None,
@@ -127,7 +127,7 @@ impl<'a> Judgment<'a> {
             return Ok(id);
         }
         check_value(text, limits.value_bytes)?;
-        let has_room = self.admission.values.places_taken(label, route) < limits.values;
+        let has_room = self.admission.values.places_taken(label, route) < limits.undeclared_values;
         if labels.strict.has(label) {
             Err(FoldReason::Undeclared)
         } else if !self.proves(label) {
@@ -150,15 +150,15 @@ impl<'a> Judgment<'a> {
         if label == LabelId::ROUTE && raw.route_kind() == RouteKind::GrpcMethod {
             return fixed.grpc_status.proves_method();
         }
-        stage.is_success() || self.schema.labels.trusted.has(label)
+        stage.proves_values() || self.schema.labels.trusted.has(label)
     }
 
     /// Picks the family's series with the most labels that exists or has room.
-    fn place(&mut self, family: &Family) {
+    fn choose_series(&mut self, family: &Family) {
         let (wanted, undeclared) = (self.wanted, self.undeclared);
         let fold = |step| wanted.fold(step, family.labels, undeclared);
-        let (last_resort, mut tried, mut first_refused) = (fold(FoldStep::Route), None, None);
-        let placed = FoldStep::BUDGETED.into_iter().find_map(|step| {
+        let (last_resort, mut tried, mut unmet_claim) = (fold(FoldStep::Route), None, None);
+        let chosen = FoldStep::BUDGETED.into_iter().find_map(|step| {
             let set = fold(step);
             if set == last_resort {
                 return Some((step, self.admission.series.grant(family.id, set)));
@@ -168,12 +168,12 @@ impl<'a> Judgment<'a> {
             let series = self.admission.series.find(family.id, set).or_else(|| {
                 let claim = self.claim(&set, set == fold(FoldStep::Method));
                 let series = self.admission.series.claim(family.id, set, &claim);
-                first_refused = first_refused.or(series.is_none().then_some(claim));
+                unmet_claim = unmet_claim.or(series.is_none().then_some(claim));
                 series
             });
             Some((step, series?))
         });
-        let (step, series) = placed.unwrap_or_else(|| {
+        let (step, series) = chosen.unwrap_or_else(|| {
             (FoldStep::Route, self.admission.series.grant(family.id, last_resort))
         });
         self.verdict.series.push(series);
@@ -186,13 +186,13 @@ impl<'a> Judgment<'a> {
         self.shown = self.shown | family.labels;
         self.kept = self.kept | named.without(lost);
         self.least_step = self.least_step.min(step);
-        let Some(refused) = first_refused else { return };
-        self.admission.full_shares.insert(refused.share_name(), true);
+        let Some(unmet) = unmet_claim else { return };
+        self.admission.full_shares.insert(unmet.share_name(), true);
         for label in lost.iter() {
             self.shorten(Validity::Provisional);
             self.folds[label.index()] = Some(FoldReason::Budget);
-            let share = &mut self.full_shares[label.index()];
-            *share = share.or(refused.is_real_traffic().then(|| refused.share_name()));
+            let share = &mut self.lost_to_share[label.index()];
+            *share = share.or(unmet.is_real_traffic().then(|| unmet.share_name()));
         }
     }
 
@@ -211,7 +211,7 @@ impl<'a> Judgment<'a> {
     }
 
     fn claim(&self, set: &LabelSet, has_only_route: bool) -> Claim {
-        let detail = match set.named() {
+        let detail = match set.dynamic_with_value() {
             named if named.is_empty() => Detail::NoValue,
             named if named.within(self.undeclared).is_empty() => Detail::Declared,
             _ => Detail::Undeclared,
@@ -219,7 +219,7 @@ impl<'a> Judgment<'a> {
         let served = self.admission.history.served(set);
         let success = if self.is_declared(set) { Traffic::Declared } else { Traffic::Undeclared };
         let traffic = match self.event.stage {
-            Stage::Served | Stage::Streaming => success,
+            Stage::Succeeded | Stage::Streaming => success,
             // By route and method alone, a gauge has room for all. With values, a running request
             // is taken for a success only if one with the same labels has been a success.
             Stage::Running if detail == Detail::NoValue => Traffic::Declared,
@@ -238,7 +238,7 @@ impl<'a> Judgment<'a> {
             && (self.admission.values.is_declared(route)
                 || self.schema.labels.trusted.has(LabelId::ROUTE))
             && set.folded().is_empty()
-            && set.named().within(self.undeclared).is_empty()
+            && set.dynamic_with_value().within(self.undeclared).is_empty()
     }
 
     /// Gives the newcomers their places, unless every family that shows them has folded them.
@@ -264,12 +264,14 @@ impl<'a> Judgment<'a> {
     /// Notes a success's labels, so that the app's metrics and later errors may have them too.
     fn remember_success(&mut self) {
         let Event { stage, values, .. } = *self.event;
-        if stage.is_success() && self.least_step == FoldStep::Nothing && !self.undeclared.is_empty()
+        if stage.proves_values()
+            && self.least_step == FoldStep::Nothing
+            && !self.undeclared.is_empty()
         {
             let combination = self.wanted.only(self.schema.app_labels);
             self.admission.combinations.admit(combination, Requester::Success);
         }
-        if stage != Stage::Served || values.has(LabelId::CLIENT) {
+        if stage != Stage::Succeeded || values.has(LabelId::CLIENT) {
             return;
         }
         let steps = [FoldStep::Nothing, FoldStep::UndeclaredValues, FoldStep::DeclaredValues];
@@ -291,8 +293,9 @@ impl<'a> Judgment<'a> {
             if purpose == Purpose::End {
                 self.count(FamilyId::OVERFLOW, label, fold.as_str());
             }
-            let met_value_limit = fold == FoldReason::ValueLimit && stage == Stage::Served;
-            let limit = self.full_shares[label.index()].or(met_value_limit.then(|| fold.as_str()));
+            let met_value_limit = fold == FoldReason::ValueLimit && stage == Stage::Succeeded;
+            let limit =
+                self.lost_to_share[label.index()].or(met_value_limit.then(|| fold.as_str()));
             if let Some(limit) = limit.filter(|_| !losses_counted.has(label)) {
                 self.verdict.losses_counted.add(label);
                 self.count(FamilyId::OVERFLOW_SERVED, label, limit);
@@ -309,7 +312,7 @@ impl<'a> Judgment<'a> {
     }
 
     /// Folds a label in every family.
-    fn refuse(&mut self, label: LabelId, reason: FoldReason) {
+    fn fold(&mut self, label: LabelId, reason: FoldReason) {
         self.wanted[label] = ValueId::OTHER;
         self.folds[label.index()] = Some(reason);
     }
@@ -345,7 +348,7 @@ mod tests {
         let (series, verdict) = judge(admission, Event::ending(&here, 404));
         assert_eq!(series, ["GET /a 404 _OTHER", "GET /a 404 _OTHER", "signature unproven"]);
         assert_eq!(verdict.validity, Validity::Provisional);
-        assert_eq!(verdict.refused, LabelId::SIGNATURE.into());
+        assert_eq!(verdict.folded, LabelId::SIGNATURE.into());
 
         assert_eq!(judge(admission, Event::ending(&here, 200)).1.validity, Validity::Lasting);
         assert_eq!(judge(admission, Event::ending(&here, 404)).0, ["GET /a 404 s"; 2]);

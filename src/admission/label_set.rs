@@ -45,7 +45,7 @@ impl LabelSet {
     }
 
     /// The dynamic labels that have a value other than `_OTHER`.
-    pub(super) fn named(&self) -> LabelMask {
+    pub(super) fn dynamic_with_value(&self) -> LabelMask {
         self.select(ValueId::is_named).within(LabelMask::DYNAMIC)
     }
 
@@ -69,7 +69,7 @@ impl LabelSet {
         set.with(folded.within(labels), ValueId::OTHER)
     }
 
-    pub(super) fn holds_any(&self, values: &foldhash::HashSet<ValueId>) -> bool {
+    pub(super) fn has_any_of(&self, values: &foldhash::HashSet<ValueId>) -> bool {
         !self.select(|value| value.is_named() && values.contains(&value)).is_empty()
     }
 }
@@ -114,7 +114,7 @@ impl BoundedSet {
     }
 
     pub(super) fn forget(&mut self, values: &foldhash::HashSet<ValueId>) {
-        self.sets.retain(|set| !set.holds_any(values));
+        self.sets.retain(|set| !set.has_any_of(values));
     }
 }
 

@@ -128,7 +128,7 @@ impl Admission {
     pub(crate) fn grant(&mut self, family: FamilyId, labels: &[(LabelId, &str)]) -> SeriesId {
         let mut set = LabelSet::EMPTY;
         for &(label, text) in labels {
-            set[label] = self.values.name(label, text);
+            set[label] = self.values.find_or_declare(label, text);
         }
         self.series.grant(family, set)
     }
@@ -186,15 +186,15 @@ impl Admission {
         self.values.expire(idle, now);
     }
 
-    /// Frees the values that are due, but not while a series of theirs `is_busy`. Returns the
+    /// Frees the values that are due, but not while a series of theirs `is_held`. Returns the
     /// series that went with them, or `None` if no value was due.
     pub(crate) fn free(
         &mut self,
         now: Seconds,
-        is_busy: impl Fn(SeriesId) -> bool,
+        is_held: impl Fn(SeriesId) -> bool,
     ) -> Option<Vec<SeriesId>> {
         let mut due = self.values.due(self.schema.limits.keep_retired, now);
-        for series in self.series.holding(&due).into_iter().filter(|series| is_busy(*series)) {
+        for series in self.series.with_any_of(&due).into_iter().filter(|series| is_held(*series)) {
             let (_, set) = self.series.get(series);
             LabelMask::FOLDABLE.iter().for_each(|label| _ = due.remove(&set[label]));
         }
@@ -206,7 +206,7 @@ impl Admission {
         self.values.free(&due, &self.combinations.values(), now);
         self.full_shares.values_mut().for_each(|is_full| *is_full = false);
         self.next_epoch();
-        let freed = self.series.holding(&due);
+        let freed = self.series.with_any_of(&due);
         freed.iter().for_each(|series| self.series.remove(*series));
         Some(freed)
     }
@@ -225,7 +225,7 @@ impl Admission {
         for label in chosen.iter().filter(|label| raw.value(*label) != Ok("")) {
             set[label] = ValueId::OTHER;
             let Ok(text) = raw.value(label) else { continue };
-            let standing = self.values.carry(label, text, started.unwrap_or(f64::INFINITY), now);
+            let standing = self.values.note_use(label, text, started.unwrap_or(f64::INFINITY), now);
             validity = validity.max(standing.validity());
             // Outside a request, the app's word stands in for a success. It may also name a retired
             // value for as long as that is kept, but does not keep it longer.

@@ -108,11 +108,11 @@ impl SeriesTable {
     }
 
     /// The series that have any of these values.
-    pub(super) fn holding(&self, values: &HashSet<ValueId>) -> Vec<SeriesId> {
+    pub(super) fn with_any_of(&self, values: &HashSet<ValueId>) -> Vec<SeriesId> {
         if values.is_empty() {
             return Vec::new();
         }
-        let holders = self.all.iter().filter(|(_, series)| series.key.1.holds_any(values));
+        let holders = self.all.iter().filter(|(_, series)| series.key.1.has_any_of(values));
         holders.map(|(id, _)| SeriesId::at(id)).collect()
     }
 

@@ -38,7 +38,7 @@ enum Life {
     Expired {
         at: Seconds,
     },
-    /// The app retired it `at` this time. A request from before then last `used` it at that one.
+    /// `at` is when the app retired it, and `used` its last use by a request that began earlier.
     Retired {
         at: Seconds,
         used: Seconds,
@@ -98,11 +98,11 @@ impl Values {
             freed: VecDeque::new(),
             filter: Arc::new(ValueFilter::new()),
         };
-        // No request has a say in the label `label`, so none can name these two.
+        // These become `NONE` and `OTHER`, under a label to which no request can give a value.
         for placeholder in ["", OTHER] {
             values.declare(LabelId::LABEL, placeholder);
         }
-        values.declare_for_good(LabelId::ROUTE, UNMATCHED);
+        values.declare_permanent(LabelId::ROUTE, UNMATCHED);
         values
     }
 
@@ -165,16 +165,16 @@ impl Values {
     }
 
     /// Declares a value that cannot be retired.
-    pub(super) fn declare_for_good(&mut self, label: LabelId, text: &str) -> ValueId {
+    pub(super) fn declare_permanent(&mut self, label: LabelId, text: &str) -> ValueId {
         let id = self.declare(label, text);
         self.get_mut(id).life = Life::Permanent;
         id
     }
 
-    /// The id of a value as a series shows it. One that is unknown is declared for good.
-    pub(super) fn name(&mut self, label: LabelId, text: &str) -> ValueId {
+    /// The id of a value as a series shows it. One that is unknown is made permanent.
+    pub(super) fn find_or_declare(&mut self, label: LabelId, text: &str) -> ValueId {
         let known = if text == OTHER { Some(ValueId::OTHER) } else { self.find(label, text) };
-        known.unwrap_or_else(|| self.declare_for_good(label, text))
+        known.unwrap_or_else(|| self.declare_permanent(label, text))
     }
 
     /// Gives back the places that a value took while it was undeclared.
@@ -186,7 +186,7 @@ impl Values {
     }
 
     /// Notes that a request which `started` at that time carries this text.
-    pub(super) fn carry(
+    pub(super) fn note_use(
         &mut self,
         label: LabelId,
         text: &str,
@@ -305,13 +305,13 @@ mod tests {
         let mut values = Values::new();
         let id = values.declare(MODEL, "m");
         values.retire(MODEL, "m", 10.0);
-        assert_eq!(values.carry(MODEL, "m", 11.0, 12.0), Standing::Retired);
-        assert_eq!(values.carry(MODEL, "m", 9.0, 100.0), Standing::Leaving(id));
+        assert_eq!(values.note_use(MODEL, "m", 11.0, 12.0), Standing::Retired);
+        assert_eq!(values.note_use(MODEL, "m", 9.0, 100.0), Standing::Leaving(id));
         assert!(values.due(120.0, 219.0).is_empty());
 
         values.free(&values.due(120.0, 220.0), &HashSet::default(), 220.0);
-        assert_eq!(values.carry(MODEL, "m", 9.0, 221.0), Standing::Retired);
-        assert_eq!(values.carry(MODEL, "m", 221.0, 222.0), Standing::Unknown);
+        assert_eq!(values.note_use(MODEL, "m", 9.0, 221.0), Standing::Retired);
+        assert_eq!(values.note_use(MODEL, "m", 221.0, 222.0), Standing::Unknown);
     }
 
     #[test]
@@ -323,7 +323,7 @@ mod tests {
         values.expire(60.0, 59.0);
         assert!(values.due(0.0, 59.0).is_empty());
         values.expire(60.0, 60.0);
-        assert_eq!(values.carry(MODEL, "busy", 61.0, 61.0), Standing::Live(busy));
+        assert_eq!(values.note_use(MODEL, "busy", 61.0, 61.0), Standing::Live(busy));
         assert_eq!(Vec::from_iter(values.due(0.0, 61.0)), [idle]);
     }
 

@@ -27,7 +27,7 @@ pub(crate) struct Verdict {
     /// A value may yet earn its series, so the request should keep its samples for now.
     pub(crate) is_deferred: bool,
     /// The labels that are `_OTHER` in every family, since their values were not admitted.
-    pub(crate) refused: LabelMask,
+    pub(crate) folded: LabelMask,
     /// The event's `losses_counted`, with those that this verdict counts.
     pub(crate) losses_counted: LabelMask,
     /// The answer to [`Purpose::AppLabels`](super::Purpose::AppLabels).

@@ -14,7 +14,7 @@ use crate::{
         syntax::{check_identifier, check_label_name},
     },
     schema::{
-        Family, FamilyId, FamilyMask, LabelId, LabelMask, Labels, Limits, MAX_DECLARED, MetricType,
+        Family, FamilyId, FamilyMask, LabelId, LabelMask, Labels, Limits, MAX_MEASURES, MetricType,
         table::{BUILT_IN, LabelChoice, OptIn, Quantity, REQUEST, Row},
     },
 };
@@ -90,7 +90,7 @@ impl FamilySettings {
         labels: &Labels,
         limits: Limits,
     ) -> Result<(Vec<Family>, FamilyMask), BuildError> {
-        self.measures.get(MAX_DECLARED).map_or(Ok(()), |extra| Err(too_many(&extra.name)))?;
+        self.measures.get(MAX_MEASURES).map_or(Ok(()), |extra| Err(too_many(&extra.name)))?;
         let rows =
             Vec::from_iter(BUILT_IN.iter().copied().chain(self.measures.iter().map(Measure::row)));
         let known = Vec::from_iter(rows.iter().map(|row| row.name));
@@ -336,7 +336,7 @@ fn split_measure(
 
 fn too_many(measure: &str) -> BuildError {
     let cause = format!(
-        "there can be {MAX_DECLARED} request counters and histograms, and each value of a \
+        "there can be {MAX_MEASURES} request counters and histograms, and each value of a \
          `measure_label` counts as one"
     );
     BuildError::invalid("metric name", measure, cause)

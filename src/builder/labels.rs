@@ -6,7 +6,7 @@ use super::families::FamilySettings;
 use crate::{
     error::BuildError,
     labels::{environment, source::Source, syntax::check_label_name},
-    schema::{Label, LabelId, LabelMask, Labels, MAX_DYNAMIC, Pair, table::OptIn},
+    schema::{LabelDef, LabelId, LabelMask, Labels, MAX_DYNAMIC, Pair, table::OptIn},
 };
 
 /// The app may have labels under the same names as these, as long as no one family has both.
@@ -124,22 +124,22 @@ impl LabelSettings {
         Ok(names)
     }
 
-    fn exposed(&self, names: Vec<(LabelId, &str)>) -> Result<Vec<Label>, BuildError> {
+    fn exposed(&self, names: Vec<(LabelId, &str)>) -> Result<Vec<LabelDef>, BuildError> {
         let known = Vec::from_iter(names.iter().map(|(_, name)| *name));
         super::check_renames("label name", &self.renames, &known)?;
-        let mut all = Vec::<Label>::new();
+        let mut all = Vec::<LabelDef>::new();
         for (id, name) in names {
             let exposed = self.renames.get(name).map_or(name, String::as_str);
             check_label_name(exposed)?;
             if !MAY_SHARE_A_NAME.has(id) && all.iter().any(|other| *other.exposed == *exposed) {
                 return Err(taken(exposed));
             }
-            all.push(Label { id, name: name.into(), exposed: exposed.into() });
+            all.push(LabelDef { id, name: name.into(), exposed: exposed.into() });
         }
         Ok(all)
     }
 
-    fn checked_defaults(&self, ours: &[Label]) -> Result<Vec<Pair>, BuildError> {
+    fn checked_defaults(&self, ours: &[LabelDef]) -> Result<Vec<Pair>, BuildError> {
         let mut defaults = Vec::<Pair>::new();
         for default in self.defaults.iter().cloned() {
             let (name, value, variable) = match default {

@@ -91,7 +91,7 @@ impl Default for MetricsBuilder {
             objectives: Vec::new(),
             limits: Limits {
                 label_sets: 5_000,
-                values: 100,
+                undeclared_values: 100,
                 value_bytes: 128,
                 #[cfg(feature = "json")]
                 json_bytes: 64 << 20,
@@ -263,7 +263,7 @@ impl MetricsBuilder {
     /// The undeclared values that each dynamic label may have on each route, and the undeclared
     /// routes that a callback may add; 100 by default.
     pub fn max_undeclared_values(mut self, limit: usize) -> Self {
-        self.limits.values = limit;
+        self.limits.undeclared_values = limit;
         self
     }
 

@@ -9,7 +9,7 @@ use crate::{error::BuildError, lock::lock};
 
 const STANDARD: [&str; 10] =
     ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS", "CONNECT", "TRACE", "QUERY"];
-const MAX_DECLARED: usize = 100;
+const MAX_METHODS: usize = 100;
 
 /// A standard or declared method, or `_OTHER`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -72,8 +72,8 @@ impl Methods {
                 format!("methods are case-sensitive; write {:?}", name.to_ascii_uppercase())
             } else if self.find(name).is_some() || new.contains(&name) {
                 continue;
-            } else if self.declared.count() + new.len() == MAX_DECLARED {
-                format!("at most {MAX_DECLARED} methods can be declared")
+            } else if self.declared.count() + new.len() == MAX_METHODS {
+                format!("at most {MAX_METHODS} methods can be declared")
             } else {
                 new.push(name);
                 continue;

@@ -92,8 +92,8 @@ impl RawLabels {
         }
     }
 
-    /// A copy that no later value changes, in which the `refused` labels stay folded.
-    pub(crate) fn frozen(&self, refused: LabelMask) -> Self {
+    /// A copy that no later value changes, in which the `folded` labels stay folded.
+    pub(crate) fn frozen(&self, folded: LabelMask) -> Self {
         let mut copy = Self { route_kind: self.route_kind, given: self.given, ..Self::default() };
         for label in (self.given | LabelId::ROUTE.into()).iter() {
             let value = match label {
@@ -101,7 +101,7 @@ impl RawLabels {
                 _ => &mut copy.slots[label.index()].value,
             };
             match self.value(label) {
-                Ok(text) if !refused.has(label) => value.set(text, usize::MAX),
+                Ok(text) if !folded.has(label) => value.set(text, usize::MAX),
                 _ => value.refuse(FoldReason::Unproven),
             }
         }

@@ -21,13 +21,13 @@ use crate::{
     schema::FamilyId,
 };
 
-const MAX_SPARE: usize = 64;
+const MAX_POOLED: usize = 64;
 
 thread_local! {
     /// Guards whose records nothing else refers to. A request takes one from here, and so allocates
     /// neither a guard nor a record.
     #[allow(clippy::vec_box)]
-    static SPARE: RefCell<Vec<Box<Guard>>> = const { RefCell::new(Vec::new()) };
+    static POOL: RefCell<Vec<Box<Guard>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// The layer's side of a request. It follows the response without a lock, and tells the record
@@ -63,7 +63,7 @@ impl Guard {
                 return None;
             }
         };
-        let mut guard = Self::spare(meter, parts);
+        let mut guard = Self::from_pool(meter, parts);
         let (method, can_watch) = (guard.progress.method(), can_watch_in_place(body));
         guard.record.start(meter, |record, meter| {
             record.start(meter, parts, method, inherited);
@@ -84,7 +84,7 @@ impl Guard {
         parts: &Parts,
         names: (&str, &str, crate::labels::RouteKind),
     ) -> Box<Self> {
-        let mut guard = Self::spare(meter, parts);
+        let mut guard = Self::from_pool(meter, parts);
         guard.progress.is_outbound = true;
         let method = guard.progress.method();
         guard
@@ -94,9 +94,9 @@ impl Guard {
     }
 
     #[inline]
-    fn spare(meter: &MeterRef, parts: &Parts) -> Box<Self> {
-        let spare = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
-        let mut guard = spare.unwrap_or_default();
+    fn from_pool(meter: &MeterRef, parts: &Parts) -> Box<Self> {
+        let pooled = POOL.try_with(|pool| pool.borrow_mut().pop()).ok().flatten();
+        let mut guard = pooled.unwrap_or_default();
         (guard.is_running, guard.times_frames) = (true, false);
         guard.progress = Progress::new(&meter.schema, parts);
         guard
@@ -124,7 +124,7 @@ impl Guard {
         let Self { record, progress, .. } = &mut *self;
         let meter = record.meter();
         if !meter.reader.response_rules.is_empty() && !progress.is_outbound {
-            progress.watch(|| with_parts(response, |parts| record.read_response(parts)));
+            progress.run_inner(|| with_parts(response, |parts| record.read_response(parts)));
         }
         let advance = progress.respond(response);
         // For most requests nothing can happen between now and the end, so the record is left alone.
@@ -145,19 +145,19 @@ impl Guard {
         Some(self)
     }
 
-    /// Polls the response body, and finishes the guard in `place` if that ends it.
+    /// Polls the response body, and finishes the guard in `slot` if that ends it.
     #[inline]
     pub(super) fn send<B: Body>(
-        place: &mut Option<Box<Self>>,
+        slot: &mut Option<Box<Self>>,
         mut body: Pin<&mut B>,
         cx: &mut Context<'_>,
     ) -> Poll<Polled<B>> {
-        let Some(guard) = place else { return body.poll_frame(cx) };
+        let Some(guard) = slot else { return body.poll_frame(cx) };
         guard.set_frame_unread(false);
-        let poll = guard.progress.watch(|| body.as_mut().poll_frame(cx));
+        let poll = guard.progress.run_inner(|| body.as_mut().poll_frame(cx));
         let Poll::Ready(polled) = &poll else { return poll };
         guard.set_frame_unread(true);
-        let is_end_stream = guard.progress.watch(|| body.is_end_stream());
+        let is_end_stream = guard.progress.run_inner(|| body.is_end_stream());
         let advance = guard.progress.advance(polled, is_end_stream);
         #[cfg(feature = "llm")]
         if let Some(answer) = &mut guard.answer {
@@ -169,7 +169,7 @@ impl Guard {
             Advance::BeginsStream => {
                 guard.record.update(|record, meter| record.begin_stream(meter))
             }
-            Advance::Ends => place.take().into_iter().for_each(Self::finish),
+            Advance::Ends => slot.take().into_iter().for_each(Self::finish),
         }
         poll
     }
@@ -186,17 +186,17 @@ impl Guard {
         #[cfg(feature = "llm")]
         self.answer.take();
         if self.record_end() {
-            // While the thread exits there are no spares, and the guard is just dropped.
-            let _ = SPARE.try_with(|spare| {
-                let spare = &mut *spare.borrow_mut();
-                if spare.len() < MAX_SPARE {
-                    spare.push(self);
+            // While the thread exits there are no pooled guards, and the guard is just dropped.
+            let _ = POOL.try_with(|pool| {
+                let pool = &mut *pool.borrow_mut();
+                if pool.len() < MAX_POOLED {
+                    pool.push(self);
                 }
             });
         }
     }
 
-    /// Returns whether the record is spare again.
+    /// Returns whether the record can be pooled.
     fn record_end(&mut self) -> bool {
         self.is_running = false;
         self.record.finish(|marks| self.progress.ending(marks))

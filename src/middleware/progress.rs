@@ -68,7 +68,7 @@ impl Progress {
 
     /// Runs code of the inner service or body, so that its panic is not taken for a hang-up.
     #[inline]
-    pub(super) fn watch<T>(&mut self, inner: impl FnOnce() -> T) -> T {
+    pub(super) fn run_inner<T>(&mut self, inner: impl FnOnce() -> T) -> T {
         self.failure = Some(Reason::Panic);
         let result = inner();
         self.failure = None;
@@ -89,13 +89,13 @@ impl Progress {
         let nothing_due = self.method == MethodLabel::HEAD
             || self.method == MethodLabel::CONNECT && status.is_success()
             || matches!(status.as_u16(), 100..200 | 204 | 304)
-            || self.watch(|| response.body().is_end_stream());
+            || self.run_inner(|| response.body().is_end_stream());
         if nothing_due {
             self.complete = true;
             return Advance::Ends;
         }
         self.length = self
-            .watch(|| response.body().size_hint().exact())
+            .run_inner(|| response.body().size_hint().exact())
             .or_else(|| content_length(response.headers()));
         self.complete = self.length == Some(0);
         Advance::Continues
@@ -170,7 +170,7 @@ impl Progress {
     #[inline]
     pub(super) fn ending(&self, marks: Marks) -> Ending {
         let was_abandoned = match marks.upload {
-            Upload::Sound => false,
+            Upload::NoSignOfHangUp => false,
             // A limit on size or time also fails a body before its end.
             Upload::CutShort => !matches!(
                 self.status,
@@ -188,7 +188,7 @@ impl Progress {
             None if self.complete || marks.complete && self.status.is_some() => None,
             None => Some(Reason::Cancelled),
             // A body that is made from the upload fails with it.
-            Some(Reason::Error) if marks.has_left => Some(Reason::Cancelled),
+            Some(Reason::Error) if marks.has_client_left => Some(Reason::Cancelled),
             failure => failure,
         };
         let (status, stage) = match (self.status, self.failure) {
@@ -241,7 +241,7 @@ impl Progress {
             500.. => Stage::Failed,
             _ if marks.failed || has_grpc && self.grpc.blames_server() => Stage::Failed,
             _ if has_grpc && self.grpc != GrpcStatus::OK => Stage::Rejected,
-            200..300 => Stage::Served,
+            200..300 => Stage::Succeeded,
             _ => Stage::Redirected,
         }
     }
@@ -352,7 +352,7 @@ mod tests {
     fn a_body_that_fails_after_the_client_left_is_cancelled() {
         let mut progress = responding(200, None);
         progress.advance(&Polled::Some(Err(())), false);
-        let marks = Marks { has_left: true, ..Marks::default() };
+        let marks = Marks { has_client_left: true, ..Marks::default() };
         assert_eq!(end(&progress, marks), (200, Some(Cancelled)));
     }
 }

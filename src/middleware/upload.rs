@@ -69,7 +69,7 @@ impl UploadWatcher {
             HangUpSign::LengthOrHyperError if is_hypers => Upload::Abandoned,
             HangUpSign::Length if is_hypers && is_short => Upload::Abandoned,
             HangUpSign::LengthOrHyperError | HangUpSign::Length if is_short => Upload::CutShort,
-            _ => Upload::Sound,
+            _ => Upload::NoSignOfHangUp,
         }
     }
 

@@ -63,7 +63,7 @@ type Listings = Mutex<Vec<Arc<Listing>>>;
 
 #[derive(Debug)]
 pub(crate) struct OpenRequests {
-    /// Tells one meter's list from another's, since a thread's spare records serve all meters.
+    /// Tells one meter's list from another's, since a thread's pooled records serve all meters.
     id: u64,
     listings: Box<[CachePadded<Listings>; SHARDS]>,
     /// The routes on which a request has marked a token.

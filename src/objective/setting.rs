@@ -83,9 +83,9 @@ impl Objective {
         let (time, share) = self.within;
         let within = seconds("time of `within`", time)?;
         let targets = Targets {
-            budgets: [
-                budget("share of `success`", self.success)?,
-                budget("share of `within`", share)?,
+            allowed_ratios: [
+                allowed_ratio("share of `success`", self.success)?,
+                allowed_ratio("share of `within`", share)?,
             ],
             within,
             stalled_after: match self.stalled_after {
@@ -118,7 +118,7 @@ impl Objective {
 }
 
 /// What is left of `share`, rounded so that 0.999 leaves exactly 0.001.
-fn budget(setting: &'static str, share: f64) -> Result<f64, BuildError> {
+fn allowed_ratio(setting: &'static str, share: f64) -> Result<f64, BuildError> {
     if (0.0..=1.0).contains(&share) {
         Ok(((1.0 - share) * 1e12).round() / 1e12)
     } else {

@@ -211,7 +211,7 @@ mod tests {
     /// shows at second 100, and the longest wait if the request ends then.
     fn play(open: &OpenRequests, steps: &str) -> (Seconds, Seconds) {
         let (mut wait, route) = (Wait::default(), SeriesId::at(7));
-        let targets = Targets { budgets: [0.0; 2], within: 5.0, stalled_after: 30.0 };
+        let targets = Targets { allowed_ratios: [0.0; 2], within: 5.0, stalled_after: 30.0 };
         wait.start(0.0);
         wait.set_objective(Some((route, &targets)), open, 0);
         for (time, step) in steps.split_whitespace().map(|step| step.split_once(':').unwrap()) {

@@ -15,9 +15,9 @@ const PATIENCE: Seconds = 0.1;
 /// What became of the request body before there was a response.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Upload {
-    /// It was whole, unread or malformed: nothing says that the client left.
+    /// It was whole, unread or malformed.
     #[default]
-    Sound,
+    NoSignOfHangUp,
     /// It failed before its announced length, for a reason that cannot be told.
     CutShort,
     /// The client left.
@@ -31,7 +31,7 @@ pub(crate) struct Marks {
     pub(crate) complete: bool,
     pub(crate) upload: Upload,
     /// The upload has shown that the client left, before the response began or after.
-    pub(crate) has_left: bool,
+    pub(crate) has_client_left: bool,
     /// The app has asked for more of the request body, and none has come since.
     pub(crate) is_uploading: bool,
 }

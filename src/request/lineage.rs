@@ -92,7 +92,7 @@ impl Lineage {
     }
 
     /// Copies the template from the request's `route`, if `begin` left that for later.
-    pub(super) fn complete(&mut self, route: &str) {
+    pub(super) fn save_template(&mut self, route: &str) {
         if std::mem::take(&mut self.is_pending) {
             route.clone_into(&mut self.matched);
         }

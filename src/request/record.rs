@@ -25,7 +25,7 @@ use crate::{
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Phase {
-    /// It has no response yet.
+    /// The guard has told it of no response.
     #[default]
     Waiting,
     Responding(StatusCode),
@@ -115,7 +115,7 @@ impl Record {
         if self.is_open() && (method == MethodLabel::OPTIONS || self.raw.reads_body()) {
             meter.schema.warnings.each_once(mistakes_in_head(parts, &self.raw));
         }
-        self.enter(meter);
+        self.count_in_flight(meter);
     }
 
     /// [`start`](Self::start) for an outbound call of this `client`.
@@ -131,7 +131,7 @@ impl Record {
         self.raw.set(LabelId::CLIENT, client, usize::MAX);
         self.raw.set_route(route, kind, meter.schema.limits.value_bytes);
         self.is_start_counted = true;
-        self.enter(meter);
+        self.count_in_flight(meter);
     }
 
     #[inline]
@@ -145,9 +145,10 @@ impl Record {
         }
     }
 
-    /// Counts the request in flight under the labels that it has now, in place of its earlier ones.
+    /// Counts the request in flight under the labels that it has now, in place of its earlier ones,
+    /// and holds it to its route's objective.
     #[inline]
-    fn enter(&mut self, meter: &MeterRef) {
+    fn count_in_flight(&mut self, meter: &MeterRef) {
         let schema = &*meter.schema;
         if !self.is_open() {
             return;
@@ -161,7 +162,7 @@ impl Record {
             event.families.add(FamilyId::STALLED);
         }
         event.releases = self.in_flight;
-        let receipt = meter.store.record(meter.shard(), &event, &NO_SAMPLES, None);
+        let receipt = meter.store.add_event(meter.shard(), &event, &NO_SAMPLES, None);
         (self.in_flight, self.losses_counted) = (receipt.held, receipt.losses_counted);
         if schema.objectives.any() {
             let open = &meter.store.open_requests;
@@ -181,7 +182,7 @@ impl Record {
             self.raw.mount(raw);
             self.routing = routing;
             self.phase = if is_excluded { Phase::RouteExcluded } else { Phase::Waiting };
-            self.enter(meter);
+            self.count_in_flight(meter);
             if is_excluded {
                 self.wait.set_objective(None, &meter.store.open_requests, meter.shard());
                 self.in_flight.take().inspect(|series| self.release(meter, *series));
@@ -190,7 +191,7 @@ impl Record {
     }
 
     pub(super) fn lineage(&mut self) -> &mut Lineage {
-        self.lineage.complete(self.raw.route_label());
+        self.lineage.save_template(self.raw.route_label());
         &mut self.lineage
     }
 
@@ -238,10 +239,10 @@ impl Record {
         self.wait.set_upload_pending(is_pending, clock::now());
     }
 
-    /// Notes that the request body has broken off. A later `Sound` takes nothing back.
+    /// Notes that the request body has broken off. A later call takes no hang-up back.
     pub(crate) fn end_upload(&mut self, upload: Upload) {
-        self.marks.has_left |= upload == Upload::Abandoned;
-        if self.phase == Phase::Waiting && upload != Upload::Sound {
+        self.marks.has_client_left |= upload == Upload::Abandoned;
+        if self.phase == Phase::Waiting && upload != Upload::NoSignOfHangUp {
             self.marks.upload = upload;
         }
     }
@@ -250,9 +251,9 @@ impl Record {
 /// # What a handler says
 impl Record {
     pub(super) fn set_route(&mut self, meter: &MeterRef, route: &str) {
-        self.lineage();
+        self.lineage.save_template(self.raw.route_label());
         self.raw.set_route(route, RouteKind::Dynamic, meter.schema.limits.value_bytes);
-        self.enter(meter);
+        self.count_in_flight(meter);
     }
 
     pub(super) fn set_label(&mut self, meter: &MeterRef, label: LabelId, value: &str) {
@@ -268,7 +269,7 @@ impl Record {
     /// Moves the request in the in-flight gauge, if that has dynamic labels.
     fn follow_labels(&mut self, meter: &MeterRef) {
         if !meter.schema[FamilyId::IN_FLIGHT].labels.within(LabelMask::DYNAMIC).is_empty() {
-            self.enter(meter);
+            self.count_in_flight(meter);
         }
     }
 
@@ -331,7 +332,7 @@ impl Record {
     /// Whether the request has been recorded as a success, so that a failure comes too late.
     pub(super) fn has_succeeded(&self) -> bool {
         let is_success =
-            |last: &FinalLabels| last.stage == Stage::Served && last.fixed.reason.is_none();
+            |last: &FinalLabels| last.stage == Stage::Succeeded && last.fixed.reason.is_none();
         self.final_labels.as_deref().is_some_and(is_success)
     }
 
@@ -352,13 +353,14 @@ impl Record {
         samples.set(FamilyId::SESSION_DURATION, length);
         let event =
             Event { releases: held, ..self.event(meter, samples.families(), LabelMask::NONE) };
-        meter.store.record(meter.shard(), &event, &samples, None);
+        meter.store.add_event(meter.shard(), &event, &samples, None);
     }
 }
 
 /// # From the response on
 impl Record {
-    /// Notes the response's head. Returns whether the body's frames have to be timed.
+    /// Notes the response's head, which the guard skips if no handle or setting needs it. Returns
+    /// whether the body's frames have to be timed.
     pub(crate) fn respond(
         &mut self,
         meter: &MeterRef,
@@ -430,7 +432,7 @@ impl Record {
         let mut event = self.event(meter, families, meter.schema.labels_of(families));
         (event.stage, event.fixed.status) = (Stage::Streaming, Some(status));
         let trace = self.trace_id.as_ref().map(|id| (id, now));
-        let receipt = meter.store.record(meter.shard(), &event, &self.tokens.samples, trace);
+        let receipt = meter.store.add_event(meter.shard(), &event, &self.tokens.samples, trace);
         self.losses_counted = receipt.losses_counted;
         if !receipt.is_deferred {
             self.tokens.samples.clear();
@@ -452,13 +454,13 @@ impl Record {
         let now = clock::now();
         if ending.labels.reason == Some(Reason::Panic) && self.in_flight.is_none() {
             // A callback may have panicked before the request was held to its objective.
-            self.enter(meter);
+            self.count_in_flight(meter);
         }
         self.count_start(meter);
         self.stream.take().inspect(|series| self.release(meter, *series));
         let fixed = match self.is_outbound() {
             true => self.sample_outbound(ending, now),
-            false => self.sample_served(meter, ending, now),
+            false => self.sample_inbound(meter, ending, now),
         };
         ending.labels = fixed;
         let event = Event {
@@ -471,12 +473,12 @@ impl Record {
             ..self.event(meter, self.samples.families(), LabelMask::NONE)
         };
         let trace = self.trace_id.as_ref().map(|id| (id, now));
-        let receipt = meter.store.record(meter.shard(), &event, &self.samples, trace);
+        let receipt = meter.store.add_event(meter.shard(), &event, &self.samples, trace);
         meter.store.refresh_budget_gauges();
         (self.phase, self.losses_counted) = (Phase::Ended, receipt.losses_counted);
         if has_handles {
             self.samples.clear();
-            let raw = self.raw.frozen(receipt.refused);
+            let raw = self.raw.frozen(receipt.folded);
             self.final_labels = Some(Box::new(FinalLabels { raw, fixed, stage: ending.stage }));
         }
         receipt.was_miss && !self.is_outbound()
@@ -491,16 +493,14 @@ impl Record {
 
     /// Adds the samples of a served request's end, and returns its labels.
     #[inline]
-    fn sample_served(&mut self, meter: &MeterRef, ending: &Ending, now: Seconds) -> FixedLabels {
+    fn sample_inbound(&mut self, meter: &MeterRef, ending: &Ending, now: Seconds) -> FixedLabels {
         let (schema, mut labels) = (&*meter.schema, ending.labels);
         let since_start = |at| clock::between(self.started, at);
         let mut sample = |family, value: Option<f64>| {
             value.into_iter().for_each(|value| self.samples.set(family, value));
         };
-        sample(FamilyId::REQUESTS, Some(1.0));
         sample(FamilyId::DURATION, Some(since_start(now)));
         sample(FamilyId::FIRST_BYTE, ending.first_byte.map(since_start));
-        sample(FamilyId::INCOMPLETE, labels.reason.map(|_| 1.0));
         if schema.enabled.has(FamilyId::REQUEST_SIZE) || schema.enabled.has(FamilyId::RESPONSE_SIZE)
         {
             sample(FamilyId::REQUEST_SIZE, self.bytes_read.map(|bytes| bytes as f64));
@@ -508,19 +508,21 @@ impl Record {
         }
         if let Some(waited) = self.wait.finish(&meter.store.open_requests, now) {
             labels.outcome = Some(ending.outcome(self.marks, waited));
-            sample(FamilyId::OUTCOMES, Some(1.0));
         }
         if self.tokens.are_any() {
             let is_llm = self.raw.is_on(&schema.llm_routes);
             sample(FamilyId::TIME_PER_TOKEN, self.tokens.time_per_token().filter(|_| is_llm));
             self.take_tokens();
         }
+        self.samples.count_in(FamilyId::REQUESTS);
+        labels.reason.inspect(|_| self.samples.count_in(FamilyId::INCOMPLETE));
+        labels.outcome.inspect(|_| self.samples.count_in(FamilyId::OUTCOMES));
         labels
     }
 
     /// Adds the samples of an outbound call's end, and returns its labels.
     fn sample_outbound(&mut self, ending: &Ending, now: Seconds) -> FixedLabels {
-        self.samples.set(FamilyId::CLIENT_REQUESTS, 1.0);
+        self.samples.count_in(FamilyId::CLIENT_REQUESTS);
         self.samples.set(FamilyId::CLIENT_DURATION, clock::between(self.started, now));
         let has_failed = matches!(ending.labels.reason, Some(Reason::Error | Reason::Panic));
         FixedLabels { status: ending.labels.status.filter(|_| !has_failed), ..ending.labels }
@@ -542,7 +544,7 @@ impl Record {
             .iter()
             .for_each(|last| (event.fixed, event.stage) = (last.fixed, last.stage));
         let trace = self.trace_id.as_ref().map(|id| (id, clock::now()));
-        let receipt = meter.store.record(meter.shard(), &event, &self.samples, trace);
+        let receipt = meter.store.add_event(meter.shard(), &event, &self.samples, trace);
         self.losses_counted = receipt.losses_counted;
         self.samples.clear();
     }
@@ -579,7 +581,8 @@ impl Record {
         }
     }
 
-    /// Adds 1 to each of `families`, whose labels are known before the response.
+    /// Adds 1 to each of `families`, which [take no sample](FamilyMask::COUNTS_EVENTS) and whose
+    /// labels are known before the response.
     pub(crate) fn count(
         &mut self,
         meter: &MeterRef,
@@ -588,14 +591,14 @@ impl Record {
     ) -> Receipt {
         let mut event = self.event(meter, families, meter.schema.labels_of(families));
         event.fixed.reason = reason;
-        let receipt = meter.store.record(meter.shard(), &event, &NO_SAMPLES, None);
+        let receipt = meter.store.add_event(meter.shard(), &event, &NO_SAMPLES, None);
         self.losses_counted = receipt.losses_counted;
         receipt
     }
 
     fn release(&self, meter: &MeterRef, series: SeriesId) {
         let event = self.event(meter, FamilyMask::NONE, LabelMask::NONE);
-        meter.store.record(
+        meter.store.add_event(
             meter.shard(),
             &Event { releases: Some(series), ..event },
             &NO_SAMPLES,

@@ -7,17 +7,17 @@ use http::{request, response};
 use super::{Ending, Marks, Record};
 use crate::{lock::lock, meter_ref::MeterRef};
 
-const HAS_METER: &str = "only a spare record has no meter";
+const HAS_METER: &str = "only a pooled record has no meter";
 
 #[derive(Default)]
 pub(crate) struct SharedRecord {
-    /// `None` while the record is spare, so that it keeps no meter alive.
+    /// `None` while the record is pooled, so that it keeps no meter alive.
     meter: Option<MeterRef>,
     record: Mutex<Record>,
 }
 
 impl SharedRecord {
-    /// Gives a spare record to `meter`, and lets `start` fill it in. It has one owner until then, so
+    /// Gives a pooled record to `meter`, and lets `start` fill it in. It has one owner until then, so
     /// no lock is held and `start` may call the app's code.
     #[inline]
     pub(crate) fn start(
@@ -25,13 +25,13 @@ impl SharedRecord {
         meter: &MeterRef,
         start: impl FnOnce(&mut Record, &MeterRef),
     ) {
-        let shared = Arc::get_mut(self).expect("a spare record has one owner");
+        let shared = Arc::get_mut(self).expect("a pooled record has one owner");
         let meter = shared.meter.insert(meter.clone());
         start(shared.record.get_mut().unwrap_or_else(PoisonError::into_inner), meter);
         meter.store.flush();
     }
 
-    /// Records the request's end. If no handle is still out, makes the record spare and returns true.
+    /// Records the request's end. If no handle is still out, clears the record and returns true.
     #[inline]
     pub(crate) fn finish(self: &mut Arc<Self>, ending: impl FnOnce(Marks) -> Ending) -> bool {
         let (mut taken, mut locked) = (None, None);

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{histogram::Layout, names};
 
-/// The most families that the app can declare.
-pub(crate) const MAX_DECLARED: usize = 32;
+/// The most request counters and histograms that the app can declare.
+pub(crate) const MAX_MEASURES: usize = 32;
 
 /// A family's position in the schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -52,7 +52,7 @@ impl FamilyId {
     pub(crate) const CLIENT_IN_FLIGHT: Self = Self::named(names::CLIENT_IN_FLIGHT);
 
     /// The most families that a meter can have.
-    pub(crate) const COUNT: usize = BUILT_IN.len() + MAX_DECLARED;
+    pub(crate) const COUNT: usize = BUILT_IN.len() + MAX_MEASURES;
 
     /// Fails to compile if the name has no row in the table.
     const fn named(name: &str) -> Self {

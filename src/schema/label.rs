@@ -111,7 +111,7 @@ impl FromIterator<LabelId> for LabelMask {
 
 /// One of a meter's labels.
 #[derive(Clone, Debug)]
-pub(crate) struct Label {
+pub(crate) struct LabelDef {
     pub(crate) id: LabelId,
     /// What the builder and the handler call it.
     pub(crate) name: String,

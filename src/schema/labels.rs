@@ -2,13 +2,14 @@
 
 use std::ops::Index;
 
-use super::{Family, Label, LabelId, LabelMask, Pair};
+use super::{Family, LabelDef, LabelId, LabelMask, Pair};
 use crate::error::BuildError;
 
 #[derive(Debug)]
 pub(crate) struct Labels {
     /// If the app has a label called `client` or `outcome`, it comes before the layer's.
-    pub(crate) all: Vec<Label>,
+    pub(crate) all: Vec<LabelDef>,
+    /// The ids of `all`. The next three masks are parts of it.
     pub(crate) present: LabelMask,
     pub(crate) dynamic: LabelMask,
     pub(crate) strict: LabelMask,
@@ -65,9 +66,9 @@ impl Labels {
 }
 
 impl Index<LabelId> for Labels {
-    type Output = Label;
+    type Output = LabelDef;
 
-    fn index(&self, id: LabelId) -> &Label {
+    fn index(&self, id: LabelId) -> &LabelDef {
         self.all.iter().find(|label| label.id == id).expect("masks hold only the meter's labels")
     }
 }

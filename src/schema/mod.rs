@@ -9,8 +9,8 @@ pub(crate) mod table;
 use std::{fmt::Display, ops::Index, sync::Arc};
 
 pub(crate) use self::{
-    family::{Family, FamilyId, FamilyMask, MAX_DECLARED, MetricType},
-    label::{Label, LabelId, LabelMask, MAX_DYNAMIC},
+    family::{Family, FamilyId, FamilyMask, MAX_MEASURES, MetricType},
+    label::{LabelDef, LabelId, LabelMask, MAX_DYNAMIC},
     labels::Labels,
     objectives::{Objectives, Targets},
 };
@@ -28,14 +28,16 @@ pub(crate) type Pair = (Arc<str>, Arc<str>);
 /// Past this, a counter would no longer notice an increment of 1.
 const MAX_INCREMENT: f64 = (1_u64 << 52) as f64;
 
+/// The builder's limits, which its `max_` setters describe.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
     pub(crate) label_sets: usize,
-    pub(crate) values: usize,
+    pub(crate) undeclared_values: usize,
     pub(crate) value_bytes: usize,
     #[cfg(feature = "json")]
     pub(crate) json_bytes: usize,
     pub(crate) keep_retired: Seconds,
+    /// The time of `expire_idle_values`.
     pub(crate) idle: Option<Seconds>,
 }
 

@@ -8,7 +8,7 @@ use crate::clock::Seconds;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Targets {
     /// The shares of requests that may be `failed` and `slow`, in that order.
-    pub(crate) budgets: [f64; 2],
+    pub(crate) allowed_ratios: [f64; 2],
     pub(crate) within: Seconds,
     pub(crate) stalled_after: Seconds,
 }

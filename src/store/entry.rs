@@ -22,10 +22,11 @@ pub(crate) struct Receipt {
     pub(crate) was_miss: bool,
     /// The series that the event [held](crate::schema::FamilyMask::HELD), for a later one to release.
     pub(crate) held: Option<SeriesId>,
-    /// The series of the gauge of stalled requests, if that is among the event's families.
+    /// The series of the gauge of stalled requests, if that is among the event's families. Since that
+    /// has no label but `route`, objectives use it as the route's id.
     pub(crate) stalled: Option<SeriesId>,
     /// The labels that were `_OTHER` in every family.
-    pub(crate) refused: LabelMask,
+    pub(crate) folded: LabelMask,
     /// The `losses_counted` of the request's next event.
     pub(crate) losses_counted: LabelMask,
 }

@@ -86,7 +86,7 @@ impl Ledger {
             epoch: (verdict.validity != Validity::Lasting).then(|| self.admission.epoch()),
             receipt: Receipt {
                 is_deferred: verdict.is_deferred,
-                refused: verdict.refused,
+                folded: verdict.folded,
                 losses_counted: verdict.losses_counted,
                 ..Receipt::default()
             },
@@ -195,9 +195,9 @@ impl Ledger {
             self.set_gauge(FamilyId::STALLED, &[route], waits.stalled.into());
             self.set_gauge(FamilyId::LONGEST_WAIT, &[route], waits.longest);
             let Some(&targets) = self.schema.objectives.of(name.as_bytes()) else { continue };
-            for (outcome, budget) in Outcome::BUDGETED.into_iter().zip(targets.budgets) {
+            for (outcome, ratio) in Outcome::BUDGETED.into_iter().zip(targets.allowed_ratios) {
                 let labels = [route, (LabelId::OUTCOME, outcome.as_str())];
-                self.set_gauge(FamilyId::BUDGET_RATIO, &labels, budget);
+                self.set_gauge(FamilyId::BUDGET_RATIO, &labels, ratio);
             }
         }
     }

@@ -89,7 +89,7 @@ impl Store {
     ///
     /// The caller must [`flush`](Self::flush) once it holds no lock.
     #[inline(always)]
-    pub(crate) fn record(
+    pub(crate) fn add_event(
         &self,
         shard: usize,
         event: &Event<'_>,
@@ -152,7 +152,7 @@ impl Store {
         visit: impl FnOnce(&mut Entry) -> T,
     ) -> T {
         self.with_ledger(|ledger| {
-            self.clear_if_full(ledger);
+            self.drain_shards_if_full(ledger);
             let (mut entry, validity) = ledger.entry(event);
             let bytes = entry.bytes();
             let result = visit(&mut entry);
@@ -174,7 +174,7 @@ impl Store {
     #[cold]
     fn grow(&self, bytes: usize) {
         if self.cached_bytes.fetch_add(bytes, Ordering::Relaxed) > MAX_CACHED_BYTES {
-            self.with_ledger(|ledger| self.clear_if_full(ledger));
+            self.with_ledger(|ledger| self.drain_shards_if_full(ledger));
         }
     }
 
@@ -216,8 +216,8 @@ impl Store {
         result
     }
 
-    /// [`with_ledger`](Self::with_ledger) for a caller that holds no lock, and so can flush.
-    fn change<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
+    /// For a caller that holds no lock.
+    fn with_ledger_then_flush<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
         let result = self.with_ledger(change);
         self.flush();
         result
@@ -225,7 +225,7 @@ impl Store {
 
     /// For what the app asks of admission outside a request, short of retiring a value.
     pub(crate) fn with_admission<T>(&self, ask: impl FnOnce(&mut Admission) -> T) -> T {
-        self.change(|ledger| ask(&mut ledger.admission))
+        self.with_ledger_then_flush(|ledger| ask(&mut ledger.admission))
     }
 
     /// Exposes the series of [`Admission::declare_series`] at zero.
@@ -234,7 +234,7 @@ impl Store {
         texts: &[(LabelId, &str)],
         rows: &[(FamilyId, FixedLabels)],
     ) -> Result<(), usize> {
-        self.change(|ledger| {
+        self.with_ledger_then_flush(|ledger| {
             let all = ledger.admission.declare_series(texts, rows)?;
             all.into_iter().for_each(|series| ledger.expose(series));
             Ok(())
@@ -243,8 +243,8 @@ impl Store {
 
     /// Retires values, and returns those that stay since they are route templates.
     pub(crate) fn retire<'t>(&self, label: LabelId, mut texts: Vec<&'t str>) -> Vec<&'t str> {
-        self.change(|ledger| {
-            self.clear(ledger);
+        self.with_ledger_then_flush(|ledger| {
+            self.drain_shards(ledger);
             let now = clock::now();
             texts.retain(|text| !ledger.admission.retire(label, text, now));
             self.survey_and_free(ledger, now);
@@ -254,22 +254,22 @@ impl Store {
 
     /// Collects the shards, sets the gauges, expires idle values and frees those that are due.
     pub(crate) fn upkeep(&self) {
-        self.change(|ledger| self.keep_up(ledger));
+        self.with_ledger_then_flush(|ledger| self.upkeep_locked(ledger));
     }
 
     /// All the layer's families. Each event is in all of its families, or in none.
     pub(crate) fn snapshot(&self) -> Vec<encode::MetricFamily> {
-        self.change(|ledger| {
-            self.keep_up(ledger);
+        self.with_ledger_then_flush(|ledger| {
+            self.upkeep_locked(ledger);
             ledger.snapshot()
         })
     }
 
-    fn keep_up(&self, ledger: &mut Ledger) {
+    fn upkeep_locked(&self, ledger: &mut Ledger) {
         let now = clock::now();
         match self.schema.limits.idle.filter(|idle| now - ledger.last_expiry >= idle / 8.0) {
             Some(idle) => {
-                self.clear(ledger);
+                self.drain_shards(ledger);
                 ledger.admission.expire(idle, now);
                 ledger.last_expiry = now;
             }
@@ -289,7 +289,7 @@ impl Store {
         let open = self.open_requests.survey(now);
         if let Some(freed) = ledger.free(&open, now) {
             // An entry may name a freed series, whose number will be another's.
-            self.clear(ledger);
+            self.drain_shards(ledger);
             self.open_requests.forget(&freed);
         }
         if self.schema.objectives.any() {
@@ -297,14 +297,14 @@ impl Store {
         }
     }
 
-    fn clear_if_full(&self, ledger: &mut Ledger) {
+    fn drain_shards_if_full(&self, ledger: &mut Ledger) {
         if self.cached_bytes.load(Ordering::Relaxed) > MAX_CACHED_BYTES {
-            self.clear(ledger);
+            self.drain_shards(ledger);
         }
     }
 
     /// Collects the shards, and forgets every verdict.
-    fn clear(&self, ledger: &mut Ledger) {
+    fn drain_shards(&self, ledger: &mut Ledger) {
         let offset = clock::unix_offset();
         for shard in self.shards.iter() {
             let mut shard = std::mem::take(&mut *lock(shard));
@@ -330,7 +330,7 @@ mod tests {
         let store = Store::new(Metrics::builder().schema(), None);
         let send = |signature: &str, status| {
             let raw = RawLabels::with_signature("/a", signature);
-            store.record(0, &Event::ending(&raw, status), &NO_SAMPLES, None).was_miss
+            store.add_event(0, &Event::ending(&raw, status), &NO_SAMPLES, None).was_miss
         };
         assert_eq!((0..100).filter(|n| send(&format!("junk{n}"), 404)).count(), 1);
         assert!(send("junk1", 200) && send("junk2", 200) && send("junk1", 404));

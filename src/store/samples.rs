@@ -41,6 +41,13 @@ impl Samples {
         }
     }
 
+    /// Includes a family that [takes no sample](FamilyMask::COUNTS_EVENTS).
+    #[inline]
+    pub(crate) fn count_in(&mut self, family: FamilyId) {
+        debug_assert!(FamilyMask::COUNTS_EVENTS.has(family));
+        self.families.add(family);
+    }
+
     /// Gives a family its one sample.
     #[inline]
     pub(crate) fn set(&mut self, family: FamilyId, value: f64) {

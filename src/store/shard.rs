@@ -1,4 +1,4 @@
-//! One thread's counts, which are also its cache of verdicts.
+//! The counts of the threads that share a shard, which are also their cache of verdicts.
 
 use hashbrown::HashTable;
 
