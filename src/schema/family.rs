@@ -75,9 +75,9 @@ impl FamilyId {
 
 /// A set of families.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct FamilyMask(u64);
+pub(crate) struct FamilyMask(u128);
 
-const _: () = assert!(FamilyId::COUNT <= u64::BITS as usize);
+const _: () = assert!(FamilyId::COUNT <= u128::BITS as usize);
 
 impl FamilyMask {
     pub(crate) const NONE: Self = Self(0);
@@ -134,8 +134,8 @@ impl FamilyMask {
         Self(self.0 & other.0)
     }
 
-    pub(crate) fn bits(self) -> u64 {
-        self.0
+    pub(crate) fn words(self) -> [u64; 2] {
+        [self.0 as u64, (self.0 >> 64) as u64]
     }
 
     pub(crate) fn iter(mut self) -> impl Iterator<Item = FamilyId> {

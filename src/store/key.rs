@@ -18,7 +18,7 @@ const END: u8 = 0xff;
 pub(super) struct Key {
     pub(super) hash: u64,
     /// All of the event but its texts.
-    words: [u64; 4],
+    words: [u64; 5],
     /// The values, each followed by [`END`], and then the route.
     texts: SmallVec<[u8; 64]>,
 }
@@ -62,7 +62,7 @@ impl Unseen {
 /// A [`Key`] that borrows its texts from the event, for a lookup.
 pub(super) struct KeyRef<'e> {
     pub(super) hash: u64,
-    words: [u64; 4],
+    words: [u64; 5],
     raw: &'e RawLabels,
     values: LabelMask,
     route: &'e [u8],
@@ -84,7 +84,8 @@ impl<'e> KeyRef<'e> {
             | (event.purpose as u64) << 32
             | (event.stage as u64) << 40
             | (raw.route_kind() as u64) << 48;
-        let words = [event.families.bits(), event.fixed.bits(), masks, rest];
+        let [families, more_families] = event.families.words();
+        let words = [families, more_families, event.fixed.bits(), masks, rest];
 
         let mut hasher = FoldHasher::with_seed(seed, SharedSeed::global_random());
         for label in values.iter() {
