@@ -103,7 +103,7 @@ impl RawValue {
 pub(crate) fn check_value(text: &str, max_bytes: usize) -> Result<(), FoldReason> {
     if text.len() > max_bytes {
         Err(FoldReason::TooLong)
-    } else if text == OTHER || text == UNMATCHED || text.contains(is_forbidden) {
+    } else if text == OTHER || text == UNMATCHED || text.chars().any(is_forbidden) {
         Err(FoldReason::Invalid)
     } else {
         Ok(())

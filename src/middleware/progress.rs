@@ -9,7 +9,7 @@ use crate::{
     clock::{self, Seconds},
     labels::{GrpcStatus, MethodLabel, Reason, is_grpc, is_grpc_call},
     request::{Ending, Marks, Upload},
-    schema::Schema,
+    schema::{LabelId, Schema},
 };
 
 /// What a body gives when it is ready.
@@ -40,6 +40,8 @@ pub(super) struct Progress {
     complete: bool,
     /// The request is an outbound call, to which the sources of labels do not apply.
     pub(super) is_outbound: bool,
+    /// The label `grpc_status` is on, which takes a code from any response.
+    shows_grpc_status: bool,
     /// Some setting needs gRPC codes. The next three fields are unset without that.
     reads_grpc: bool,
     is_grpc_request: bool,
@@ -56,6 +58,7 @@ impl Progress {
         Self {
             failure: Some(Reason::Panic),
             method: schema.methods.label(&request.method),
+            shows_grpc_status: schema.labels.present.has(LabelId::GRPC_STATUS),
             reads_grpc: schema.reads_grpc,
             is_grpc_request: schema.reads_grpc && is_grpc_call(request),
             ..Self::default()
@@ -83,6 +86,10 @@ impl Progress {
         self.reads_grpc &= status == StatusCode::OK;
         if self.reads_grpc {
             self.is_grpc_response = is_grpc(response.headers());
+            self.reads_grpc =
+                self.is_grpc_response || self.is_grpc_request || self.shows_grpc_status;
+        }
+        if self.reads_grpc {
             self.read_grpc(response.headers());
         }
         // Servers drop these bodies without polling them.

@@ -74,7 +74,7 @@ impl Entry {
         for Cell { family, tally, .. } in &mut self.cells {
             grown += tally.add(samples.first(*family).into(), trace);
         }
-        if self.is_foreign || !samples.more().is_empty() {
+        if self.is_foreign || !samples.more().is_empty() && !self.cells.is_empty() {
             grown += self.add_rest(samples, trace);
         }
         grown
