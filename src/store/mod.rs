@@ -96,12 +96,9 @@ impl Store {
         samples: &Samples,
         trace: Trace<'_>,
     ) -> Receipt {
-        let (receipt, grown) = self.with_entry(
-            shard,
-            event,
-            #[inline(always)]
-            |entry, was_miss| (Receipt { was_miss, ..entry.receipt }, entry.add(samples, trace)),
-        );
+        let (receipt, grown) = self.with_entry(shard, event, |entry, was_miss| {
+            (Receipt { was_miss, ..entry.receipt }, entry.add(samples, trace))
+        });
         if grown > 0 {
             self.grow(grown);
         }
