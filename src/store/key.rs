@@ -69,7 +69,7 @@ pub(super) struct KeyRef<'e> {
 }
 
 impl<'e> KeyRef<'e> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn new(event: &Event<'e>, unseen: Unseen) -> Self {
         let (raw, values) = (event.raw, event.values.without(unseen.labels));
         let (route, seed) = match unseen.labels.has(LabelId::ROUTE) {
@@ -97,7 +97,7 @@ impl<'e> KeyRef<'e> {
         Self { hash: hasher.finish(), words, raw, values, route }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn matches(&self, key: &Key) -> bool {
         if self.words.iter().zip(&key.words).any(|(ours, theirs)| ours != theirs) {
             return false;

@@ -88,7 +88,7 @@ impl Store {
     /// Counts an event in all of its families, in one step that no scrape can come between.
     ///
     /// The caller must [`flush`](Self::flush) once it holds no lock.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn add_event(
         &self,
         shard: usize,
@@ -111,7 +111,7 @@ impl Store {
     }
 
     /// Runs `visit` on the event's entry, and tells it whether that had to be made.
-    #[inline(always)]
+    #[inline]
     fn with_entry<T>(
         &self,
         shard: usize,
