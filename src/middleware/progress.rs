@@ -82,30 +82,26 @@ impl Progress {
     pub(super) fn respond<B: Body>(&mut self, response: &Response<B>) -> Advance {
         let status = response.status();
         self.status = Some(status);
-        // gRPC always answers 200. Reading no other status keeps the label sets few.
-        self.reads_grpc &= status == StatusCode::OK;
-        if self.reads_grpc {
-            self.is_grpc_response = is_grpc(response.headers());
-            self.reads_grpc =
-                self.is_grpc_response || self.is_grpc_request || self.shows_grpc_status;
-        }
-        if self.reads_grpc {
-            self.read_grpc(response.headers());
-        }
         // Servers drop these bodies without polling them.
         let nothing_due = self.method == MethodLabel::HEAD
             || self.method == MethodLabel::CONNECT && status.is_success()
             || matches!(status.as_u16(), 100..200 | 204 | 304)
             || self.run_inner(|| response.body().is_end_stream());
-        if nothing_due {
-            self.complete = true;
-            return Advance::Ends;
+        if !nothing_due {
+            self.length = self
+                .run_inner(|| response.body().size_hint().exact())
+                .or_else(|| content_length(response.headers()));
         }
-        self.length = self
-            .run_inner(|| response.body().size_hint().exact())
-            .or_else(|| content_length(response.headers()));
-        self.complete = self.length == Some(0);
-        Advance::Continues
+        self.complete = nothing_due || self.length == Some(0);
+        // gRPC always answers 200. Reading no other status keeps the label sets few. Its answer to
+        // a request of another type is an error, which has no body of a known length.
+        self.reads_grpc &= status == StatusCode::OK
+            && (self.is_grpc_request || self.shows_grpc_status || self.length <= Some(0));
+        if self.reads_grpc {
+            self.is_grpc_response = is_grpc(response.headers());
+            self.read_grpc(response.headers());
+        }
+        if nothing_due { Advance::Ends } else { Advance::Continues }
     }
 
     /// Whether a body is due whose length is not known.

@@ -95,6 +95,7 @@ impl Wait {
     }
 
     /// Holds the request to its route's objective from now on, or to none.
+    #[inline]
     pub(crate) fn set_objective(
         &mut self,
         objective: Option<(SeriesId, &Targets)>,
@@ -123,6 +124,7 @@ impl Wait {
     }
 
     /// Ends the wait for the head.
+    #[inline]
     pub(crate) fn respond(&mut self, is_stream: bool, now: Seconds) {
         self.change(now, |wait| {
             wait.longest = wait.present;

@@ -361,6 +361,7 @@ impl Record {
 impl Record {
     /// Notes the response's head, which the guard skips if no handle or setting needs it. Returns
     /// whether the body's frames have to be timed.
+    #[inline]
     pub(crate) fn respond(
         &mut self,
         meter: &MeterRef,
