@@ -193,7 +193,7 @@ impl Meter {
         let values = Vec::from_iter(values);
         let texts = values.iter().map(AsRef::as_ref).filter(|text| *text != UNMATCHED);
         for route in store.retire(schema.labels.require_bounded(label)?, Vec::from_iter(texts)) {
-            let warning = format_args!(
+            let warning = format!(
                 "`retire` leaves the route {route:?}, since it is a template. Only a route from a \
                  callback, a handler or a gRPC call can be retired"
             );

@@ -86,7 +86,7 @@ impl Collector {
     /// Reports a family of the app's or of merged text that was left out.
     fn refuse(&self, added: Result<(), Clash>) {
         let Err(Clash(name)) = added else { return };
-        let message = format_args!(
+        let message = format!(
             "the metric {name:.200} is left out of the scrape, because the layer, the app or a text \
              of `merge_text` already has a metric or sample of that name; rename one of them"
         );
@@ -96,7 +96,7 @@ impl Collector {
     /// Reports a family of the meter's that was left out.
     fn warn_of_hidden(&self, added: Result<(), Clash>) {
         let Err(Clash(name)) = added else { return };
-        let message = format_args!(
+        let message = format!(
             "the layer's metric {name} is left out of the scrape, because another metric has that \
              name; give it a new one with `rename_metric`"
         );

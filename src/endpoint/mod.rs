@@ -146,7 +146,7 @@ impl Metrics {
             let exposed = &family.exposed;
             schema.warnings.once(name, format_args!("`value` needs {name} by its name {exposed}"));
         } else if text.contains(&format!("# TYPE {name} histogram\n")) {
-            let warning = format_args!("`value` needs {name} with `_count`, `_sum` or `_bucket`");
+            let warning = format!("`value` needs {name} with `_count`, `_sum` or `_bucket`");
             schema.warnings.once(name, warning);
         }
         let lines = text.lines().filter(|line| line.starts_with(name));
@@ -192,7 +192,7 @@ impl Metrics {
         let (status, format, body) = match scrape {
             Ok(body) => (StatusCode::OK, format, body),
             Err(cause) => {
-                let message = format_args!("a scrape got a 503: {}", cause.explanation());
+                let message = format!("a scrape got a 503: {}", cause.explanation());
                 self.collector.schema().warnings.once(cause, message);
                 (StatusCode::SERVICE_UNAVAILABLE, Format::Text, body_of(cause.body()))
             }

@@ -30,7 +30,7 @@ pub(crate) fn read(
     max_series: Option<usize>,
 ) -> Vec<MetricFamily> {
     if text.len() > MAX_TEXT_BYTES {
-        let message = format_args!(
+        let message = format!(
             "the text of {source} is left out, because it is over {} MiB; give it fewer series",
             MAX_TEXT_BYTES >> 20
         );
@@ -43,7 +43,7 @@ pub(crate) fn read(
             Ok(mut family) => {
                 if let Some(max) = max_series.filter(|max| family.series.len() > *max) {
                     family.series.truncate(max);
-                    let message = format_args!(
+                    let message = format!(
                         "the metric {name:.200} of {source} has more label sets than \
                          `max_app_series`, so the rest are left out; raise the limit"
                     );
@@ -54,14 +54,14 @@ pub(crate) fn read(
             // What looks like a name in a malformed line may be the tail of a client's label value,
             // so the warning is one for each source and does not repeat the name.
             Err(flaw @ Flaw::Line(_)) => {
-                let message = format_args!(
+                let message = format!(
                     "a metric of {source} is left out, because {flaw}; make the hook return \
                      Prometheus text or OpenMetrics, with its label values escaped"
                 );
                 schema.refuse(flaw.refusal(), &format!("syntax of {source}"), message);
             }
             Err(flaw) => {
-                let message = format_args!(
+                let message = format!(
                     "the metric {name:.200} of {source} is left out, because {flaw}; mend it in \
                      its registry"
                 );

@@ -148,7 +148,7 @@ impl HistogramFn for AppSeries {
     fn record(&self, value: f64) {
         let AppMetric { name, schema, .. } = &*self.metric;
         if !self.metric.accepts(value) {
-            let message = format_args!(
+            let message = format!(
                 "the app's histogram {name:.200} ignores samples that are NaN, infinite or beyond \
                  2^63 and its buckets; look for a division by zero or an integer that wraps"
             );

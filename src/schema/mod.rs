@@ -140,7 +140,7 @@ impl Schema {
         };
         if !is_usable {
             let name = &family.name;
-            let message = format_args!(
+            let message = format!(
                 "{name} ignores values that are {rule}; look for a division by zero or an integer that wraps"
             );
             self.refuse(Refusal::Sample, name, message);

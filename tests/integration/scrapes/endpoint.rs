@@ -129,3 +129,26 @@ async fn the_layer_must_come_after_the_routes_and_not_around_the_router() {
     metrics.layer().layer(routes(1)).oneshot(call("GET /r0").signature("s").0).await.unwrap();
     Scrape::of(&metrics).has(REQUESTS, "route=_UNMATCHED signature=s", 1);
 }
+
+#[tokio::test]
+async fn a_scraper_that_gives_up_on_an_async_hook_gets_its_next_scrape() {
+    let metrics = Metrics::builder().before_scrape_async(std::future::pending).build().unwrap();
+    let within =
+        |millis| tokio::time::timeout(Duration::from_millis(millis), lines(&metrics, TEXT));
+    assert!(within(600).await.is_err());
+    Scrape::parse(within(4_000).await.unwrap()).has(
+        tower_meter::names::HOOK_FAILURES,
+        "reason=timeout",
+        2,
+    );
+}
+
+#[tokio::test]
+async fn the_futures_of_a_scrape_can_be_shared_between_threads() {
+    fn shareable<F: Future + Send + Sync>(future: F) -> F {
+        future
+    }
+    let metrics = Metrics::builder().before_scrape_async(async || {}).build().unwrap();
+    assert_eq!(shareable(metrics.scrape()).await.status(), 200);
+    assert_eq!(shareable(metrics.respond_to(&Default::default())).await.status(), 200);
+}

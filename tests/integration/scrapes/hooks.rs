@@ -67,7 +67,8 @@ async fn scrapes_go_on_without_hooks_that_hang_and_use_them_again_when_they_retu
     let late = |scrape: &Scrape| scrape.sum(HOOK_FAILURES, "reason=timeout");
     assert!(late(&scrape) >= 3.0 && late(&after) == late(&before) + 2.0, "{}", after.text);
     after.has("started", "", 1);
-    let told = warnings_about("5 s for hooks");
+    let mut told = warnings_about("5 s for hooks");
+    told.retain(|warning| warning.contains(file!()));
     for setter in ["`before_scrape_async`", "`merge_text`"] {
         assert_eq!(told.iter().filter(|warning| warning.contains(setter)).count(), 1, "{told:?}");
     }
@@ -256,22 +257,4 @@ fn every_scrape_answers_beside_hooks_that_reenter_panic_and_block() {
             .has("runs", "", mischief.runs.load(SeqCst))
             .has(HOOK_FAILURES, "", mischief.panics.load(SeqCst));
     }
-}
-
-#[tokio::test]
-async fn a_scraper_that_gives_up_on_an_async_hook_gets_its_next_scrape() {
-    let metrics = Metrics::builder().before_scrape_async(pending).build().unwrap();
-    let within = |millis| tokio::time::timeout(Duration::from_millis(millis), served(&metrics));
-    assert!(within(600).await.is_err());
-    within(4_000).await.unwrap().has(HOOK_FAILURES, "reason=timeout", 2);
-}
-
-#[tokio::test]
-async fn the_futures_of_a_scrape_can_be_shared_between_threads() {
-    fn shareable<F: Future + Send + Sync>(future: F) -> F {
-        future
-    }
-    let metrics = Metrics::builder().before_scrape_async(async || {}).build().unwrap();
-    assert_eq!(shareable(metrics.scrape()).await.status(), 200);
-    assert_eq!(shareable(metrics.respond_to(&Default::default())).await.status(), 200);
 }
