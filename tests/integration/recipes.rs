@@ -5,6 +5,7 @@
 mod gateway;
 #[cfg(feature = "llm")]
 mod gen_ai;
+mod go_names;
 mod grpc;
 
 use std::{
@@ -36,6 +37,7 @@ fn the_manual_has_the_code_that_is_tested() {
     for recipe in [include_str!("recipes/gateway.rs"), include_str!("recipes/grpc.rs")] {
         assert!(manual.contains(recipe), "the manual lacks\n{recipe}");
     }
+    assert!(include_str!("../../docs/services.md").contains(include_str!("recipes/go_names.rs")));
 }
 
 #[test]
@@ -124,7 +126,7 @@ async fn a_tonic_service_sets_the_signature_from_its_message() {
 
 /// The scrape under Go's names after a success, three calls that find nothing and a scanner's.
 async fn scrape_with_go_names() -> Scrape {
-    let metrics = grpc::builder_with_go_names().build().unwrap();
+    let metrics = go_names::builder().build().unwrap();
     let mut client = prediction_client(&metrics).await;
     predict(&mut client, PREDICT, "score").await.unwrap();
     for path in [PREDICT, PREDICT, PREDICT, "/junk.Service/junk"] {

@@ -1,24 +1,12 @@
 use tonic::{Request, Response, Status};
-use tower_meter::{Metrics, MetricsBuilder, RequestMetrics, Source, names};
+use tower_meter::{Metrics, MetricsBuilder, RequestMetrics, Source};
 
 /// Give its layer to tonic's `Server::layer`.
 pub fn builder() -> MetricsBuilder {
-    Metrics::builder().grpc_routes(true).grpc_status(true).label("model", Source::handler())
-}
-
-/// The same for alerts that were written for go-grpc-middleware.
-pub fn builder_with_go_names() -> MetricsBuilder {
-    let segment = |n| Source::callback(move |call| Some(call.uri.path().split('/').nth(n)?.into()));
-    builder()
-        .label("grpc_service", segment(1))
-        .label("grpc_method", segment(2))
-        .requests_started(true)
-        .rename_metric(names::STARTED, "grpc_server_started_total")
-        .rename_metric(names::REQUESTS, "grpc_server_handled_total")
-        .rename_metric(names::DURATION, "grpc_server_handling_seconds")
-        .labels_for(names::STARTED, ["grpc_service", "grpc_method"])
-        .labels_for(names::REQUESTS, ["route", "grpc_service", "grpc_method", "grpc_code"])
-        .labels_for(names::DURATION, ["grpc_service", "grpc_method"])
+    Metrics::builder()
+        .grpc_status(true)
+        .route_templates(["/serving.Prediction/Predict"])
+        .label("model", Source::handler())
 }
 
 #[derive(Clone, prost::Message)]
