@@ -1,6 +1,6 @@
 //! The layer as real apps configure it, each time with traffic that uses the settings.
 
-use axum::http::{HeaderName, HeaderValue, StatusCode};
+use axum::http::{HeaderName, HeaderValue};
 use tower_meter::{Metrics, MetricsBuilder, Objective, Source, names};
 
 use crate::{
@@ -51,7 +51,7 @@ pub fn all() -> Vec<Entry> {
     let formats = Metrics::builder().exemplars(true).native_histograms(true);
     let signing = Contender::tower_meter(signature_app());
     let foreign = Contender::tower_meter_foreign(plain_app(ROUTES));
-    let rejecting = Contender::tower_meter(signing_app(StatusCode::NOT_FOUND));
+    let rejecting = Contender::tower_meter(signing_app::<404>());
     let asking = Contender::tower_meter(labels_app());
     let client = Contender::tower_meter_client(plain_app(ROUTES), templates());
     vec![

@@ -47,19 +47,22 @@ pub fn plain_app(routes: usize) -> Router {
     app(routes, get(|| async { "ok" }))
 }
 
-/// Its handlers take the query string for the signature, and answer with `status`.
-pub fn signing_app(status: StatusCode) -> Router {
+/// Its handlers take the query string for the signature, and answer with `STATUS`.
+///
+/// The status is a constant because a handler that captures a value costs axum two allocations,
+/// which the baseline would lack.
+pub fn signing_app<const STATUS: u16>() -> Router {
     app(
         ROUTES,
-        get(move |request: RequestMetrics, uri: Uri| async move {
+        get(|request: RequestMetrics, uri: Uri| async move {
             request.set_signature(uri.query().unwrap_or_default());
-            (status, "ok")
+            (StatusCode::from_u16(STATUS).unwrap(), "ok")
         }),
     )
 }
 
 pub fn signature_app() -> Router {
-    signing_app(StatusCode::OK)
+    signing_app::<200>()
 }
 
 /// Its handlers set the signature too, and then ask for the labels of the app's own metrics.
