@@ -8,7 +8,7 @@ use crate::{
     rounds::Entry,
     traffic::{
         Call, ROUTES, labels_app, plain_app, real_calls, scanner_calls, signature_app,
-        signature_baseline, signing_app,
+        signature_baseline,
     },
 };
 
@@ -49,9 +49,9 @@ pub fn all() -> Vec<Entry> {
         .label("tenant", Source::header(TENANT.0))
         .labels_for(names::IN_FLIGHT, ["route", "tenant"]);
     let formats = Metrics::builder().exemplars(true).native_histograms(true);
-    let signing = Contender::tower_meter(signature_app());
+    let signing = Contender::tower_meter(signature_app::<200>());
     let foreign = Contender::tower_meter_foreign(plain_app(ROUTES));
-    let rejecting = Contender::tower_meter(signing_app::<404>());
+    let rejecting = Contender::tower_meter(signature_app::<404>());
     let asking = Contender::tower_meter(labels_app());
     let client = Contender::tower_meter_client(plain_app(ROUTES), templates());
     vec![

@@ -51,7 +51,7 @@ pub fn plain_app(routes: usize) -> Router {
 ///
 /// The status is a constant because a handler that captures a value costs axum two allocations,
 /// which the baseline would lack.
-pub fn signing_app<const STATUS: u16>() -> Router {
+pub fn signature_app<const STATUS: u16>() -> Router {
     app(
         ROUTES,
         get(|request: RequestMetrics, uri: Uri| async move {
@@ -59,10 +59,6 @@ pub fn signing_app<const STATUS: u16>() -> Router {
             (StatusCode::from_u16(STATUS).unwrap(), "ok")
         }),
     )
-}
-
-pub fn signature_app() -> Router {
-    signing_app::<200>()
 }
 
 /// Its handlers set the signature too, and then ask for the labels of the app's own metrics.

@@ -8,7 +8,7 @@ use std::{
 
 use axum::Router;
 use tower_meter::Metrics;
-use tower_meter_benches::traffic::{Call, labels_app, send, signing_app};
+use tower_meter_benches::traffic::{Call, labels_app, send, signature_app};
 
 const REQUESTS: usize = 200_000;
 
@@ -20,7 +20,7 @@ fn main() {
     for junk_threads in [0, 4] {
         let metrics = Metrics::builder().allow("signature", ["real"]).build().unwrap();
         let measured = |app: Router| app.layer(metrics.layer()).with_state(());
-        let (mut real, junk) = (measured(labels_app()), measured(signing_app::<404>()));
+        let (mut real, junk) = (measured(labels_app()), measured(signature_app::<404>()));
         let is_over = &AtomicBool::new(false);
         let mut times = thread::scope(|scope| {
             for thread in 0..junk_threads {

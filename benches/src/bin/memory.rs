@@ -158,7 +158,7 @@ fn scan() {
     println!("\nA million distinct junk paths, methods and signatures, from the first");
     println!("{:<24}{:>16}{:>16}", "", "label sets", "peak MiB added");
     for layer in [Contender::tower_meter as fn(Router) -> Contender].into_iter().chain(PEERS) {
-        let contender = layer(signature_app());
+        let contender = layer(signature_app::<200>());
         let before = live_mib();
         let added = run(&contender, (0..1_000_000).map(junk)) - before;
         let recorded = contender.recorded().unwrap();

@@ -55,7 +55,7 @@ fn against_peers(threads: usize) {
 fn many_label_sets() {
     let by_signature = |signatures| {
         let builder = Metrics::builder().allow("signature", (0..signatures).map(signature));
-        let contender = Contender::tower_meter_with(signature_app(), builder);
+        let contender = Contender::tower_meter_with(signature_app::<200>(), builder);
         let label = format!("{ROUTES} routes, {signatures} signature(s)");
         Entry::new(&label, contender, signature_baseline(), real_calls(ROUTES, signatures))
     };

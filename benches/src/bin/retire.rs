@@ -17,7 +17,7 @@ const AT_A_TIME: usize = 10;
 
 fn main() {
     let metrics = Metrics::builder().keep_retired_for(Duration::ZERO).build().unwrap();
-    let mut app = signature_app().layer(metrics.layer()).with_state(());
+    let mut app = signature_app::<200>().layer(metrics.layer()).with_state(());
     let (before, start) = (live_mib(), Instant::now());
     println!(
         "\nAdapters, ten at a time\n{:>10}{:>18}{:>14}",

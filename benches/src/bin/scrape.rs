@@ -91,7 +91,7 @@ fn time((change, scrape): &mut Subject) -> [f64; 3] {
 fn tower_meter(signatures: usize) -> Subject {
     let metrics =
         Metrics::builder().allow("signature", (0..signatures).map(signature)).build().unwrap();
-    let mut app = signature_app().layer(metrics.layer()).with_state(());
+    let mut app = signature_app::<200>().layer(metrics.layer()).with_state(());
     let calls = real_calls(ROUTES, signatures);
     let change = move || calls.iter().for_each(|call| send(&mut app, call.clone()));
     (Box::new(change), Box::new(move || metrics.render()))
