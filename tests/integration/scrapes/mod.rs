@@ -6,3 +6,4 @@ mod endpoint;
 mod formats;
 mod hooks;
 mod merged;
+mod whole;
