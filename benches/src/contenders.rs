@@ -78,6 +78,10 @@ impl Contender {
         Self { name, router: router.with_state(()), recorder: None, read, threads }
     }
 
+    pub fn bare(app: Router) -> Self {
+        Self::new("no layer", || (app, None))
+    }
+
     pub fn pass_through(app: Router) -> Self {
         Self::new("pass-through", || (app.layer(tower::layer::util::Identity::new()), None))
     }
@@ -126,7 +130,7 @@ impl Contender {
         })
     }
 
-    fn axum_otel_metrics(app: Router) -> Self {
+    pub fn axum_otel_metrics(app: Router) -> Self {
         Self::new("axum-otel-metrics", || {
             let (provider, read) = otel::provider();
             let builder = axum_otel_metrics::HttpMetricsLayerBuilder::new().with_provider(provider);
