@@ -55,6 +55,8 @@ mod encode;
 mod endpoint;
 mod error;
 mod histogram;
+#[cfg(feature = "json")]
+mod json;
 mod labels;
 #[cfg(feature = "llm")]
 mod llm;

@@ -126,7 +126,7 @@ impl Source {
     /// field that is absent, `null` or empty has no value. The value is `_OTHER` if the field is
     /// not a string, or if, before the field is found, the body is malformed, goes unread, or
     /// passes [`max_json_bytes`](crate::MetricsBuilder::max_json_bytes) or 200 levels of nesting.
-    /// If the field is there twice, the first counts.
+    /// If the field is there twice, the last counts.
     ///
     /// A request body other than axum's needs a [`RequestBodyLayer`](crate::RequestBodyLayer).
     ///

@@ -3,12 +3,10 @@
 //! The APIs use different keys, so one set of paths serves them all. A key counts only at its own
 //! path, so nothing that a model generates can be taken for one.
 
-use std::ops::ControlFlow;
-
 use smallvec::SmallVec;
 
 use super::usage::{Usage, UsageField, parse_count};
-use crate::labels::json::{JsonValue, Visitor};
+use crate::json::{JsonValue, Visitor};
 
 /// More bytes than any key or `type` that has a meaning here.
 pub(super) const LONGEST_WORD: usize = 64;
@@ -170,7 +168,7 @@ impl Visitor for Payload {
         self.meaning = self.enclosing.pop().unwrap_or_default();
     }
 
-    fn visit(&mut self, value: JsonValue<'_>) -> ControlFlow<()> {
+    fn visit(&mut self, value: JsonValue<'_>) {
         match (self.meaning, value) {
             (_, JsonValue::Null) => {}
             (Meaning::Count(field), JsonValue::Scalar(Ok(number))) => match parse_count(number) {
@@ -181,6 +179,5 @@ impl Visitor for Payload {
             (_, JsonValue::String(text)) => self.visit_string(text.ok()),
             _ => {}
         }
-        ControlFlow::Continue(())
     }
 }

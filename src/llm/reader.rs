@@ -12,7 +12,7 @@ use super::{
     prefix::Prefix,
     transcript::Transcript,
 };
-use crate::labels::json::{BYTE_ORDER_MARK, ObjectParser, read_chunks};
+use crate::json::{BYTE_ORDER_MARK, ObjectParser, is_whitespace, read_chunks};
 
 /// How the body is laid out. Its first byte tells, since servers mislabel their `Content-Type`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +34,7 @@ pub(super) struct AnswerReader {
     /// The start of the current event's data, which may be `[DONE]` and not JSON.
     data: Prefix,
     parser: ObjectParser,
+    has_trailer: bool,
     payload: Payload,
     transcript: Transcript,
 }
@@ -52,6 +53,7 @@ impl AnswerReader {
             events: EventStream::default(),
             data: Prefix::default(),
             parser: ObjectParser::new(LONGEST_WORD),
+            has_trailer: false,
             payload: Payload::default(),
             transcript: Transcript::default(),
         }
@@ -74,7 +76,7 @@ impl AnswerReader {
     /// The body has ended cleanly. An empty one has nothing to read, and so is not unreadable.
     pub(super) fn finish(&mut self, report: &mut impl FnMut(Finding)) {
         match self.framing {
-            Framing::Whole if !self.parser.is_whole() => {
+            Framing::Whole if !self.is_whole() => {
                 self.transcript.cannot_read(Unreadable::Malformed, report);
             }
             Framing::Events => {
@@ -105,9 +107,18 @@ impl AnswerReader {
         }
     }
 
+    fn parse(&mut self, bytes: &[u8]) {
+        let after_object = self.parser.read(bytes, &mut self.payload);
+        self.has_trailer |= !after_object.iter().copied().all(is_whitespace);
+    }
+
+    fn is_whole(&self) -> bool {
+        self.parser.has_closed() && !self.has_trailer
+    }
+
     fn read_whole(&mut self, bytes: &[u8], report: &mut impl FnMut(Finding)) {
         let had_closed = self.parser.has_closed();
-        self.parser.read(bytes, &mut self.payload);
+        self.parse(bytes);
         if !had_closed && self.parser.has_closed() {
             self.transcript.add_whole_answer(&self.payload, report);
         }
@@ -118,7 +129,7 @@ impl AnswerReader {
             match part {
                 EventPart::Data(data) => {
                     self.data.extend(data);
-                    self.parser.read(data, &mut self.payload);
+                    self.parse(data);
                 }
                 EventPart::End { name } => self.end_event(name, report),
             }
@@ -129,11 +140,12 @@ impl AnswerReader {
         match (name.get(), mem::take(&mut self.data).get()) {
             (b"error", _) => self.transcript.fail(report),
             (b"ping", _) | (_, b"") => {}
-            _ if self.parser.is_whole() => self.transcript.add_event(&self.payload, report),
+            _ if self.is_whole() => self.transcript.add_event(&self.payload, report),
             (_, data) if data.starts_with(b"[DONE]") => self.transcript.complete(report),
             _ => self.transcript.cannot_read(Unreadable::Malformed, report),
         }
         self.parser.restart();
+        self.has_trailer = false;
         self.payload = Payload::default();
     }
 }

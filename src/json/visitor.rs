@@ -1,15 +1,20 @@
 //! How the user of a parser chooses the parts of an object that it is shown.
 
-use std::ops::ControlFlow;
-
-use super::super::FoldReason;
+/// Why the text of a wanted value cannot be shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BadText {
+    /// It has more bytes than the parser was told to keep.
+    TooLong,
+    /// It is a string that is not Unicode, or a number that runs on into something else.
+    Garbled,
+}
 
 /// A wanted value.
 #[derive(Clone, Copy)]
 pub(crate) enum JsonValue<'a> {
-    String(Result<&'a str, FoldReason>),
+    String(Result<&'a str, BadText>),
     /// A boolean or number, as it is written.
-    Scalar(Result<&'a str, FoldReason>),
+    Scalar(Result<&'a str, BadText>),
     Null,
     /// An array or object that was not entered.
     Nested,
@@ -33,6 +38,6 @@ pub(crate) trait Visitor {
     /// The array or object that was entered last has ended.
     fn leave(&mut self) {}
 
-    /// Receives a wanted value. After a `Break`, the parser reads no further.
-    fn visit(&mut self, value: JsonValue<'_>) -> ControlFlow<()>;
+    /// Receives a wanted value.
+    fn visit(&mut self, value: JsonValue<'_>);
 }

@@ -66,7 +66,8 @@ pub(super) const fn repeated(byte: u8) -> u64 {
     u64::from_le_bytes([byte; 8])
 }
 
-fn is_whitespace(byte: u8) -> bool {
+/// Whether `byte` may stand between the tokens of JSON.
+pub(crate) fn is_whitespace(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t' | b'\n' | b'\r')
 }
 

@@ -1,6 +1,6 @@
 //! A key or value, decoded as it arrives and kept only up to a limit.
 
-use super::{super::FoldReason, string::Sink};
+use super::{string::Sink, visitor::BadText};
 
 #[derive(Debug, Default)]
 pub(super) struct Text {
@@ -22,12 +22,12 @@ impl Text {
         *self = Self { kept, max_bytes, ..Self::default() };
     }
 
-    /// The text, once all of it has arrived. What is not Unicode is unreadable at any length.
-    pub(super) fn get(&self) -> Result<&str, FoldReason> {
+    /// The text, once all of it has arrived. What is not Unicode is garbled at any length.
+    pub(super) fn get(&self) -> Result<&str, BadText> {
         if self.not_unicode || self.cut_len > 0 || self.high_surrogate.is_some() {
-            Err(FoldReason::Unreadable)
+            Err(BadText::Garbled)
         } else if self.too_long {
-            Err(FoldReason::TooLong)
+            Err(BadText::TooLong)
         } else {
             Ok(&self.kept)
         }
@@ -60,7 +60,8 @@ impl Sink for Text {
         self.not_unicode |= self.high_surrogate.is_some() && !bytes.is_empty();
         while self.cut_len > 0 {
             let Some(&byte) = bytes.split_off_first() else { return };
-            let (mut character, len) = (self.cut, std::mem::take(&mut self.cut_len));
+            let mut character = self.cut;
+            let len = std::mem::take(&mut self.cut_len);
             character[len] = byte;
             self.decode(&character[..=len]);
         }
@@ -89,7 +90,9 @@ mod tests {
     fn text(max_bytes: usize, bytes: &[u8], piece_len: usize) -> Text {
         let mut text = Text::default();
         text.restart(max_bytes);
-        bytes.chunks(piece_len).for_each(|piece| text.plain(piece));
+        for piece in bytes.chunks(piece_len) {
+            text.plain(piece);
+        }
         text
     }
 
@@ -97,7 +100,7 @@ mod tests {
     fn a_character_may_be_cut_anywhere() {
         for piece_len in 1..=10 {
             assert_eq!(text(10, "aé你🙂".as_bytes(), piece_len).get(), Ok("aé你🙂"));
-            assert_eq!(text(10, b"a\xf0\x9f\x99a", piece_len).get(), Err(FoldReason::Unreadable));
+            assert_eq!(text(10, b"a\xf0\x9f\x99a", piece_len).get(), Err(BadText::Garbled));
         }
     }
 
@@ -106,9 +109,9 @@ mod tests {
         let mut split_bytes = text(10, b"\xc3", 1);
         split_bytes.escaped(b'a'.into());
         split_bytes.plain(b"\xa9");
-        assert_eq!(split_bytes.get(), Err(FoldReason::Unreadable));
+        assert_eq!(split_bytes.get(), Err(BadText::Garbled));
 
-        for (between, expected) in [("", Ok("🙂")), ("a", Err(FoldReason::Unreadable))] {
+        for (between, expected) in [("", Ok("🙂")), ("a", Err(BadText::Garbled))] {
             let mut pair = text(10, b"", 1);
             pair.escaped(0xd83d);
             pair.plain(between.as_bytes());
@@ -120,9 +123,9 @@ mod tests {
     #[test]
     fn an_overlong_text_is_checked_but_not_kept() {
         let mut text = text(8, "é".repeat(10_000).as_bytes(), 3);
-        assert_eq!(text.get(), Err(FoldReason::TooLong));
+        assert_eq!(text.get(), Err(BadText::TooLong));
         assert!(text.kept.capacity() <= 16, "{}", text.kept.capacity());
         text.plain(b"\xff");
-        assert_eq!(text.get(), Err(FoldReason::Unreadable));
+        assert_eq!(text.get(), Err(BadText::Garbled));
     }
 }

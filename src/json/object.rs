@@ -1,13 +1,12 @@
 //! Reading one object, and showing a [`Visitor`] the parts that it asks for.
 
 use super::{
-    super::FoldReason,
     input::{Input, Stop, is_delimiter},
     nested::Nested,
     scalar::Scalar,
     string::{Discard, Quoted, Sink, take_unescaped},
     text::Text,
-    visitor::{JsonValue, Visitor},
+    visitor::{BadText, JsonValue, Visitor},
 };
 
 pub(crate) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -31,12 +30,10 @@ enum ParserState {
     Nested,
     AfterValue,
     Closed,
-    /// Something other than whitespace follows the object.
-    Overrun,
-    /// The object is malformed, or the visitor has seen enough.
-    Stopped,
+    Malformed,
 }
 
+/// Reads one JSON object, from any number of pieces.
 #[derive(Debug)]
 pub(crate) struct ObjectParser {
     state: ParserState,
@@ -70,26 +67,24 @@ impl ObjectParser {
         self.nested.restart();
     }
 
-    /// Whether the body so far is one object and nothing else.
-    pub(crate) fn is_whole(&self) -> bool {
+    /// Whether the object has been read to its closing brace.
+    pub(crate) fn has_closed(&self) -> bool {
         self.state == ParserState::Closed
     }
 
-    /// Whether the object has ended, whatever follows it.
-    #[cfg(feature = "llm")]
-    pub(crate) fn has_closed(&self) -> bool {
-        matches!(self.state, ParserState::Closed | ParserState::Overrun)
-    }
-
     /// Whether the body so far ends in a value that is a number already, but may go on.
-    pub(super) fn ends_in_number(&self) -> bool {
+    pub(crate) fn ends_in_number(&self) -> bool {
         matches!(self.state, ParserState::Scalar(scalar) if scalar.ends_in_digit())
     }
 
-    pub(crate) fn read(&mut self, piece: &[u8], visitor: &mut impl Visitor) {
-        if self.run(&mut Input::new(piece), visitor) == Err(Stop::Malformed) {
-            self.state = ParserState::Stopped;
+    /// Reads more of the object, and returns the bytes of `piece` that follow its end. Once the
+    /// object is found to be malformed, all bytes are ignored.
+    pub(crate) fn read<'a>(&mut self, piece: &'a [u8], visitor: &mut impl Visitor) -> &'a [u8] {
+        let mut input = Input::new(piece);
+        if self.run(&mut input, visitor) == Err(Stop::Malformed) {
+            self.state = ParserState::Malformed;
         }
+        if self.has_closed() { input.rest() } else { &[] }
     }
 
     // The steps are in the order of the grammar, so most fall through to the one that follows.
@@ -114,10 +109,6 @@ impl ObjectParser {
                     bracket if bracket == self.closer() => self.close(visitor),
                     _ => return Err(Stop::Malformed),
                 },
-                ParserState::Closed => {
-                    input.peek_token()?;
-                    self.state = ParserState::Overrun;
-                }
                 _ => return Ok(()),
             }
         }
@@ -137,7 +128,9 @@ impl ObjectParser {
         }
         match self.state {
             ParserState::BeforeObject => {
-                input.expect(b'{').map(|()| self.state = ParserState::Opened)
+                input.expect(b'{')?;
+                self.state = ParserState::Opened;
+                Ok(())
             }
             ParserState::Key(key) => self.decode_key(key, input, visitor),
             ParserState::String(string) => self.string(string, input, visitor),
@@ -164,7 +157,10 @@ impl ObjectParser {
         input: &mut Input<'_>,
         visitor: &mut impl Visitor,
     ) -> Result<(), Stop> {
-        key.read(input, &mut self.text).inspect_err(|_| self.state = ParserState::Key(key))?;
+        if let Err(stop) = key.read(input, &mut self.text) {
+            self.state = ParserState::Key(key);
+            return Err(stop);
+        }
         self.wanted = visitor.select(self.text.get().map_or(UNKNOWN_KEY, str::as_bytes));
         self.state = ParserState::BeforeColon;
         Ok(())
@@ -202,8 +198,14 @@ impl ObjectParser {
         } else {
             string.read(input, &mut Discard)
         };
-        result.inspect_err(|_| self.state = ParserState::String(string))?;
-        self.state = self.deliver(|| JsonValue::String(self.text.get()), visitor);
+        if result.is_err() {
+            self.state = ParserState::String(string);
+            return result;
+        }
+        if self.wanted {
+            visitor.visit(JsonValue::String(self.text.get()));
+        }
+        self.state = ParserState::AfterValue;
         Ok(())
     }
 
@@ -218,18 +220,21 @@ impl ObjectParser {
         if self.wanted && !scalar.is_null() {
             self.text.plain(&before[..before.len() - input.rest().len()]);
         }
-        result.inspect_err(|_| self.state = ParserState::Scalar(scalar))?;
-        let value = || {
-            if scalar.is_null() {
+        if result.is_err() {
+            self.state = ParserState::Scalar(scalar);
+            return result;
+        }
+        if self.wanted {
+            visitor.visit(if scalar.is_null() {
                 JsonValue::Null
             } else if scalar.ends_in_digit() && !input.peek().is_ok_and(is_delimiter) {
                 // `0x1f` does not say 0, nor `1.2.3` 1.2.
-                JsonValue::Scalar(Err(FoldReason::Unreadable))
+                JsonValue::Scalar(Err(BadText::Garbled))
             } else {
                 JsonValue::Scalar(self.text.get())
-            }
-        };
-        self.state = self.deliver(value, visitor);
+            });
+        }
+        self.state = ParserState::AfterValue;
         Ok(())
     }
 
@@ -240,21 +245,11 @@ impl ObjectParser {
     ) -> Result<(), Stop> {
         self.state = ParserState::Nested;
         self.nested.skip(input)?;
-        self.state = self.deliver(|| JsonValue::Nested, visitor);
-        Ok(())
-    }
-
-    /// Shows the visitor a value if it is wanted, and returns the state after it.
-    fn deliver<'a>(
-        &self,
-        value: impl FnOnce() -> JsonValue<'a>,
-        visitor: &mut impl Visitor,
-    ) -> ParserState {
-        if self.wanted && visitor.visit(value()).is_break() {
-            ParserState::Stopped
-        } else {
-            ParserState::AfterValue
+        if self.wanted {
+            visitor.visit(JsonValue::Nested);
         }
+        self.state = ParserState::AfterValue;
+        Ok(())
     }
 
     /// Gets ready for the next member of an object, or the next item of an array.

@@ -2,6 +2,8 @@
 
 #![cfg(all(feature = "axum", feature = "json"))]
 
+mod differential;
+
 use std::io;
 
 use crate::support::*;
@@ -56,11 +58,21 @@ fn the_field_is_found_wherever_and_however_it_is_written() {
         r#"{"inputs":{"signature_name":"nested"},"note":"\"signature_name\":\"x\"","signature_name":"é"}"#,
         r#"{"signature\u005fname":"\u00e9"}"#,
         "\u{feff}{\r\n\t\"signature_name\" : \"é\"\r\n}\r\n",
-        r#"{"signature_name":"é","signature_name":"second"}"#,
         r#"{"signature_name":"é", and then nonsense"#,
         &format!(r#"{{"instances":[{tensor}0],"signature_name":"é"}}"#),
     ] {
         check(gateway(), json, "é");
+    }
+}
+
+#[test]
+fn of_a_field_given_twice_the_last_counts() {
+    let tensor = "1.5,".repeat(2_000);
+    for (last, expected) in
+        [(r#""b"}"#, "b"), ("null}", DEFAULT), ("7}", "_OTHER"), (r#""b"#, "_OTHER")]
+    {
+        let json = format!(r#"{{"signature_name":"a","x":[{tensor}0],"signature_name":{last}"#);
+        check(gateway(), json, expected);
     }
 }
 

@@ -127,7 +127,11 @@ impl Nested {
         cut: fn(Quoted) -> NestedState,
     ) -> Result<(), Stop> {
         let mut string = Quoted::Plain;
-        string.read(input, &mut Discard).inspect_err(|_| self.state = cut(string))
+        let result = string.read(input, &mut Discard);
+        if result.is_err() {
+            self.state = cut(string);
+        }
+        result
     }
 
     /// Skips a scalar and, in an array, the numbers that follow it.
@@ -135,7 +139,10 @@ impl Nested {
         let in_array = self.closer() == b']';
         loop {
             let mut scalar = Scalar::Start;
-            scalar.skip(input).inspect_err(|_| self.state = NestedState::Scalar(scalar))?;
+            if let Err(stop) = scalar.skip(input) {
+                self.state = NestedState::Scalar(scalar);
+                return Err(stop);
+            }
             match input.rest() {
                 [b',', b'-'..=b'9', ..] if in_array => input.take(1),
                 [b',', b' ', b'-'..=b'9', ..] if in_array => input.take(2),

@@ -1,49 +1,31 @@
-//! JSON that passes by in pieces. [`ObjectParser`] reads one object for any visitor, and
-//! [`Scanner`] uses it to find the top-level fields of a request's body.
-//!
-//! Each byte is read once and the body is never copied: every reader here can stop at any byte and
-//! go on with the next piece. The syntax is checked up to the last wanted field, and is JSON's
-//! with what common backends also accept: a byte order mark, `NaN` and the infinities, and strings
-//! that are not Unicode.
-
-mod chunks;
-#[cfg(test)]
-mod differential;
-mod fields;
-mod input;
-mod nested;
-mod object;
-mod scalar;
-mod string;
-mod text;
-mod visitor;
+//! Label values from the top-level fields of a request's JSON body.
 
 use std::sync::Arc;
 
 use bytes::Buf;
 
-use self::fields::{Fields, Search};
-pub(crate) use self::{chunks::read_chunks, object::ObjectParser};
-#[cfg(feature = "llm")]
-pub(crate) use self::{
-    object::BYTE_ORDER_MARK,
-    visitor::{JsonValue, Visitor},
-};
-use super::FoldReason;
+use super::{FoldReason, RawValue};
+use crate::json::{BadText, JsonValue, ObjectParser, Visitor, is_whitespace, read_chunks};
 
+/// Finds fields in a body as it passes. Of two equal keys the last counts, as it does for the
+/// backend, so the scanner reads on to the end of the object.
 #[derive(Debug)]
 pub(crate) struct Scanner {
     fields: Fields,
     object: ObjectParser,
+    /// Whether something other than whitespace follows the object.
+    has_trailer: bool,
     /// How many more bytes may be read.
     room: usize,
 }
 
 impl Scanner {
+    /// Reads at most `max_bytes` of the body, and keeps values of up to `max_value_bytes`.
     pub(crate) fn new(max_bytes: usize, max_value_bytes: usize) -> Self {
         Self {
-            fields: Fields::new(max_value_bytes),
+            fields: Fields::default(),
             object: ObjectParser::new(max_value_bytes),
+            has_trailer: false,
             room: max_bytes,
         }
     }
@@ -54,7 +36,9 @@ impl Scanner {
     /// With `scalars`, a boolean or number is a value too, as it is written (`true`, `1.10`);
     /// without, it is [`FoldReason::Invalid`].
     pub(crate) fn want(&mut self, name: Arc<str>, scalars: bool) -> usize {
-        self.fields.want(name, scalars)
+        let Fields(fields) = &mut self.fields;
+        fields.push(Field { name, scalars, search: Search::Missing, value: RawValue::default() });
+        fields.len() - 1
     }
 
     /// Reads the next piece of the body.
@@ -69,10 +53,10 @@ impl Scanner {
     /// object, and [`FoldReason::Unreadable`] while it is not found and the body is not a whole
     /// object.
     pub(crate) fn value(&self, field: usize) -> Option<Result<&str, FoldReason>> {
-        let field = self.fields.get(field);
-        match &field.search {
-            Search::Found(raw) => Some(raw.get()).filter(|value| *value != Ok("")),
-            Search::Missing if self.object.is_whole() => None,
+        let field = &self.fields.0[field];
+        match field.search {
+            Search::Found => Some(field.value.get()).filter(|value| *value != Ok("")),
+            Search::Missing if self.object.has_closed() && !self.has_trailer => None,
             // More digits would not make it a string.
             Search::Reading if !field.scalars && self.object.ends_in_number() => {
                 Some(Err(FoldReason::Invalid))
@@ -84,7 +68,78 @@ impl Scanner {
     fn read(&mut self, bytes: &[u8]) {
         let allowed = &bytes[..bytes.len().min(self.room)];
         self.room -= allowed.len();
-        self.object.read(allowed, &mut self.fields);
+        let after_object = self.object.read(allowed, &mut self.fields);
+        self.has_trailer |= !after_object.iter().copied().all(is_whitespace);
+    }
+}
+
+/// The wanted fields, and the values found for them.
+#[derive(Debug, Default)]
+struct Fields(Vec<Field>);
+
+#[derive(Debug)]
+struct Field {
+    name: Arc<str>,
+    /// Whether a boolean or number is a value too.
+    scalars: bool,
+    search: Search,
+    value: RawValue,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Search {
+    Missing,
+    /// The field's key was the last one read.
+    Reading,
+    Found,
+}
+
+impl Visitor for Fields {
+    fn longest_key(&self) -> usize {
+        self.0.iter().map(|field| field.name.len()).max().unwrap_or(0)
+    }
+
+    fn select(&mut self, key: &[u8]) -> bool {
+        let mut is_wanted = false;
+        for field in &mut self.0 {
+            if field.name.as_bytes() == key {
+                field.search = Search::Reading;
+                is_wanted = true;
+            }
+        }
+        is_wanted
+    }
+
+    fn visit(&mut self, value: JsonValue<'_>) {
+        for field in &mut self.0 {
+            if field.search == Search::Reading {
+                field.set(value);
+            }
+        }
+    }
+}
+
+impl Field {
+    fn set(&mut self, value: JsonValue<'_>) {
+        let text = match value {
+            JsonValue::String(text) => text.map_err(fold_reason),
+            JsonValue::Scalar(text) if self.scalars => text.map_err(fold_reason),
+            JsonValue::Null => Ok(""),
+            JsonValue::Scalar(_) | JsonValue::Nested => Err(FoldReason::Invalid),
+        };
+        match text {
+            // The parser has checked the length.
+            Ok(text) => self.value.set(text, usize::MAX),
+            Err(reason) => self.value.refuse(reason),
+        }
+        self.search = Search::Found;
+    }
+}
+
+fn fold_reason(fault: BadText) -> FoldReason {
+    match fault {
+        BadText::TooLong => FoldReason::TooLong,
+        BadText::Garbled => FoldReason::Unreadable,
     }
 }
 
