@@ -10,6 +10,7 @@ use super::{
 use crate::{
     clock::Seconds,
     labels::{FoldReason, MethodLabel, Outcome, RouteKind, check_value},
+    names,
     schema::{Family, FamilyId, LabelId, LabelMask, Schema},
 };
 
@@ -177,8 +178,8 @@ impl<'a> Judgment<'a> {
             (FoldStep::Route, self.admission.series.grant(family.id, last_resort))
         });
         self.verdict.series.push(series);
-        if family.id == FamilyId::OUTCOMES && self.event.fixed.outcome != Some(Outcome::Rejected) {
-            self.start_bad_outcomes(fold(step), fold(step) == last_resort);
+        if family.name == names::OUTCOMES && self.event.fixed.outcome != Some(Outcome::Rejected) {
+            self.start_bad_outcomes(family.id, fold(step), fold(step) == last_resort);
         }
 
         let named = wanted.select(ValueId::is_named).within(family.labels);
@@ -197,15 +198,15 @@ impl<'a> Judgment<'a> {
     }
 
     /// Starts `failed` and `slow` at zero beside `set`, so that a rate sees their first increment.
-    fn start_bad_outcomes(&mut self, mut set: LabelSet, is_last_resort: bool) {
+    fn start_bad_outcomes(&mut self, family: FamilyId, mut set: LabelSet, is_last_resort: bool) {
         let claim = self.claim(&set, false);
         let Admission { values, series, .. } = &mut *self.admission;
         for outcome in Outcome::BUDGETED {
             set[LabelId::OUTCOME] = values.declare(LabelId::OUTCOME, outcome.as_str());
             if is_last_resort {
-                self.verdict.zeros.push(series.grant(FamilyId::OUTCOMES, set));
-            } else if series.find(FamilyId::OUTCOMES, set).is_none() {
-                self.verdict.zeros.extend(series.claim(FamilyId::OUTCOMES, set, &claim));
+                self.verdict.zeros.push(series.grant(family, set));
+            } else if series.find(family, set).is_none() {
+                self.verdict.zeros.extend(series.claim(family, set, &claim));
             }
         }
     }

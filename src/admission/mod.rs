@@ -77,11 +77,13 @@ impl Admission {
         self.full_shares.clone().into_iter().collect()
     }
 
-    /// A series's family, and its labels with the default ones.
+    /// A series's family, and its labels with the default ones. A label with no value is left out.
     pub(crate) fn describe(&self, series: SeriesId) -> (FamilyId, Vec<Pair>) {
         let (id, set) = self.series.get(series);
         let family = &self.schema[*id];
-        (*id, self.pairs(set, family.labels, family.own_label.as_ref()))
+        let mut pairs = self.pairs(set, family.labels, family.own_label.as_ref());
+        pairs.retain(|(_, value)| !value.is_empty());
+        (*id, pairs)
     }
 
     pub(crate) fn route_of(&self, series: SeriesId) -> Arc<str> {

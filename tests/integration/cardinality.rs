@@ -21,6 +21,26 @@ fn a_value_earns_its_series_by_succeeding() {
 }
 
 #[test]
+fn a_label_with_no_value_is_left_out_of_the_line() {
+    for rig in Rig::both(Metrics::builder().label("model", Source::header("model"))) {
+        rig.start(call("GET /a")).end(200);
+        rig.start(call("GET /a").header("model", "m")).end(200);
+        let text = rig.scrape().text;
+        assert!(text.contains(r#"http_requests_total{method="GET",route="/a",status="200"} 1"#));
+        assert!(text.contains(r#"route="/a",status="200",model="m"} 1"#));
+        assert!(!text.contains(r#"="""#), "{text}");
+    }
+}
+
+#[test]
+fn to_value_an_empty_label_is_an_absent_one() {
+    let (metrics, app) = build(Metrics::builder(), routes(1));
+    call("GET /r0").to(&app);
+    call("GET /r0").signature("s").to(&app);
+    assert_eq!(metrics.value(REQUESTS, &[("signature", "")]), 1.0);
+}
+
+#[test]
 fn rejected_junk_leaves_room_for_a_real_value() {
     let (metrics, app) =
         build(Metrics::builder().label("model", Source::header("model")), routes(1));

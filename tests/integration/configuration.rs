@@ -22,13 +22,15 @@ fn bounds(scrape: &Scrape, histogram: &str) -> Vec<f64> {
 }
 
 #[test]
-fn by_default_there_are_four_labels_and_help_for_every_family() {
+fn by_default_a_line_has_three_labels_and_there_is_help_for_every_family() {
     let (metrics, app) = build(Metrics::builder(), routes(1));
     call("GET /r0").to(&app);
     let scrape = Scrape::of(&metrics);
-    assert!(scrape.text.contains(
-        "http_requests_total{method=\"GET\",route=\"/r0\",status=\"200\",signature=\"\"} 1\n"
-    ));
+    assert!(
+        scrape
+            .text
+            .contains("http_requests_total{method=\"GET\",route=\"/r0\",status=\"200\"} 1\n")
+    );
     assert!(scrape.text.contains("http_metrics_label_sets_limit 5000\n"));
     assert_eq!(scrape.text.matches("# HELP ").count(), scrape.text.matches("# TYPE ").count());
     let buckets = bounds(&scrape, names::DURATION);

@@ -116,8 +116,10 @@ fn check(seed: u64) {
     assert!(of_the_rest.count() <= (8 + 4) * 4 + 2);
     for route in scrape.values(REQUESTS, "route") {
         let filter = format!("route={route}");
-        let mut admitted: Vec<_> =
-            scrape.select(REQUESTS, &filter).map(|(labels, _)| &*labels["signature"]).collect();
+        let mut admitted: Vec<_> = scrape
+            .select(REQUESTS, &filter)
+            .map(|(labels, _)| value_of(labels, "signature"))
+            .collect();
         admitted.retain(|value| !["", "_OTHER", "declared"].contains(value));
         admitted.sort();
         admitted.dedup();

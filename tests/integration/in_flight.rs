@@ -18,7 +18,7 @@ fn by_model(source: Source) -> MetricsBuilder {
 fn running(rig: &Rig) -> Vec<String> {
     let scrape = rig.scrape();
     let busy = scrape.select(IN_FLIGHT, "").filter(|(_, level)| *level != 0.0);
-    busy.map(|(labels, level)| format!("{}={level}", labels["model"])).collect()
+    busy.map(|(labels, level)| format!("{}={level}", value_of(labels, "model"))).collect()
 }
 
 #[test]

@@ -151,7 +151,8 @@ fn check(seed: u64) {
 
     for family in [REQUESTS, DURATION_COUNT] {
         for (labels, _) in scrape.select(family, &format!("status={FULLY_LABELLED}")) {
-            let kept = ["tenant", "model", "method", "route"].map(|name| labels[name] != "_OTHER");
+            let kept = ["tenant", "model", "method", "route"]
+                .map(|name| value_of(labels, name) != "_OTHER");
             assert!(kept.is_sorted(), "part 4: {labels:?}");
         }
     }

@@ -113,7 +113,7 @@ fn the_series_have_their_labels_and_the_bad_outcomes_start_at_zero() {
             scrape.has(OUTCOMES, &format!("{labels} outcome={outcome}"), count);
         }
         let (names, _) = scrape.select(OUTCOMES, "").next().unwrap();
-        assert_eq!(Vec::from_iter(names.keys()), ["model", "outcome", "route", "signature"]);
+        assert_eq!(Vec::from_iter(names.keys()), ["model", "outcome", "route"]);
         scrape.has(DURATION_COUNT, "route=/a outcome=good", 1);
     }
 }

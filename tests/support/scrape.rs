@@ -15,6 +15,11 @@ pub const OVERFLOW: &str = "http_metrics_overflow_total";
 
 pub type Labels = BTreeMap<String, String>;
 
+/// A label's value, which is empty if the series does not have the label.
+pub fn value_of<'a>(labels: &'a Labels, label: &str) -> &'a str {
+    labels.get(label).map_or("", String::as_str)
+}
+
 pub struct Scrape {
     pub text: String,
     pub samples: BTreeMap<(String, Labels), f64>,
@@ -25,7 +30,6 @@ impl Scrape {
         Self::parse(metrics.render())
     }
 
-    /// Also checks that all series of each of the layer's metrics have the same label names.
     pub fn parse(text: String) -> Self {
         let mut rows = Vec::from_iter(samples_of(&text));
         let count = rows.len();
@@ -37,22 +41,14 @@ impl Scrape {
             }
             key
         });
-        for pair in rows.windows(2) {
-            let [(name, labels, _), (next_name, next_labels, _)] = pair else { unreachable!() };
-            if name == next_name && name.contains("http_") {
-                assert!(
-                    labels.keys().eq(next_labels.keys()),
-                    "{name}: {labels:?}, {next_labels:?}"
-                );
-            }
-        }
         let samples =
             BTreeMap::from_iter(rows.into_iter().map(|(name, labels, x)| ((name, labels), x)));
         assert_eq!(samples.len(), count, "a series is twice in\n{text}");
         Self { text, samples }
     }
 
-    /// The series of `name` that have all the labels in `filter`, written as `a=b c=d`.
+    /// The series of `name` that have all the labels in `filter`, written as `a=b c=d`. As in
+    /// Prometheus, `a=` matches a series without the label `a`.
     pub fn select<'a>(
         &'a self,
         name: &'a str,
@@ -64,9 +60,7 @@ impl Scrape {
             .take_while(move |((found, _), _)| found == name)
             .map(|((_, labels), value)| (labels, *value))
             .filter(move |(labels, _)| {
-                pairs
-                    .clone()
-                    .all(|(key, value)| labels.get(key).is_some_and(|found| found == value))
+                pairs.clone().all(|(label, value)| value_of(labels, label) == value)
             })
     }
 
@@ -80,7 +74,7 @@ impl Scrape {
 
     pub fn values(&self, name: &str, label: &str) -> Vec<String> {
         let values: BTreeSet<_> =
-            self.select(name, "").map(|(labels, _)| labels[label].clone()).collect();
+            self.select(name, "").map(|(labels, _)| value_of(labels, label).to_owned()).collect();
         values.into_iter().collect()
     }
 

@@ -57,7 +57,7 @@ async fn a_forwarded_request_has_the_upstreams_route() {
         .has(CALLS, "method=POST route=/invoices/{id} status=200", 1)
         .has(CALLS, "route=_UNMATCHED status=404", 1)
         .has(CALLS, "", 2)
-        .lacks(CALLS, "tenant=");
+        .has(CALLS, "tenant=", 2);
 }
 
 #[tokio::test]
