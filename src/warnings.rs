@@ -1,4 +1,6 @@
-//! Tells the app of its mistakes through `log`, once each.
+//! Tells the app of its mistakes as `tracing` events, once each.
+//!
+//! In a process that has never had a subscriber, `tracing` hands them to the logger of `log`.
 
 use std::{
     fmt::Display,
@@ -20,13 +22,15 @@ impl Warnings {
     /// [`once`](Self::once) for each of several messages, which are told apart by their text.
     #[inline]
     pub(crate) fn each_once(&self, messages: Vec<String>) {
-        messages.iter().for_each(|message| self.once(message, message));
+        for message in &messages {
+            self.once(message, message);
+        }
     }
 
     /// Logs `message` the first time that `mistake` is seen. The message names the value and the
     /// fix, and must hold no text of a client's.
     ///
-    /// The logger is the app's code, so the caller must hold none of this crate's locks.
+    /// The subscriber or logger is the app's code, so the caller must hold none of this crate's locks.
     #[cold]
     pub(crate) fn once(&self, mistake: impl Hash, message: impl Display) {
         let mistake = FixedState::default().hash_one(mistake);
@@ -39,8 +43,9 @@ impl Warnings {
             told.insert(mistake);
             drop(told);
             // A request may be unwinding, and a second panic would then abort the process.
-            let _ =
-                catch_unwind(AssertUnwindSafe(|| log::warn!(target: "tower_meter", "{message}")));
+            let _ = catch_unwind(AssertUnwindSafe(
+                || tracing::warn!(target: "tower_meter", "{message}"),
+            ));
         }
     }
 }

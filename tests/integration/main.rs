@@ -46,3 +46,4 @@ mod sub_requests;
 mod timing;
 mod tokens;
 mod uploads;
+mod warnings;

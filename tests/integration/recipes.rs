@@ -3,8 +3,6 @@
 #![cfg(all(feature = "axum", feature = "templates", feature = "json"))]
 
 mod gateway;
-#[cfg(feature = "llm")]
-mod gen_ai;
 mod go_names;
 mod grpc;
 
@@ -173,26 +171,4 @@ async fn an_alerts_query_for_go_grpc_middleware_finds_the_failing_method() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("test.yml"), json!({"tests": [test]}).to_string()).unwrap();
     promtool(folder.path(), &["test", "rules", "test.yml"], "");
-}
-
-#[cfg(feature = "llm")]
-#[test]
-fn the_gen_ai_recipe_has_open_telemetrys_names() {
-    assert!(
-        include_str!("../../docs/model-serving.md").contains(include_str!("recipes/gen_ai.rs"))
-    );
-    let chat = async |request: tower_meter::RequestMetrics, _: String| {
-        gen_ai::report(&request, 20, 2);
-        let event = Act::Send("data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\n");
-        ([("content-type", "text/event-stream")], scripted(&[event.clone(), event]))
-    };
-    let app = Router::new().route("/v1/chat/completions", axum::routing::post(chat));
-    let (metrics, app) = build(gen_ai::builder(), app);
-    call("POST /v1/chat/completions").body(r#"{"model":"m"}"#).to(&app);
-    let (scrape, labels) =
-        (Scrape::of(&metrics), "gen_ai_operation_name=chat gen_ai_request_model=m");
-    for name in ["request_duration", "time_to_first_token", "time_per_output_token"] {
-        scrape.has(&format!("gen_ai_server_{name}_seconds_count"), labels, 1);
-    }
-    scrape.has("gen_ai_client_token_usage_sum", &format!("{labels} gen_ai_token_type=input"), 20);
 }

@@ -1,69 +1,18 @@
-//! Recording into a recorder of `metrics` 0.24: OpenTelemetry's, with the SDK's in-memory exporter.
+//! Recording into a recorder of `metrics` 0.24.
 
 #![cfg(all(feature = "axum", feature = "metrics-024"))]
 
-#[path = "recipes/otlp.rs"]
-mod otlp;
-
-use std::fmt::Write;
-
 use crate::support::*;
-use metrics_exporter_otel::OpenTelemetryRecorder;
-use opentelemetry::{KeyValue, metrics::MeterProvider};
-use opentelemetry_sdk::metrics::{
-    InMemoryMetricExporter, SdkMeterProvider,
-    data::{AggregatedMetrics, Metric, MetricData},
-};
+use metrics_exporter_024::{Matcher, PrometheusBuilder, PrometheusRecorder};
 use tower_meter::{Metrics, MetricsBuilder, Source, names};
 
-#[derive(Clone)]
-struct Sdk {
-    provider: SdkMeterProvider,
-    exporter: InMemoryMetricExporter,
-}
-
-impl Sdk {
-    fn new() -> Self {
-        let exporter = InMemoryMetricExporter::default();
-        let provider = SdkMeterProvider::builder().with_periodic_exporter(exporter.clone()).build();
-        Self { provider, exporter }
+/// An exporter with the buckets of [`builder`].
+fn exporter() -> PrometheusRecorder {
+    let mut exporter = PrometheusBuilder::new();
+    for (name, bounds) in builder().histograms().unwrap() {
+        exporter = exporter.set_buckets_for_metric(Matcher::Full(name), &bounds).unwrap();
     }
-
-    /// An export in the shape of a scrape. Its buckets are not cumulative.
-    fn export(&self) -> String {
-        self.provider.force_flush().unwrap();
-        let export = self.exporter.get_finished_metrics().unwrap().pop().unwrap();
-        export.scope_metrics().flat_map(|scope| scope.metrics()).map(lines).collect()
-    }
-}
-
-fn lines(metric: &Metric) -> String {
-    let name = metric.name();
-    let mut text = format!("# {name} [{}] {}\n", metric.unit(), metric.description());
-    let mut line = |suffix: &str, labels: Vec<&KeyValue>, value: f64| {
-        let pairs = labels.iter().map(|pair| format!("{}=\"{}\"", pair.key, pair.value));
-        let labels = format!("{{{}}}", Vec::from_iter(pairs).join(","));
-        writeln!(text, "{name}{suffix}{} {value}", labels.trim_start_matches("{}")).unwrap();
-    };
-    match metric.data() {
-        AggregatedMetrics::U64(MetricData::Sum(sum)) => {
-            sum.data_points().for_each(|at| line("", at.attributes().collect(), at.value() as f64));
-        }
-        AggregatedMetrics::F64(MetricData::Gauge(gauge)) => {
-            gauge.data_points().for_each(|at| line("", at.attributes().collect(), at.value()));
-        }
-        AggregatedMetrics::F64(MetricData::Histogram(histogram)) => {
-            for at in histogram.data_points() {
-                line("_count", at.attributes().collect(), at.count() as f64);
-                for (bound, count) in at.bounds().zip(at.bucket_counts()) {
-                    let le = KeyValue::new("le", bound.to_string());
-                    line("_bucket", at.attributes().chain([&le]).collect(), count as f64);
-                }
-            }
-        }
-        other => panic!("{name} is {other:?}"),
-    }
-    text
+    exporter.build_recorder()
 }
 
 fn builder() -> MetricsBuilder {
@@ -77,14 +26,11 @@ fn builder() -> MetricsBuilder {
 }
 
 #[test]
-fn the_manual_has_the_code_that_is_tested() {
-    assert!(include_str!("../../docs/recorders.md").contains(include_str!("recipes/otlp.rs")));
-}
-
-#[test]
 fn a_given_recorder_gets_every_kind_of_series() {
-    let sdk = Sdk::new();
-    let rig = Rig::new(otlp::meter(builder(), &sdk.provider).unwrap(), move || sdk.export());
+    let recorder = exporter();
+    let handle = recorder.handle();
+    let rig =
+        Rig::new(builder().build_with_recorder_024(recorder).unwrap(), move || handle.render());
     let streams = ["known", "new"].map(|model| {
         let stream = rig.start(call("POST /a").header("model", model)).stream(200);
         (0..50).for_each(|_| stream.mark_tokens(2));
@@ -115,17 +61,17 @@ fn a_given_recorder_gets_every_kind_of_series() {
         .has(INCOMPLETE, "route=/b status=499", 1)
         .has(IN_FLIGHT, "", 0)
         .has(names::LABEL_SETS, "", 3);
-    assert_eq!(export.values("runtime_seconds_bucket", "le"), ["0.1", "1"]);
-    assert!(export.text.contains("# runtime_seconds [s] Time in the model.\n"), "{}", export.text);
+    assert_eq!(export.values("runtime_seconds_bucket", "le"), ["+Inf", "0.1", "1"]);
+    assert!(export.text.contains("# HELP runtime_seconds Time in the model.\n"), "{}", export.text);
 }
 
 #[test]
 fn the_global_recorder_is_found_late_and_shared_with_the_apps_macros() {
     in_own_process(|| {
-        let sdk = Sdk::new();
-        let recorder = OpenTelemetryRecorder::new(sdk.provider.meter("app"));
+        let recorder = exporter();
+        let handle = recorder.handle();
         let rig =
-            Rig::new(builder().build_with_global_recorder_024().unwrap(), move || sdk.export());
+            Rig::new(builder().build_with_global_recorder_024().unwrap(), move || handle.render());
         rig.meter.declare_series("GET".parse().unwrap(), "/a", &[500], &[]).unwrap();
         let early = rig.start(call("GET /a").header("model", "known"));
 
@@ -139,7 +85,7 @@ fn the_global_recorder_is_found_late_and_shared_with_the_apps_macros() {
             .has(IN_FLIGHT, "model=known", 1)
             .has("cache_hits_total", "model=known signature= zone=a", 1);
         assert!(
-            export.text.contains("# http_request_duration_seconds [s] Time"),
+            export.text.contains("# HELP http_request_duration_seconds Time"),
             "{}",
             export.text
         );

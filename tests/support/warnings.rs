@@ -1,4 +1,7 @@
-//! What the crate says through `log`.
+//! The crate's warnings, as an app gets them that has only a logger of `log`.
+//!
+//! `tracing` stops handing events to the logger once the process has had a subscriber, so a test
+//! that sets one must run `in_own_process`.
 
 use std::{
     sync::{Mutex, Once},

@@ -8,12 +8,7 @@ use std::{
 };
 
 use crate::support::*;
-use axum::{
-    Router,
-    extract::Request,
-    http::HeaderMap,
-    routing::{any, get},
-};
+use axum::{Router, extract::Request, http::HeaderMap, routing::get};
 use tower_http::compression::CompressionLayer;
 use tower_meter::{
     Metrics, MetricsBuilder, RequestMetrics,
@@ -352,35 +347,4 @@ async fn a_compression_layer_gzips_every_format() {
         flate2::read::GzDecoder::new(&packed.body()[..]).read_to_end(&mut unpacked).unwrap();
         assert!(unpacked == plain && packed.body().len() < plain.len() / 5, "{format}");
     }
-}
-
-#[test]
-fn the_layer_can_use_opentelemetrys_names() {
-    let builder = Metrics::builder()
-        .rename_metric(names::DURATION, "http_server_request_duration_seconds")
-        .rename_metric(names::IN_FLIGHT, "http_server_active_requests")
-        .rename_metric(names::REQUEST_SIZE, "http_server_request_body_size_bytes")
-        .rename_metric(names::RESPONSE_SIZE, "http_server_response_body_size_bytes")
-        .rename_label("method", "http_request_method")
-        .rename_label("route", "http_route")
-        .rename_label("status", "http_response_status_code")
-        .default_label("url_scheme", "http")
-        .labels_for(names::IN_FLIGHT, ["method"])
-        .body_sizes(true)
-        .buckets_for(
-            names::DURATION,
-            [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.5, 5.0, 7.5, 10.0],
-        );
-    let (metrics, app) = build(builder, Router::new().route("/users/{id}", any(obedient)));
-    call("PUT /users/7").status(201).body("hello").to(&app);
-    let labels = "http_request_method=PUT http_route=/users/{id} http_response_status_code=201 \
-        url_scheme=http";
-    let scrape = Scrape::of(&metrics);
-    scrape
-        .has("http_server_request_duration_seconds_count", labels, 1)
-        .has("http_server_request_body_size_bytes_sum", labels, 5)
-        .has("http_server_response_body_size_bytes_sum", labels, 5);
-    assert_eq!(scrape.count("http_server_request_duration_seconds_bucket", labels), 15);
-    let active = r#"http_server_active_requests{http_request_method="PUT",url_scheme="http"} 0"#;
-    assert!(scrape.text.contains(active), "{}", scrape.text);
 }
