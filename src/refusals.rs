@@ -6,7 +6,8 @@ use foldhash::{HashSet, fast::FixedState};
 
 use crate::{lock::lock, reason_counts::ReasonCounts, warnings::Warnings};
 
-/// An app may make up metric names as it runs, and must not use up all of a meter's warnings so.
+/// The most warnings about refusals. It leaves some of a meter's warnings for other mistakes, even
+/// in an app that makes up metric names as it runs.
 const MAX_WARNINGS: usize = 24;
 
 /// The `reason` label of [`APP_REFUSED`](crate::names::APP_REFUSED).
@@ -18,7 +19,7 @@ pub(crate) enum Refusal {
     Label,
     /// The metric is past `max_app_series`.
     SeriesLimit,
-    /// A sample would have made the sum useless.
+    /// A sample or an increment would have made the total useless.
     Sample,
     /// Merged text is malformed or too long.
     Text,

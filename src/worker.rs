@@ -19,7 +19,8 @@ pub(crate) struct Worker {
 }
 
 impl Worker {
-    /// The thread is started apart, because its work refers to the meter that holds the worker.
+    /// A worker, and its thread for the caller to start. The thread's work needs the meter, which
+    /// cannot be made until it has the worker.
     pub(crate) fn new(schema: &Arc<Schema>) -> (Self, UpkeepThread) {
         let (alive, ended) = mpsc::channel();
         (Self { _alive: alive }, UpkeepThread { schema: Arc::clone(schema), ended })
@@ -78,6 +79,6 @@ mod tests {
         assert_eq!(runs.iter().take(3).count(), 3);
         drop(worker);
         // The channel closes when the thread has ended.
-        runs.iter().for_each(drop);
+        while runs.recv().is_ok() {}
     }
 }

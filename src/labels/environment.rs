@@ -39,7 +39,7 @@ impl<'de> Visitor<'de> for Pairs {
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some((name, raw)) = map.next_entry::<String, &RawValue>()? {
             let raw = raw.get();
-            // A number keeps its key_bytes: version 1.10 is not version 1.1.
+            // A number stays as it is written: version 1.10 is not version 1.1.
             let value = match raw.as_bytes().first() {
                 Some(b'"') => serde_json::from_str(raw).map_err(Error::custom)?,
                 Some(b'{' | b'[' | b'n') => {
