@@ -3,7 +3,7 @@
 use http::{HeaderMap, header::ACCEPT};
 use mediatype::{MediaType, MediaTypeList, Name, ReadParams};
 
-use super::Snapshot;
+use super::{lines::text, open_metrics::open_metrics, snapshot::Snapshot};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -16,13 +16,18 @@ pub(crate) enum Format {
 impl Format {
     /// The format with the highest q-value in `Accept`. Of equals, a named one wins over a
     /// wildcard, and then the first. Text is the answer to anything else.
-    pub(crate) fn negotiate(headers: &HeaderMap) -> Self {
+    ///
+    /// Protobuf is always on offer, for its start timestamps. OpenMetrics is not, since without
+    /// exemplars it adds nothing to the text format, and it costs some families their type.
+    pub(crate) fn negotiate(headers: &HeaderMap, offers_open_metrics: bool) -> Self {
         let lists = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
         let offers = lists.flat_map(MediaTypeList::new).filter_map(|range| {
             let range = range.ok()?;
             let quality = param(&range, "q").map_or(Ok(1.0), |q| q.parse::<f32>()).ok()?;
             let is_named = range.subty != "*";
-            (quality > 0.0 && quality <= 1.0).then_some((Self::of(&range)?, (quality, is_named)))
+            let format = Self::of(&range)?;
+            let is_offered = format != Self::OpenMetrics || offers_open_metrics;
+            (is_offered && quality > 0.0 && quality <= 1.0).then_some((format, (quality, is_named)))
         });
         let best = offers.reduce(|best, offer| if offer.1 > best.1 { offer } else { best });
         best.map_or(Self::Text, |(format, _)| format)
@@ -61,8 +66,8 @@ impl Format {
 
     pub(crate) fn encode(self, snapshot: &Snapshot) -> Vec<u8> {
         match self {
-            Self::Text => super::text(snapshot).into(),
-            Self::OpenMetrics => super::open_metrics::open_metrics(snapshot).into(),
+            Self::Text => text(snapshot).into(),
+            Self::OpenMetrics => open_metrics(snapshot).into(),
             #[cfg(feature = "protobuf")]
             Self::Protobuf => super::protobuf::protobuf(snapshot),
         }
@@ -104,7 +109,7 @@ mod tests {
                 "application/vnd.google.protobuf;proto=io.prometheus.client.MetricFamily",
             );
             let headers = HeaderMap::from_iter([(ACCEPT, accept.parse().unwrap())]);
-            assert_eq!(Format::negotiate(&headers), format, "{accept}");
+            assert_eq!(Format::negotiate(&headers, true), format, "{accept}");
         }
     }
 }

@@ -6,10 +6,11 @@ use std::{collections::BTreeMap, sync::Arc};
 pub(crate) struct LabelText(Arc<str>);
 
 impl LabelText {
-    /// The caller must have checked the label names: only the values are escaped.
+    /// The caller must have checked the label names: only the values are escaped. A label with no
+    /// value is left out, since to Prometheus it is absent.
     pub(crate) fn new(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Self {
         let mut text = String::new();
-        for (name, value) in pairs {
+        for (name, value) in pairs.into_iter().filter(|(_, value)| !value.as_ref().is_empty()) {
             text.extend([if text.is_empty() { "" } else { "," }, name.as_ref(), "=\""]);
             escape(value.as_ref(), true, &mut text);
             text.push('"');
@@ -17,9 +18,9 @@ impl LabelText {
         Self(text.into())
     }
 
-    /// The labels as Prometheus tells series apart: in any order, and without the empty ones.
+    /// The labels in the order of their names. Two series are the same if these are.
     pub(crate) fn identity(&self) -> Self {
-        Self::new(BTreeMap::from_iter(self.pairs().filter(|(_, value)| !value.is_empty())))
+        Self::new(BTreeMap::from_iter(self.pairs()))
     }
 
     pub(super) fn as_str(&self) -> &str {
@@ -31,7 +32,8 @@ impl LabelText {
         let mut rest = self.as_str();
         std::iter::from_fn(move || {
             let (name, quoted) = rest.trim_start_matches(',').split_once("=\"")?;
-            let (mut value, mut characters) = (String::new(), quoted.chars());
+            let mut value = String::new();
+            let mut characters = quoted.chars();
             loop {
                 value.push(match characters.next()? {
                     '"' => break,
@@ -45,6 +47,7 @@ impl LabelText {
     }
 }
 
+/// Appends `text` with its backslashes and newlines escaped, and its quotes too if `quotes`.
 pub(super) fn escape(text: &str, quotes: bool, out: &mut String) {
     for character in text.chars() {
         match character {
@@ -66,7 +69,10 @@ mod tests {
         let pieces = ["\\", "\"", "\n", "n", ",", "=", "é", "}"];
         for _ in 0..1_000 {
             let pairs = ["a", "b"].map(|name| {
-                (name, (0..rng.usize(..6)).map(|_| rng.choice(pieces).unwrap()).collect::<String>())
+                (
+                    name,
+                    (0..rng.usize(1..6)).map(|_| rng.choice(pieces).unwrap()).collect::<String>(),
+                )
             });
             let text = LabelText::new(pairs.clone());
             assert!(!text.as_str().contains('\n'));

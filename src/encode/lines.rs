@@ -2,12 +2,17 @@
 
 use std::fmt::Write;
 
-use super::{ExposedType, MetricFamily, MetricPoint, Snapshot, label_text::escape};
-use crate::histogram::Exemplar;
+use super::{
+    distribution::Distribution,
+    family::{ExposedType, MetricFamily, MetricPoint, TimeSeries},
+    label_text::escape,
+    snapshot::Snapshot,
+};
+use crate::histogram::{Exemplar, Histogram};
 
 pub(crate) fn text(snapshot: &Snapshot) -> String {
     let mut lines = Lines::new(snapshot, false);
-    for family in &snapshot.0 {
+    for family in snapshot.families() {
         lines.header(&family.name, family, type_name(&family.kind));
         lines.samples(family, |_| true);
         lines.out.push('\n');
@@ -25,6 +30,7 @@ pub(super) fn type_name(kind: &ExposedType) -> &'static str {
     }
 }
 
+/// A scrape in one of the two text formats, as it is being written.
 pub(super) struct Lines {
     pub(super) out: String,
     is_open_metrics: bool,
@@ -34,16 +40,7 @@ pub(super) struct Lines {
 
 impl Lines {
     pub(super) fn new(snapshot: &Snapshot, is_open_metrics: bool) -> Self {
-        let size = |family: &MetricFamily| {
-            let lines = match &family.kind {
-                ExposedType::Counter | ExposedType::Gauge | ExposedType::Untyped => 1,
-                ExposedType::Histogram(points) | ExposedType::Summary(points) => points.len() + 3,
-            };
-            let names =
-                family.series.iter().map(|series| family.name.len() + series.labels.as_str().len());
-            256 + lines * names.map(|name| name + 30).sum::<usize>()
-        };
-        let out = String::with_capacity(snapshot.0.iter().map(size).sum());
+        let out = String::with_capacity(snapshot.families().iter().map(estimated_bytes).sum());
         Self { out, is_open_metrics, has_exemplars: false }
     }
 
@@ -59,58 +56,65 @@ impl Lines {
 
     /// Writes the family's lines whose suffix is `wanted`.
     pub(super) fn samples(&mut self, family: &MetricFamily, wanted: impl Fn(&str) -> bool) {
-        let (suffix, points) = match &family.kind {
-            ExposedType::Counter | ExposedType::Gauge | ExposedType::Untyped => ("", Vec::new()),
+        let name = &*family.name;
+        let (label, suffix) = family.kind.point_label().unwrap_or_default();
+        let tails = match &family.kind {
             ExposedType::Histogram(bounds) => {
-                ("_bucket", tails("le", bounds.iter().chain(&[f64::INFINITY])))
+                let bounds = bounds.iter().chain(&[f64::INFINITY]);
+                bounds.map(|bound| tail(label, *bound)).collect()
             }
-            ExposedType::Summary(quantiles) => ("", tails("quantile", quantiles.iter())),
+            _ => Vec::new(),
         };
-        let mut start = String::new();
+        let mut head = String::new();
         for series in &family.series {
-            let (name, labels, value) = (&*family.name, series.labels.as_str(), &series.value);
-            let points = if wanted(suffix) { &points[..] } else { &[] };
-            if !points.is_empty() {
-                start.clear();
-                start.extend([name, suffix, "{", labels, if labels.is_empty() { "" } else { "," }]);
+            let labels = series.labels.as_str();
+            if !label.is_empty() {
+                head.clear();
+                head.extend([name, suffix, "{", labels, if labels.is_empty() { "" } else { "," }]);
             }
-            let (sum, count) = match value {
-                MetricPoint::Integer(integer) => {
-                    self.start(name, "", labels).integer(*integer).end();
-                    continue;
-                }
-                MetricPoint::Float(float) => {
-                    self.start(name, "", labels).float(*float).end();
-                    continue;
-                }
+            match &series.value {
+                MetricPoint::Integer(value) => self.start(name, "", labels).integer(*value).end(),
+                MetricPoint::Float(value) => self.start(name, "", labels).float(*value).end(),
                 MetricPoint::Histogram(histogram) => {
-                    let mut below = 0;
-                    for (bucket, (tail, count)) in points.iter().zip(&histogram.buckets).enumerate()
-                    {
-                        below += count;
-                        self.text(&start).text(tail).integer(below);
-                        if let Some(exemplar) =
-                            histogram.exemplar(bucket).filter(|_| self.has_exemplars)
-                        {
-                            self.exemplar(exemplar);
+                    if wanted(suffix) {
+                        self.buckets(&head, &tails, histogram);
+                    }
+                    if wanted("_sum") {
+                        self.start(name, "_sum", labels).float(histogram.sum).end();
+                    }
+                    if wanted("_count") {
+                        self.start(name, "_count", labels).integer(histogram.count()).end();
+                    }
+                }
+                MetricPoint::Distribution(distribution) => {
+                    let Distribution { points, sum, count } = &**distribution;
+                    if wanted(suffix) {
+                        for &(point, value) in points {
+                            self.text(&head).text(&tail(label, point)).float(value).end();
                         }
-                        self.end();
                     }
-                    (histogram.sum, histogram.count())
-                }
-                MetricPoint::Summary { quantiles, sum, count } => {
-                    for (tail, quantile) in points.iter().zip(quantiles) {
-                        self.text(&start).text(tail).float(*quantile).end();
+                    for (suffix, total) in [("_sum", sum), ("_count", count)] {
+                        if let Some(total) = total.filter(|_| wanted(suffix)) {
+                            self.start(name, suffix, labels).float(total).end();
+                        }
                     }
-                    (*sum, *count)
                 }
-            };
-            if wanted("_sum") {
-                self.start(name, "_sum", labels).float(sum).end();
             }
-            if wanted("_count") {
-                self.start(name, "_count", labels).integer(count).end();
+        }
+    }
+
+    /// Writes a line for each bucket: `head`, the bucket's [`tail`], and the count up to its bound.
+    fn buckets(&mut self, head: &str, tails: &[String], histogram: &Histogram) {
+        let mut below = 0;
+        for (bucket, (tail, count)) in tails.iter().zip(&histogram.buckets).enumerate() {
+            below += count;
+            self.text(head).text(tail).integer(below);
+            if self.has_exemplars
+                && let Some(exemplar) = histogram.exemplar(bucket)
+            {
+                self.exemplar(exemplar);
             }
+            self.end();
         }
     }
 
@@ -143,17 +147,29 @@ impl Lines {
     }
 }
 
-/// For each bucket bound or quantile, the text that closes its line's labels, such as `le="1"} `.
-fn tails<'p>(label: &str, points: impl Iterator<Item = &'p f64>) -> Vec<String> {
-    let tail = |point: &f64| {
-        let mut tail = format!("{label}=\"");
-        write_float(*point, &mut tail);
-        tail + "\"} "
+/// A little over the bytes that the family usually takes, so that the text seldom has to grow.
+fn estimated_bytes(family: &MetricFamily) -> usize {
+    let name = family.name.len();
+    let of_series = |series: &TimeSeries| {
+        let line = name + series.labels.as_str().len();
+        match &series.value {
+            MetricPoint::Integer(_) | MetricPoint::Float(_) => line + 16,
+            MetricPoint::Histogram(histogram) => (histogram.buckets.len() + 2) * (line + 32),
+            MetricPoint::Distribution(lines) => (lines.points.len() + 2) * (line + 32),
+        }
     };
-    points.map(tail).collect()
+    let comments = name + 20 + family.help.as_ref().map_or(0, |help| name + help.len() + 10);
+    comments + family.series.iter().map(of_series).sum::<usize>()
 }
 
-fn write_float(float: f64, out: &mut String) {
+/// The text that closes the labels of a bucket's or a quantile's line, such as `le="1"} `.
+fn tail(label: &str, point: f64) -> String {
+    let mut tail = format!("{label}=\"");
+    write_float(point, &mut tail);
+    tail + "\"} "
+}
+
+pub(super) fn write_float(float: f64, out: &mut String) {
     match float {
         f64::INFINITY => out.push_str("+Inf"),
         f64::NEG_INFINITY => out.push_str("-Inf"),

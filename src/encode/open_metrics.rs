@@ -1,19 +1,16 @@
 //! OpenMetrics 1.0. It has the same samples as the text format: a family that its stricter rules
 //! would rename or refuse gets the type `unknown` instead.
 
-use foldhash::HashSet;
-
 use super::{
-    ExposedType, MetricFamily, MetricPoint, Snapshot,
+    family::{ExposedType, MetricFamily, MetricPoint, is_taken},
     lines::{Lines, type_name},
+    snapshot::Snapshot,
 };
 
 pub(super) fn open_metrics(snapshot: &Snapshot) -> String {
-    let mut taken =
-        HashSet::from_iter(snapshot.0.iter().flat_map(|family| family.kind.names(&family.name)));
     let mut lines = Lines::new(snapshot, true);
-    for family in &snapshot.0 {
-        if let Some(name) = typed_name(family, &mut taken) {
+    for family in snapshot.families() {
+        if let Some(name) = typed_name(family, snapshot) {
             lines.header(name, family, type_name(&family.kind));
             lines.samples(family, |_| true);
             continue;
@@ -26,34 +23,45 @@ pub(super) fn open_metrics(snapshot: &Snapshot) -> String {
     lines.out + "# EOF\n"
 }
 
-/// The family's name in OpenMetrics, or `None` if it must be written as `unknown`. A typed family
-/// reserves more names than in the text format, and this adds them to `taken`.
-fn typed_name<'f>(family: &'f MetricFamily, taken: &mut HashSet<String>) -> Option<&'f str> {
-    let name = &*family.name;
-    let mut values = family.series.iter().map(|series| &series.value);
+/// The family's name in OpenMetrics, or `None` if it must be written as `unknown`.
+///
+/// A counter's name there has no `_total`, and any type but a gauge reserves its name with
+/// `_created` too. So a family can clash in OpenMetrics that does not in the text format.
+fn typed_name<'f>(family: &'f MetricFamily, snapshot: &Snapshot) -> Option<&'f str> {
+    let is_free = |name: &str| !is_taken(name, |name| snapshot.find(name));
     let name = match &family.kind {
-        ExposedType::Gauge => return Some(name),
+        ExposedType::Gauge => return Some(&family.name),
         ExposedType::Untyped => return None,
-        ExposedType::Counter => name
-            .strip_suffix("_total")
-            .filter(|_| values.all(is_non_negative))
-            .filter(|stem| !stem.is_empty() && taken.insert((*stem).to_owned()))?,
-        ExposedType::Histogram(bounds) => (bounds.iter().all(|bound| *bound >= 0.0)
-            && values.all(is_non_negative))
-        .then_some(name)?,
-        ExposedType::Summary(_) => values.all(is_non_negative).then_some(name)?,
+        ExposedType::Counter => family.name.strip_suffix("_total").filter(|stem| {
+            !stem.is_empty() && is_free(stem) && !is_reserved_for_start(stem, snapshot)
+        })?,
+        ExposedType::Histogram(_) | ExposedType::Summary(_) => &family.name,
     };
-    taken.insert(format!("{name}_created")).then_some(name)
+    let is_typed =
+        family.fits_its_type() && is_non_negative(family) && is_free(&format!("{name}_created"));
+    is_typed.then_some(name)
 }
 
-/// OpenMetrics forbids a counter or a sum that is negative or NaN, and a negative quantile.
-fn is_non_negative(value: &MetricPoint) -> bool {
-    match value {
-        MetricPoint::Integer(_) => true,
-        MetricPoint::Float(float) => *float >= 0.0,
-        MetricPoint::Histogram(histogram) => histogram.sum >= 0.0,
-        MetricPoint::Summary { quantiles, sum, .. } => {
-            *sum >= 0.0 && !quantiles.iter().any(|quantile| *quantile < 0.0)
-        }
-    }
+/// Whether `name` ends in `_created`, and a family may reserve it for when its series began.
+fn is_reserved_for_start(name: &str, snapshot: &Snapshot) -> bool {
+    let Some(stem) = name.strip_suffix("_created") else { return false };
+    let kind_of = |name: &str| snapshot.find(name).map(|family| &family.kind);
+    matches!(kind_of(stem), Some(ExposedType::Histogram(_) | ExposedType::Summary(_)))
+        || matches!(kind_of(&format!("{stem}_total")), Some(ExposedType::Counter))
+}
+
+/// OpenMetrics forbids a counter or a sum that is negative or NaN, and a negative bound or quantile.
+fn is_non_negative(family: &MetricFamily) -> bool {
+    let has_negative_bound =
+        matches!(&family.kind, ExposedType::Histogram(bounds) if bounds.iter().any(|b| *b < 0.0));
+    !has_negative_bound
+        && family.series.iter().all(|series| match &series.value {
+            MetricPoint::Integer(_) => true,
+            MetricPoint::Float(float) => *float >= 0.0,
+            MetricPoint::Histogram(histogram) => histogram.sum >= 0.0,
+            MetricPoint::Distribution(lines) => {
+                lines.sum.is_some_and(|sum| sum >= 0.0)
+                    && !lines.points.iter().any(|&(point, value)| point < 0.0 || value < 0.0)
+            }
+        })
 }

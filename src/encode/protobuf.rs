@@ -2,7 +2,13 @@
 
 use prost::Message;
 
-use super::{ExposedType, MetricFamily, MetricPoint, Snapshot, TimeSeries};
+use super::{
+    distribution::Distribution,
+    family::{ExposedType, MetricFamily, MetricPoint, TimeSeries},
+    label_text::LabelText,
+    lines::write_float,
+    snapshot::Snapshot,
+};
 use crate::{
     clock::Seconds,
     histogram::{Exemplar, Histogram, Native},
@@ -10,10 +16,43 @@ use crate::{
 
 pub(super) fn protobuf(snapshot: &Snapshot) -> Vec<u8> {
     let mut out = Vec::new();
-    for family in &snapshot.0 {
-        out.extend(family_message(family).encode_length_delimited_to_vec());
+    for family in snapshot.families() {
+        if family.fits_its_type() {
+            out.extend(family_message(family).encode_length_delimited_to_vec());
+            continue;
+        }
+        // Readers would take a missing sum or count for a zero.
+        for suffix in family.kind.suffixes() {
+            let part = untyped_part(family, suffix);
+            if !part.series.is_empty() {
+                out.extend(family_message(&part).encode_length_delimited_to_vec());
+            }
+        }
     }
     out
+}
+
+/// The lines of a merged histogram or summary that have this suffix, as a family of their own.
+fn untyped_part(family: &MetricFamily, suffix: &str) -> MetricFamily {
+    let (label, _) = family.kind.point_label().unwrap_or_default();
+    let line = |labels, value| TimeSeries { labels, value: MetricPoint::Float(value), start: None };
+    let mut series = Vec::new();
+    for TimeSeries { labels, value, .. } in &family.series {
+        let MetricPoint::Distribution(lines) = value else { continue };
+        match suffix {
+            "_sum" => series.extend(lines.sum.map(|sum| line(labels.clone(), sum))),
+            "_count" => series.extend(lines.count.map(|count| line(labels.clone(), count))),
+            _ => {
+                for &(point, value) in &lines.points {
+                    let mut text = String::new();
+                    write_float(point, &mut text);
+                    series.push(line(LabelText::new(labels.pairs().chain([(label, text)])), value));
+                }
+            }
+        }
+    }
+    let name = format!("{}{suffix}", family.name).into();
+    MetricFamily { name, help: family.help.clone(), kind: ExposedType::Untyped, series }
 }
 
 fn family_message(family: &MetricFamily) -> wire::FamilyMessage {
@@ -51,20 +90,39 @@ fn metric(kind: &ExposedType, series: &TimeSeries) -> wire::MetricMessage {
         (MetricPoint::Histogram(counts), ExposedType::Histogram(bounds)) => {
             metric.histogram = Some(wire::HistogramMessage { start, ..histogram(counts, bounds) });
         }
-        (
-            MetricPoint::Summary { quantiles: values, sum, count },
-            ExposedType::Summary(quantiles),
-        ) => {
-            let pairs = quantiles.iter().zip(values);
-            let quantile = pairs
-                .map(|(&quantile, &value)| wire::QuantileMessage { quantile, value })
-                .collect();
-            metric.summary =
-                Some(wire::SummaryMessage { count: *count, sum: *sum, quantile, start });
+        (MetricPoint::Distribution(lines), ExposedType::Histogram(_)) => {
+            metric.histogram = Some(merged_histogram(lines));
         }
-        (MetricPoint::Histogram(_) | MetricPoint::Summary { .. }, _) => {}
+        (MetricPoint::Distribution(lines), _) => {
+            metric.summary = Some(wire::SummaryMessage { start, ..summary(lines) });
+        }
+        (MetricPoint::Histogram(_), _) => {}
     }
     metric
+}
+
+fn summary(Distribution { points, sum, count }: &Distribution) -> wire::SummaryMessage {
+    let quantile = |&(quantile, value): &(f64, f64)| wire::QuantileMessage { quantile, value };
+    wire::SummaryMessage {
+        count: count.unwrap_or_default() as u64,
+        sum: sum.unwrap_or_default(),
+        quantile: points.iter().map(quantile).collect(),
+        start: None,
+    }
+}
+
+fn merged_histogram(Distribution { points, sum, count }: &Distribution) -> wire::HistogramMessage {
+    let bucket = |&(upper_bound, count): &(f64, f64)| wire::BucketMessage {
+        cumulative_count: count as u64,
+        upper_bound,
+        exemplar: None,
+    };
+    wire::HistogramMessage {
+        count: count.unwrap_or_default() as u64,
+        sum: sum.unwrap_or_default(),
+        bucket: points.iter().map(bucket).collect(),
+        ..Default::default()
+    }
 }
 
 fn histogram(counts: &Histogram, bounds: &[f64]) -> wire::HistogramMessage {
@@ -79,12 +137,19 @@ fn histogram(counts: &Histogram, bounds: &[f64]) -> wire::HistogramMessage {
             exemplar,
         });
     }
-    if let Some(native) = counts.extras.as_ref().and_then(|extras| extras.native.as_ref()) {
+    if let Some(native) = counts.native() {
         message.schema = Some(Native::SCHEMA);
         message.zero_threshold = Some(Native::ZERO_THRESHOLD);
         message.zero_count = Some(native.zero_count());
-        (message.negative_span, message.negative_delta) = spans(native.negative());
-        (message.positive_span, message.positive_delta) = spans(native.positive());
+        let (negative_span, negative_delta) = spans(native.negative());
+        let (positive_span, positive_delta) = spans(native.positive());
+        message = wire::HistogramMessage {
+            negative_span,
+            negative_delta,
+            positive_span,
+            positive_delta,
+            ..message
+        };
     }
     message
 }
@@ -92,15 +157,18 @@ fn histogram(counts: &Histogram, bounds: &[f64]) -> wire::HistogramMessage {
 /// Native buckets as the format has them: spans of neighbouring indexes, and each bucket's count as
 /// its difference from the previous bucket's.
 fn spans(buckets: impl Iterator<Item = (i32, u64)>) -> (Vec<wire::SpanMessage>, Vec<i64>) {
-    let (mut spans, mut deltas) = (Vec::<wire::SpanMessage>::new(), Vec::new());
-    let (mut next, mut before) = (0, 0);
+    let mut spans = Vec::<wire::SpanMessage>::new();
+    let mut deltas = Vec::new();
+    let mut next = 0;
+    let mut before = 0;
     for (index, count) in buckets {
         match spans.last_mut() {
             Some(span) if index == next => span.length += 1,
             _ => spans.push(wire::SpanMessage { offset: index - next, length: 1 }),
         }
         deltas.push(count as i64 - before);
-        (next, before) = (index + 1, count as i64);
+        next = index + 1;
+        before = count as i64;
     }
     (spans, deltas)
 }

@@ -1,115 +1,117 @@
-//! Puts families from several origins into one valid scrape. The first to take a name keeps it.
+//! Puts families from several origins into one valid scrape.
+//!
+//! The first family to have a name keeps it, with the names of its samples. A family with no series
+//! has no name, so the layer reserves only those of the metrics that it uses.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 
-use crate::encode::{MetricFamily, MetricPoint, Snapshot, TimeSeries};
+use crate::{
+    encode::{MetricFamily, Snapshot, TimeSeries, is_taken},
+    refusals::Refusal,
+    schema::{FamilyId, Schema},
+};
 
-/// A family was left out, because an earlier one has its name or that of one of its samples.
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct Clash(pub(super) Arc<str>);
-
-#[derive(Default)]
-pub(super) struct Assembly {
-    families: HashMap<Arc<str>, MetricFamily>,
-    /// The names of those families and of their samples.
-    taken: HashSet<String>,
+/// Who recorded a family.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Origin {
+    Layer,
+    App,
+    MergedText,
 }
 
-impl Assembly {
-    /// Adds a family. It may join an earlier one of its name if both are parts of one metric, as
-    /// from two copies of a library: they have the same type and help, and no series in common.
-    pub(super) fn add(&mut self, family: MetricFamily) -> Result<(), Clash> {
-        self.add_if(family, |earlier, later| {
-            // Prometheus takes a family as native or classic by its first series.
-            let is_classic = !earlier.series.iter().chain(&later.series).any(is_native);
-            earlier.help == later.help && is_classic && are_disjoint(earlier, later)
-        })
+pub(super) struct Assembly<'s> {
+    schema: &'s Schema,
+    /// A family that has joined another, or is left out, stays here with no series.
+    families: Vec<MetricFamily>,
+    /// The position in `families` of the one that has each name.
+    owners: HashMap<Arc<str>, usize>,
+    /// The name of the counter of refusals. It is set aside, because that counter comes last.
+    refusals: Option<Arc<str>>,
+}
+
+impl<'s> Assembly<'s> {
+    pub(super) fn new(schema: &'s Schema) -> Self {
+        let refusals = refusals(schema).map(|family| family.name);
+        Self { schema, families: Vec::new(), owners: HashMap::default(), refusals }
     }
 
-    /// Adds a family whose series the gate has already found fit to join the layer's.
-    pub(super) fn add_vetted(&mut self, family: MetricFamily) -> Result<(), Clash> {
-        self.add_if(family, |_, _| true)
-    }
-
-    fn add_if(
-        &mut self,
-        mut family: MetricFamily,
-        may_join: impl FnOnce(&MetricFamily, &MetricFamily) -> bool,
-    ) -> Result<(), Clash> {
-        if let Some(earlier) = self.families.get_mut(&family.name)
-            && earlier.kind == family.kind
-            && may_join(earlier, &family)
-        {
-            earlier.series.append(&mut family.series);
-        } else if family.kind.names(&family.name).any(|name| self.taken.contains(&name)) {
-            return Err(Clash(family.name));
-        } else {
-            self.taken.extend(family.kind.names(&family.name));
-            self.families.insert(Arc::clone(&family.name), family);
+    /// Adds families in their order. One whose name is taken is left out, counted and logged.
+    pub(super) fn add(&mut self, origin: Origin, families: Vec<MetricFamily>) {
+        let first = self.families.len();
+        self.families.extend(families.into_iter().filter(|family| !family.series.is_empty()));
+        self.owners.reserve(self.families.len() - first);
+        for position in first..self.families.len() {
+            let family = &self.families[position];
+            let name = Arc::clone(&family.name);
+            if self.is_free(family) {
+                self.owners.insert(name, position);
+            } else if let Some(&owner) = self.owners.get(&name)
+                && self.may_join(&self.families[owner], family, origin)
+            {
+                let series = mem::take(&mut self.families[position].series);
+                self.families[owner].series.extend(series);
+            } else {
+                self.families[position].series.clear();
+                let message = format!(
+                    "the metric {name:.200} is left out of the scrape, because the layer, the app \
+                     or a text of `merge_text` already has a metric or sample of that name; rename \
+                     one of them, the layer's with `rename_metric`"
+                );
+                self.schema.refuse(Refusal::Name, &name, message);
+            }
         }
-        Ok(())
     }
 
-    pub(super) fn finish(self) -> Snapshot {
-        Snapshot::new(self.families.into_values().collect())
+    pub(super) fn finish(mut self) -> Snapshot {
+        self.families.extend(refusals(self.schema));
+        Snapshot::new(self.families)
+    }
+
+    fn is_free(&self, family: &MetricFamily) -> bool {
+        let find = |name: &str| Some(&self.families[*self.owners.get(name)?]);
+        let mut names = family.kind.names(&family.name);
+        names.all(|name| !is_taken(&name, find) && self.refusals.as_deref() != Some(&name))
+    }
+
+    /// Whether `later` is more of the metric that `earlier` is, as from a second meter or a second
+    /// copy of a library, and one family can show both.
+    fn may_join(&self, earlier: &MetricFamily, later: &MetricFamily, origin: Origin) -> bool {
+        let is_same_metric =
+            earlier.help == later.help || origin == Origin::App && self.is_apart_from_layer(later);
+        // Prometheus takes a whole family as native or classic, by its first series.
+        let is_native = |family: &MetricFamily| family.series.iter().any(TimeSeries::is_native);
+        is_same_metric
+            && earlier.can_show(later)
+            && is_native(earlier) == is_native(later)
+            && are_disjoint(earlier, later)
+    }
+
+    /// Whether each series has a label that the layer never gives its own metric of this name.
+    fn is_apart_from_layer(&self, family: &MetricFamily) -> bool {
+        let labels = &self.schema.labels;
+        let Some(ours) = self.schema.enabled().find(|ours| ours.exposed == family.name) else {
+            return false;
+        };
+        let is_ours = |name: &str, value: &str| {
+            ours.labels.iter().any(|label| *labels[label].exposed == *name)
+                || ours.own_label.as_ref().is_some_and(|(own, _)| **own == *name)
+                || labels.defaults.iter().any(|pair| *pair.0 == *name && *pair.1 == *value)
+        };
+        family
+            .series
+            .iter()
+            .all(|series| series.labels.pairs().any(|(name, value)| !is_ours(name, &value)))
     }
 }
 
-fn is_native(series: &TimeSeries) -> bool {
-    let MetricPoint::Histogram(histogram) = &series.value else { return false };
-    histogram.extras.as_ref().is_some_and(|extras| extras.native.is_some())
+/// The counter of refusals as it stands, unless it is disabled.
+fn refusals(schema: &Schema) -> Option<MetricFamily> {
+    MetricFamily::by_reason(schema, FamilyId::APP_REFUSED, &schema.refusals.counts)
 }
 
 fn are_disjoint(a: &MetricFamily, b: &MetricFamily) -> bool {
     let identities = HashSet::from_iter(a.series.iter().map(|series| series.labels.identity()));
-    identities.is_empty()
-        || b.series.iter().all(|series| !identities.contains(&series.labels.identity()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{
-        encode::{self, ExposedType, LabelText},
-        histogram::{Histogram, Layout},
-    };
-
-    fn family(name: &str, kind: ExposedType, labels: &[(&str, &str)]) -> MetricFamily {
-        let labels = LabelText::new(labels.iter().copied());
-        let series = TimeSeries { labels, value: MetricPoint::Integer(1), start: None };
-        MetricFamily { name: name.into(), help: None, kind, series: vec![series] }
-    }
-
-    #[test]
-    fn only_another_part_of_the_same_metric_joins_a_family() {
-        let gauge = |labels| family("g", ExposedType::Gauge, labels);
-        let mut assembly = Assembly::default();
-        assembly.add(gauge(&[("a", "1"), ("b", "2")])).unwrap();
-        assembly.add(gauge(&[("a", "2")])).unwrap();
-        for clashing in [
-            gauge(&[("b", "2"), ("c", ""), ("a", "1")]),
-            MetricFamily { help: Some("Another.".into()), ..gauge(&[]) },
-            family("g", ExposedType::Counter, &[]),
-        ] {
-            assert_eq!(assembly.add(clashing), Err(Clash("g".into())));
-        }
-        let text = encode::text(&assembly.finish());
-        assert_eq!(text, "# TYPE g gauge\ng{a=\"1\",b=\"2\"} 1\ng{a=\"2\"} 1\n\n");
-    }
-
-    #[test]
-    fn a_histogram_keeps_its_samples_names_and_is_never_part_native() {
-        let histogram = |native, value| {
-            let layout = Layout { bounds: [1.0].into(), native, exemplars: false };
-            let mut family = family("h", ExposedType::Histogram([1.0].into()), &[("k", value)]);
-            family.series[0].value = MetricPoint::Histogram(Histogram::new(&layout).into());
-            family
-        };
-        let mut assembly = Assembly::default();
-        assembly.add(histogram(true, "a")).unwrap();
-        assert!(assembly.add(histogram(false, "b")).is_err());
-        assert!(assembly.add_vetted(family("h_sum", ExposedType::Gauge, &[])).is_err());
-    }
+    b.series.iter().all(|series| !identities.contains(&series.labels.identity()))
 }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    assembly::{Assembly, Clash},
+    assembly::{Assembly, Origin},
     hooks::{HookList, Hooks, RunOn},
 };
 use crate::{
@@ -11,7 +11,6 @@ use crate::{
     merged,
     meter::Meter,
     recorder::AppRecorder,
-    refusals::Refusal,
     schema::{FamilyId, Schema},
 };
 
@@ -31,75 +30,25 @@ impl Collector {
         &self.meter.shared().schema
     }
 
-    /// Every family that the meter records. They may differ from one scrape to the next.
-    fn meter_families(&self) -> Vec<MetricFamily> {
-        self.meter.shared().store.snapshot()
-    }
-
-    /// Runs the hooks that block, and reads every family. Where names clash, the order of
-    /// precedence is: the meter's, the app's, merged text, and the meter's that give way.
+    /// Runs the hooks that block, and reads every family. The layer's come first, so they keep
+    /// their names, then the app's, and then those of each merged text.
     pub(super) fn snapshot(&self, run_hooks_on: RunOn, time_left: Duration) -> Snapshot {
         let texts = self.hooks.run_blocking(run_hooks_on, time_left);
-        let (schema, mut assembly) = (&**self.schema(), Assembly::default());
-
-        let mut of_meter = self.meter_families();
-        of_meter.extend(MetricFamily::by_reason(
+        let schema = self.schema();
+        let mut of_layer = self.meter.shared().store.snapshot();
+        of_layer.extend(MetricFamily::by_reason(
             schema,
             FamilyId::HOOK_FAILURES,
             &self.hooks.failures,
         ));
-        let (giving_way, reserved): (Vec<_>, Vec<_>) = of_meter
-            .into_iter()
-            .filter(|family| !family.series.is_empty())
-            .partition(|family| schema.gives_way(&family.name));
-        for family in reserved {
-            self.warn_of_hidden(assembly.add(family));
-        }
-        // The layer's families hold their names before they have a series.
-        for family in schema.reserved() {
-            self.warn_of_hidden(assembly.add_vetted(MetricFamily::of(family)));
-        }
 
-        for family in self.recorder.snapshot() {
-            self.refuse(match schema.reserved_as(&family.name) {
-                Some(_) => assembly.add_vetted(family),
-                None => assembly.add(family),
-            });
-        }
+        let mut assembly = Assembly::new(schema);
+        assembly.add(Origin::Layer, of_layer);
+        assembly.add(Origin::App, self.recorder.snapshot());
         for (site, text) in texts {
-            for family in merged::read(&text, &site, schema, self.recorder.max_series()) {
-                self.refuse(match schema.reserved_as(&family.name) {
-                    Some(_) => Err(Clash(family.name)),
-                    None => assembly.add(family),
-                });
-            }
-        }
-
-        let refused =
-            MetricFamily::by_reason(schema, FamilyId::APP_REFUSED, &schema.refusals.counts);
-        for family in giving_way.into_iter().chain(refused) {
-            self.warn_of_hidden(assembly.add(family));
+            let families = merged::read(text, &site, schema, self.recorder.max_series());
+            assembly.add(Origin::MergedText, families);
         }
         assembly.finish()
-    }
-
-    /// Reports a family of the app's or of merged text that was left out.
-    fn refuse(&self, added: Result<(), Clash>) {
-        let Err(Clash(name)) = added else { return };
-        let message = format!(
-            "the metric {name:.200} is left out of the scrape, because the layer, the app or a text \
-             of `merge_text` already has a metric or sample of that name; rename one of them"
-        );
-        self.schema().refuse(Refusal::Name, &name, message);
-    }
-
-    /// Reports a family of the meter's that was left out.
-    fn warn_of_hidden(&self, added: Result<(), Clash>) {
-        let Err(Clash(name)) = added else { return };
-        let message = format!(
-            "the layer's metric {name} is left out of the scrape, because another metric has that \
-             name; give it a new one with `rename_metric`"
-        );
-        self.schema().warnings.once(("hidden family", &name), message);
     }
 }

@@ -1,146 +1,92 @@
-//! A meter with an endpoint.
+//! Answers scrapes: runs the app's hooks, gathers the families and encodes them.
 
 mod assembly;
 mod body;
 mod collector;
 mod hooks;
 mod outbox;
+mod public;
 mod renderer;
 mod unavailable;
 
-use std::{fmt, ops::Deref, sync::Arc};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{
     HeaderMap, HeaderValue, Response, StatusCode,
     header::{CONTENT_TYPE, VARY},
 };
-use metrics::Recorder;
 
-pub use self::body::ScrapeBody;
 pub(crate) use self::hooks::HookList;
+pub use self::{body::ScrapeBody, public::Metrics};
 use self::{
     collector::Collector,
-    hooks::{RunOn, TIME_LIMIT},
+    hooks::{RunOn, TIME_LIMIT, time_limit},
     renderer::Renderer,
     unavailable::Unavailable,
 };
 use crate::{
-    builder::MetricsBuilder,
     encode::{self, Format},
     error::BuildError,
-    merged,
+    merged::SampleLine,
     meter::Meter,
     recorder::AppRecorder,
 };
 
-/// A [`Meter`] with a Prometheus endpoint, and a recorder for the app's own metrics. Clones share
-/// them.
-///
-/// Most apps serve scrapes with `endpoint`, or without axum with [`respond_to`](Self::respond_to).
-/// Tests read [`value`](Self::value) or [`render`](Self::render).
-///
-/// ```
-/// let metrics = tower_meter::Metrics::builder().default_label("service", "ranker").build()?;
-/// let layer = metrics.layer();
-/// assert!(metrics.render().contains(r#"http_metrics_label_sets{service="ranker"} 0"#));
-/// # Ok::<(), tower_meter::BuildError>(())
-/// ```
+/// The scrapes of one meter and of the app's metrics beside it. [`Metrics`](crate::Metrics) is its
+/// public face, and documents the methods that they share.
 #[derive(Clone)]
-pub struct Metrics {
+pub(crate) struct Endpoint {
     collector: Arc<Collector>,
     renderer: Renderer,
-    negotiates: bool,
+    offers_open_metrics: bool,
 }
 
-impl Metrics {
-    pub(crate) fn new(
+impl Endpoint {
+    /// Starts the thread that renders scrapes.
+    pub(crate) fn start(
         meter: Meter,
         recorder: Arc<AppRecorder>,
         hooks: HookList,
-        negotiates: bool,
+        offers_open_metrics: bool,
     ) -> Result<Self, BuildError> {
         let collector = Arc::new(Collector::new(meter, recorder, hooks));
         let weak = Arc::downgrade(&collector);
         let snapshot = move |time_left| Some(weak.upgrade()?.snapshot(RunOn::OwnThread, time_left));
-        Ok(Self { collector, renderer: Renderer::start(snapshot)?, negotiates })
+        Ok(Self { collector, renderer: Renderer::start(snapshot)?, offers_open_metrics })
     }
 
-    /// A builder with the default settings.
-    pub fn builder() -> MetricsBuilder {
-        MetricsBuilder::default()
+    pub(crate) fn meter(&self) -> &Meter {
+        &self.collector.meter
     }
 
-    /// An axum `GET` route that answers with [`respond_to`](Self::respond_to). Add it after the
-    /// layer to leave scrapes uncounted. Needs the `axum` feature.
-    #[cfg(feature = "axum")]
-    pub fn endpoint<S: Clone + Send + Sync + 'static>(&self) -> axum::routing::MethodRouter<S> {
-        let metrics = self.clone();
-        axum::routing::get(move |headers: HeaderMap| async move {
-            metrics.respond_to(&headers).await.map(axum::body::Body::new)
-        })
+    pub(crate) fn recorder(&self) -> &Arc<AppRecorder> {
+        &self.collector.recorder
     }
 
-    /// The response to a scrape with these request headers, for any HTTP server.
-    ///
-    /// It is text, unless [`exemplars`](MetricsBuilder::exemplars) or native histograms are on.
-    /// Then `Accept` chooses among text, OpenMetrics 1.0 and protobuf.
-    ///
-    /// It is rendered on a thread of the endpoint's, starting after the first poll. Scrapes that
-    /// wait at the same time share one rendering. The answer is a 503 if more than a thousand are
-    /// waiting already, or in a process that was forked after the meter was built.
-    pub async fn respond_to(&self, headers: &HeaderMap) -> Response<ScrapeBody> {
-        let format = if self.negotiates { Format::negotiate(headers) } else { Format::Text };
-        let body = self.renderer.render(format, self.collector.hooks.run_async()).await;
+    pub(crate) async fn respond_to(&self, headers: &HeaderMap) -> Response<ScrapeBody> {
+        let format = Format::negotiate(headers, self.offers_open_metrics);
+        let hooks = self.collector.hooks.run_async(time_limit(headers));
+        let body = self.renderer.render(format, hooks).await;
         let mut response = self.response(format, body, ScrapeBody::new);
-        if self.negotiates {
-            response.headers_mut().insert(VARY, HeaderValue::from_static("accept"));
-        }
+        response.headers_mut().insert(VARY, HeaderValue::from_static("accept"));
         response
     }
 
-    /// Like [`respond_to`](Self::respond_to), but always text, and in one piece.
-    ///
-    /// Bytes cannot be taken back from a scraper that stalls. While more than 32 MiB of earlier
-    /// scrapes, and more than two, are still held, the answer is a 503.
-    pub async fn scrape(&self) -> Response<Bytes> {
-        let body = self.renderer.render(Format::Text, self.collector.hooks.run_async()).await;
+    pub(crate) async fn scrape(&self) -> Response<Bytes> {
+        let hooks = self.collector.hooks.run_async(TIME_LIMIT);
+        let body = self.renderer.render(Format::Text, hooks).await;
         let bytes = body.and_then(|body| body.into_bytes().ok_or(Unavailable::NoRoom));
         self.response(Format::Text, bytes, |bytes| bytes)
     }
 
-    /// All metrics in the Prometheus text format. This blocks the calling thread, for milliseconds
-    /// with thousands of label sets, so in a handler use [`respond_to`](Self::respond_to).
-    ///
-    /// It runs the hooks of [`before_scrape`](MetricsBuilder::before_scrape) and
-    /// [`merge_text`](MetricsBuilder::merge_text) on the calling thread, so it cannot leave one that
-    /// hangs there. It does not run [async hooks](MetricsBuilder::before_scrape_async): their
-    /// metrics are as the last scrape left them.
-    pub fn render(&self) -> String {
+    pub(crate) fn render(&self) -> String {
         encode::text(&self.collector.snapshot(RunOn::Caller, TIME_LIMIT))
     }
 
-    /// The sum of the samples in [`render`](Self::render) that have this name and all these labels,
-    /// or 0 if there is none. It is for the app's tests: each call makes a whole scrape.
-    ///
-    /// Names are as the scrape shows them, after any prefix or renaming, so ask for a histogram's
-    /// `_count`, `_sum` or `_bucket`. An empty value also matches a label that is absent.
-    ///
-    /// ```
-    /// use tower_meter::metrics::{counter, with_local_recorder};
-    ///
-    /// let metrics = tower_meter::Metrics::builder().build()?;
-    /// with_local_recorder(&metrics.recorder(), || {
-    ///     counter!("jobs_total", "queue" => "mail").increment(2);
-    ///     counter!("jobs_total", "queue" => "sms").increment(1);
-    /// });
-    /// assert_eq!(metrics.value("jobs_total", &[("queue", "mail")]), 2.0);
-    /// assert_eq!(metrics.value("jobs_total", &[]), 3.0);
-    /// # Ok::<(), tower_meter::BuildError>(())
-    /// ```
-    pub fn value(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
+    pub(crate) fn value(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
         let text = self.render();
-        let schema = &self.shared().schema;
+        let schema = self.collector.schema();
         let renamed = schema.enabled().find(|ours| ours.name == name && *ours.exposed != *name);
         if let Some(family) = renamed {
             let exposed = &family.exposed;
@@ -151,35 +97,10 @@ impl Metrics {
         }
         let lines = text.lines().filter(|line| line.starts_with(name));
         lines
-            .filter_map(merged::SampleLine::parse)
+            .filter_map(SampleLine::parse)
             .filter(|sample| sample.name == name)
             .filter(|sample| labels.iter().all(|(label, value)| sample.label(label) == *value))
             .fold(0.0, |sum, sample| sum + sample.value)
-    }
-
-    /// The recorder behind the endpoint, to record the app's metrics without installing it.
-    ///
-    /// ```
-    /// use tower_meter::metrics::{counter, with_local_recorder};
-    ///
-    /// let metrics = tower_meter::Metrics::builder().build()?;
-    /// with_local_recorder(&metrics.recorder(), || counter!("jobs_total").increment(1));
-    /// assert!(metrics.render().contains("jobs_total 1"));
-    /// # Ok::<(), tower_meter::BuildError>(())
-    /// ```
-    pub fn recorder(&self) -> impl Recorder + Clone + Send + Sync + use<> {
-        Arc::clone(&self.collector.recorder)
-    }
-
-    /// Makes this the global recorder of `metrics` 0.24 as well, so that code on that version
-    /// appears on the endpoint with the default labels. Needs the `metrics-024` feature.
-    ///
-    /// # Errors
-    ///
-    /// If `metrics` 0.24 has a global recorder already.
-    #[cfg(feature = "metrics-024")]
-    pub fn bridge_metrics_024(&self) -> Result<(), BuildError> {
-        crate::recorder::bridge::install(Arc::clone(&self.collector.recorder))
     }
 
     /// A 200 with the scrape, or a 503 whose cause is logged.
@@ -203,19 +124,5 @@ impl Metrics {
             .headers_mut()
             .insert(CONTENT_TYPE, HeaderValue::from_static(format.content_type()));
         response
-    }
-}
-
-impl Deref for Metrics {
-    type Target = Meter;
-
-    fn deref(&self) -> &Meter {
-        &self.collector.meter
-    }
-}
-
-impl fmt::Debug for Metrics {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Metrics").finish_non_exhaustive()
     }
 }

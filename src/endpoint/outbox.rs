@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use bytes::Bytes;
 
-use super::{ScrapeBody, body::Unread};
+use super::body::{ScrapeBody, Unread};
 use crate::{clock::Seconds, lock::lock};
 
 /// No scrape is rendered while more than this is held, in more than two renderings.
@@ -46,7 +46,8 @@ impl Outbox {
         self.readers.retain(|reader| reader.upgrade().is_some_and(is_unfinished));
         let mut readers = Vec::from_iter(self.readers.iter().filter_map(Weak::upgrade));
         readers.sort_by_cached_key(|reader| (lock(reader).last_read * 1e6) as i64);
-        let (mut readers, mut room) = (readers.into_iter(), Room::HeldByApp);
+        let mut readers = readers.into_iter();
+        let mut room = Room::HeldByApp;
         while self.is_full() {
             let Some(reader) = readers.next() else { return room };
             let mut reader = lock(&reader);

@@ -11,7 +11,7 @@ use std::{
 use futures_channel::oneshot;
 
 use super::{
-    ScrapeBody,
+    body::ScrapeBody,
     outbox::{Outbox, Room},
     unavailable::Unavailable,
 };
@@ -34,7 +34,7 @@ struct WaitingScrape {
     reply: oneshot::Sender<Result<ScrapeBody, Unavailable>>,
 }
 
-/// The way to the thread, which ends when the last clone of this is dropped.
+/// Sends scrapes to the thread that renders them. The thread ends when the last clone of this is dropped.
 #[derive(Clone)]
 pub(super) struct Renderer {
     queue: SyncSender<WaitingScrape>,
@@ -73,7 +73,8 @@ impl Renderer {
 }
 
 fn serve(arrivals: &Receiver<WaitingScrape>, snapshot: impl Fn(Duration) -> Option<Snapshot>) {
-    let (mut waiting, mut outbox) = (Vec::new(), Outbox::default());
+    let mut waiting = Vec::new();
+    let mut outbox = Outbox::default();
     loop {
         if waiting.is_empty() {
             let Ok(first) = arrivals.recv() else { return };
@@ -93,9 +94,9 @@ fn serve(arrivals: &Receiver<WaitingScrape>, snapshot: impl Fn(Duration) -> Opti
             }
             Room::HeldByReaders => thread::sleep(ROOM_CHECK_INTERVAL),
             Room::HeldByApp => {
-                waiting
-                    .drain(..)
-                    .for_each(|scrape| _ = scrape.reply.send(Err(Unavailable::NoRoom)));
+                for scrape in waiting.drain(..) {
+                    let _ = scrape.reply.send(Err(Unavailable::NoRoom));
+                }
             }
         }
     }
@@ -149,8 +150,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_full_queue_refuses_scrapes_and_answers_those_in_it() {
-        let ((entered, has_entered), (release, released)) =
-            (mpsc::channel(), mpsc::channel::<()>());
+        let (entered, has_entered) = mpsc::channel();
+        let (release, released) = mpsc::channel::<()>();
         let snapshot = move |_| {
             let _ = (entered.send(()), released.recv());
             empty()

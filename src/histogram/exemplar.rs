@@ -27,9 +27,12 @@ impl TraceId {
     pub(crate) fn from_headers(headers: &HeaderMap) -> Option<Self> {
         let header = headers.get(&TRACEPARENT)?.as_bytes();
         let (fields, rest) = header.split_first_chunk::<55>()?;
-        let (version, id, parent, flags) =
-            (&fields[..2], &fields[3..35], &fields[36..52], &fields[53..]);
-        // With three dashes in their places, every other byte is a digit. Counting vectorizes.
+        let version = &fields[..2];
+        let id = &fields[3..35];
+        let parent = &fields[36..52];
+        let flags = &fields[53..];
+        // All 52 bytes between the three dashes must be hex digits. They are counted, because the
+        // compiler can do that for many bytes at once.
         let is_digit = |byte: &u8| byte.is_ascii_digit() | (b'a'..=b'f').contains(byte);
         let digits: u8 = fields.iter().map(|byte| u8::from(is_digit(byte))).sum();
         let is_valid = [fields[2], fields[35], fields[52]] == [b'-'; 3]
@@ -54,12 +57,14 @@ impl TraceId {
     }
 }
 
+/// One sample of a bucket, with the trace of the request that it came from.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Exemplar {
     pub(super) bucket: usize,
     pub(crate) trace_id: TraceId,
     pub(crate) value: f64,
-    /// A reading of the clock in a shard, and Unix time in the totals.
+    /// When the sample was taken. It is a reading of the crate's clock, until the store collects it
+    /// and makes it Unix time.
     pub(crate) time: Seconds,
 }
 

@@ -13,7 +13,10 @@ pub(crate) use self::{
     native::Native,
     summary::Summary,
 };
-use crate::{DEFAULT_BUCKETS, clock::Seconds};
+use crate::clock::Seconds;
+
+/// The default bounds of a duration and `+Inf` fit in a [`Histogram`] without an allocation.
+const INLINE_BUCKETS: usize = 20;
 
 /// A sample this large comes from a fault, such as a division by zero or an integer that wrapped.
 /// It would swallow every ordinary sample that is added to the sum after it.
@@ -38,7 +41,7 @@ impl Layout {
         self.bounds.iter().take_while(|bound| **bound < value).count()
     }
 
-    /// The classic and the native bucket.
+    /// The classic bucket that `value` falls in, and the position of its native one.
     pub(crate) fn bins(&self, value: f64) -> (usize, i16) {
         (self.bucket(value), Native::position(value))
     }
@@ -61,11 +64,12 @@ impl From<f64> for Amount {
 /// What makes a sample an exemplar: its request's trace id, and its time.
 pub(crate) type Trace<'a> = Option<(&'a TraceId, Seconds)>;
 
+/// The counts and the sum of one series. The bounds of its buckets are in its [`Layout`].
 #[derive(Clone, Debug)]
 pub(crate) struct Histogram {
     pub(crate) sum: f64,
     /// One for each bound, then one for the rest. They are not cumulative.
-    pub(crate) buckets: SmallVec<[u64; DEFAULT_BUCKETS.len() + 1]>,
+    pub(crate) buckets: SmallVec<[u64; INLINE_BUCKETS]>,
     pub(crate) extras: Option<Box<Extras>>,
 }
 
@@ -77,7 +81,7 @@ pub(crate) struct Extras {
 }
 
 impl Extras {
-    /// Returns by how many bytes it has grown.
+    /// Adds samples that fall in the classic `bucket`, and returns how many more bytes this takes.
     fn add(
         &mut self,
         bucket: usize,
@@ -109,14 +113,16 @@ impl Histogram {
         }
     }
 
-    /// Returns by how many bytes it has grown.
+    /// Adds samples, and returns by how many bytes the histogram has grown.
     #[inline]
     pub(crate) fn add(&mut self, layout: &Layout, amount: Amount, trace: Trace<'_>) -> usize {
         let bucket = layout.bucket(amount.value);
         self.buckets[bucket] += amount.count;
         self.sum += amount.sum;
-        let extras = self.extras.as_mut();
-        extras.map_or(0, |extras| extras.add(bucket, amount, trace.filter(|_| layout.exemplars)))
+        match &mut self.extras {
+            Some(extras) => extras.add(bucket, amount, trace.filter(|_| layout.exemplars)),
+            None => 0,
+        }
     }
 
     /// Moves all of `other` here. Its exemplars' times are shifted by `offset`.
@@ -135,6 +141,10 @@ impl Histogram {
 
     pub(crate) fn count(&self) -> u64 {
         self.buckets.iter().sum()
+    }
+
+    pub(crate) fn native(&self) -> Option<&Native> {
+        self.extras.as_ref()?.native.as_ref()
     }
 
     pub(crate) fn exemplar(&self, bucket: usize) -> Option<&Exemplar> {
@@ -156,6 +166,7 @@ mod tests {
     fn a_duration_on_a_bound_is_in_that_bounds_bucket() {
         let layout =
             Layout { bounds: crate::DEFAULT_BUCKETS.into(), native: false, exemplars: false };
+        assert!(!Histogram::new(&layout).buckets.spilled());
         for (bucket, bound) in crate::DEFAULT_BUCKETS.iter().enumerate() {
             let around = [bound.next_down(), *bound, bound.next_up()];
             assert_eq!(around.map(|value| layout.bucket(value)), [bucket, bucket, bucket + 1]);

@@ -27,6 +27,7 @@ const STEPS: [f64; PER_DOUBLING as usize] = [
 pub(crate) struct Native(Vec<(i16, u64)>);
 
 impl Native {
+    /// The position of the bucket that `value` falls in, from the bits of its exponent and mantissa.
     pub(super) fn position(value: f64) -> i16 {
         const FRACTION_BITS: u32 = f64::MANTISSA_DIGITS - 1;
         let bits = value.abs().to_bits();
@@ -45,7 +46,9 @@ impl Native {
     }
 
     pub(super) fn take_from(&mut self, other: &mut Self) {
-        other.0.drain(..).for_each(|(position, count)| self.add(position, count));
+        for (position, count) in other.0.drain(..) {
+            self.add(position, count);
+        }
     }
 
     pub(super) fn heap_bytes(&self) -> usize {

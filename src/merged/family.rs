@@ -2,14 +2,17 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use foldhash::HashMap;
+
 use super::{
+    index::IndexedLine,
     line::{SampleLine, unescape},
-    metadata::Membership,
+    metadata::help_texts,
     series::{MergedSeries, SampleRole},
 };
 use crate::{
-    encode::{ExposedType, LabelText, MetricFamily, TimeSeries},
-    recorder::{add_defaults, is_reserved},
+    encode::{LabelText, MetricFamily, TimeSeries},
+    recorder::add_defaults,
     refusals::Refusal,
     schema::Schema,
 };
@@ -18,9 +21,8 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Flaw {
     /// The line with this number is malformed.
-    Line(usize),
-    /// The samples do not fit together, for this cause.
-    Samples(&'static str),
+    Line(u32),
+    RepeatedSample,
     ReservedLabel,
 }
 
@@ -34,62 +36,60 @@ impl fmt::Display for Flaw {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Line(number) => write!(f, "line {number} is malformed or does not fit its TYPE"),
-            Self::Samples(cause) => f.write_str(cause),
+            Self::RepeatedSample => f.write_str("a sample appears twice"),
             Self::ReservedLabel => f.write_str("it has a label name that Prometheus reserves"),
         }
     }
 }
 
-pub(super) struct MergedFamily<'t> {
-    membership: Membership<'t>,
-    /// Each series with its labels, by their [identity](LabelText::identity).
-    series: BTreeMap<LabelText, (LabelText, MergedSeries)>,
-    flaw: Option<Flaw>,
+/// Reads the families of one text.
+pub(super) struct FamilyReader<'t> {
+    schema: &'t Schema,
+    help: HashMap<&'t str, &'t str>,
+    /// The default labels, in one copy for all the series that have no others.
+    only_defaults: LabelText,
 }
 
-impl<'t> MergedFamily<'t> {
-    pub(super) fn new(membership: Membership<'t>) -> Self {
-        Self { membership, series: BTreeMap::new(), flaw: None }
+impl<'t> FamilyReader<'t> {
+    pub(super) fn new(text: &'t str, schema: &'t Schema) -> Self {
+        let only_defaults = LabelText::new(schema.labels.defaults.clone());
+        Self { schema, help: help_texts(text), only_defaults }
     }
 
-    /// Reads one of the family's lines. After one that is flawed, the rest are not read.
-    pub(super) fn add_line(&mut self, number: usize, line: &str, schema: &Schema) {
-        if self.flaw.is_none() {
-            self.flaw = self.read_line(number, line, schema).err();
-        }
-    }
-
-    fn read_line(&mut self, number: usize, line: &str, schema: &Schema) -> Result<(), Flaw> {
-        let Membership { family, kind, .. } = self.membership;
-        let mut sample = SampleLine::parse(line).ok_or(Flaw::Line(number))?;
-        let ending = &sample.name[family.len()..];
-        let role = SampleRole::of(&mut sample, kind, ending).ok_or(Flaw::Line(number))?;
-        add_defaults(&mut sample.labels, schema);
-        let labels = LabelText::new(sample.labels);
-        let entry = self.series.entry(labels.identity());
-        entry.or_insert((labels, MergedSeries::default())).1.add(role, sample.value);
-        Ok(())
-    }
-
-    /// The family, with its series in the order of their labels.
-    pub(super) fn finish(self) -> Result<MetricFamily, Flaw> {
-        self.flaw.map_or(Ok(()), Err)?;
-        let mut family = MetricFamily {
-            name: self.membership.family.into(),
-            help: self.membership.help.map(|help| unescape(help).into()),
-            kind: ExposedType::Untyped,
-            series: Vec::new(),
-        };
-        for (labels, series) in self.series.into_values() {
-            let (kind, value) = series.finish(self.membership.kind).map_err(Flaw::Samples)?;
-            if labels.pairs().any(|(name, _)| is_reserved(name, &kind)) {
+    /// The family that these lines make, with its series in the order of their labels. There must
+    /// be at least one line.
+    pub(super) fn read(&self, lines: &[IndexedLine<'_>]) -> Result<MetricFamily, Flaw> {
+        let first = &lines[0];
+        let name = first.family();
+        let kind = first.kind.exposed().ok_or(Flaw::Line(first.number))?;
+        let mut by_identity = BTreeMap::new();
+        for line in lines {
+            let malformed = Flaw::Line(line.number);
+            let mut sample = SampleLine::parse(line.text).ok_or(malformed)?;
+            let suffix = &sample.name[name.len()..];
+            let role = SampleRole::of(&mut sample, &kind, suffix).ok_or(malformed)?;
+            if sample.labels.iter().any(|(label, _)| kind.reserves_label(label)) {
                 return Err(Flaw::ReservedLabel);
-            } else if !family.series.is_empty() && kind != family.kind {
-                return Err(Flaw::Samples("its series differ in their buckets or quantiles"));
             }
-            family.kind = kind;
-            family.series.push(TimeSeries { labels, value, start: None });
+            let labels = self.with_defaults(sample.labels);
+            let entry = by_identity.entry(labels.identity());
+            let (_, series) = entry.or_insert((labels, MergedSeries::default()));
+            series.add(role, sample.value);
         }
-        Ok(family)
+        let mut series = Vec::with_capacity(by_identity.len());
+        for (labels, samples) in by_identity.into_values() {
+            let value = samples.finish().ok_or(Flaw::RepeatedSample)?;
+            series.push(TimeSeries { labels, value, start: None });
+        }
+        let help = self.help.get(first.declared_as()).map(|help| unescape(help).into());
+        Ok(MetricFamily { name: name.into(), help, kind, series })
+    }
+
+    fn with_defaults(&self, mut labels: Vec<(String, String)>) -> LabelText {
+        if labels.is_empty() {
+            return self.only_defaults.clone();
+        }
+        add_defaults(&mut labels, self.schema);
+        LabelText::new(labels)
     }
 }

@@ -88,9 +88,10 @@ fn split_quoted(text: &str) -> Option<(&str, &str)> {
     })
 }
 
-/// A backslash that starts none of the three escapes stands for itself, as it does in Prometheus.
+/// Undoes `\\`, `\"` and `\n`. Any other backslash stands for itself, as it does in Prometheus.
 pub(super) fn unescape(text: &str) -> String {
-    let (mut plain, mut characters) = (String::with_capacity(text.len()), text.chars().peekable());
+    let mut plain = String::with_capacity(text.len());
+    let mut characters = text.chars().peekable();
     while let Some(character) = characters.next() {
         let escape =
             characters.next_if(|next| character == '\\' && matches!(next, '\\' | '"' | 'n'));

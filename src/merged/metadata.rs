@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 
 use super::line::split_comment;
+use crate::encode::ExposedType;
 
 /// The type of a family in merged text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,38 +17,56 @@ pub(super) enum DeclaredType {
     Invalid,
 }
 
-/// The family that a sample belongs to.
+impl DeclaredType {
+    /// The type that the scrape shows, or `None` if this one is invalid.
+    pub(super) fn exposed(self) -> Option<ExposedType> {
+        match self {
+            Self::Counter => Some(ExposedType::Counter),
+            Self::Gauge => Some(ExposedType::Gauge),
+            Self::Untyped => Some(ExposedType::Untyped),
+            Self::Histogram => Some(ExposedType::Histogram(Default::default())),
+            Self::Summary => Some(ExposedType::Summary(Default::default())),
+            Self::Invalid => None,
+        }
+    }
+}
+
+/// The family that a sample belongs to. Both of its names are prefixes of the sample's.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Membership<'t> {
     /// The family's name in Prometheus text, where a counter's includes `_total`.
     pub(super) family: &'t str,
+    /// The name in its `# TYPE` and `# HELP` lines. In OpenMetrics a counter's has no `_total`.
+    pub(super) declared_as: &'t str,
     pub(super) kind: DeclaredType,
-    /// Still escaped.
-    pub(super) help: Option<&'t str>,
 }
 
-#[derive(Default)]
-pub(super) struct TextMetadata<'t> {
+/// The help of each name that has a `# HELP` line, still escaped.
+pub(super) fn help_texts(text: &str) -> HashMap<&str, &str> {
+    comments(text, "HELP").filter(|(_, help)| !help.is_empty()).collect()
+}
+
+/// The name and the rest of each comment with this keyword.
+fn comments<'t>(text: &'t str, keyword: &str) -> impl Iterator<Item = (&'t str, &'t str)> {
+    let all = text.lines().filter_map(|line| split_comment(line.trim_start()));
+    all.filter(move |(found, ..)| *found == keyword).map(|(_, name, rest)| (name, rest))
+}
+
+/// What the `# TYPE` lines of a text say of each name. That is empty where two of them disagree.
+pub(super) struct DeclaredTypes<'t> {
     types: HashMap<&'t str, &'t str>,
-    help: HashMap<&'t str, &'t str>,
 }
 
-impl<'t> TextMetadata<'t> {
+impl<'t> DeclaredTypes<'t> {
     pub(super) fn of(text: &'t str) -> Self {
-        let mut metadata = Self::default();
-        for comment in text.lines().filter_map(|line| split_comment(line.trim_start())) {
-            match comment {
-                ("HELP", name, help) if !help.is_empty() => _ = metadata.help.insert(name, help),
-                ("TYPE", name, kind) => {
-                    let known = metadata.types.entry(name).or_insert(kind.trim_end());
-                    if *known != kind.trim_end() {
-                        *known = "";
-                    }
-                }
-                _ => {}
+        let mut types = HashMap::default();
+        for (name, kind) in comments(text, "TYPE") {
+            let known = types.entry(name).or_insert(kind.trim_end());
+            if *known != kind.trim_end() {
+                *known = "";
             }
         }
-        metadata
+        Self { types }
     }
 
     /// Whether the sample is OpenMetrics's timestamp of when a series began.
@@ -75,6 +94,6 @@ impl<'t> TextMetadata<'t> {
             (None, Some("summary"), "sum" | "count") => (stem, stem, Summary),
             (None, ..) => (sample, sample, Untyped),
         };
-        Membership { family, kind, help: self.help.get(declared_as).copied() }
+        Membership { family, declared_as, kind }
     }
 }

@@ -4,18 +4,15 @@
 //! comma and skips lines in silence, and openmetrics-parser is under the LGPL.
 
 mod family;
+mod index;
 mod line;
 mod metadata;
 mod series;
 
-use std::{collections::BTreeMap, fmt::Display};
+use std::fmt::Display;
 
+use self::family::{FamilyReader, Flaw};
 pub(crate) use self::line::SampleLine;
-use self::{
-    family::{Flaw, MergedFamily},
-    line::split_name,
-    metadata::TextMetadata,
-};
 use crate::{encode::MetricFamily, refusals::Refusal, schema::Schema};
 
 /// A longer text is left out whole.
@@ -24,7 +21,7 @@ const MAX_TEXT_BYTES: usize = 16 << 20;
 /// The sound families of `text`, with the default labels and at most `max_series` series each.
 /// What is left out is counted, and the warning names `source`.
 pub(crate) fn read(
-    text: &str,
+    text: String,
     source: &dyn Display,
     schema: &Schema,
     max_series: Option<usize>,
@@ -37,9 +34,13 @@ pub(crate) fn read(
         schema.refuse(Refusal::Text, &format!("size of {source}"), message);
         return Vec::new();
     }
-    let mut families = Vec::new();
-    for (name, family) in group_by_family(text, schema) {
-        match family.finish() {
+    let lines = index::sample_lines(&text);
+    let by_family = || lines.chunk_by(|a, b| a.family() == b.family());
+    let reader = FamilyReader::new(&text, schema);
+    let mut families = Vec::with_capacity(by_family().count());
+    for lines in by_family() {
+        let name = lines[0].family();
+        match reader.read(lines) {
             Ok(mut family) => {
                 if let Some(max) = max_series.filter(|max| family.series.len() > *max) {
                     family.series.truncate(max);
@@ -67,20 +68,6 @@ pub(crate) fn read(
                 );
                 schema.refuse(flaw.refusal(), name, message);
             }
-        }
-    }
-    families
-}
-
-/// A malformed line spoils only the family whose name it starts with.
-fn group_by_family<'t>(text: &'t str, schema: &Schema) -> BTreeMap<&'t str, MergedFamily<'t>> {
-    let (metadata, mut families) = (TextMetadata::of(text), BTreeMap::new());
-    for (number, line) in (1..).zip(text.lines().map(str::trim_start)) {
-        let (name, _) = split_name(line);
-        if !line.is_empty() && !line.starts_with('#') && !metadata.is_start_timestamp(name) {
-            let membership = metadata.membership(name);
-            let family = families.entry(membership.family);
-            family.or_insert_with(|| MergedFamily::new(membership)).add_line(number, line, schema);
         }
     }
     families

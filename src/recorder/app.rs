@@ -7,9 +7,11 @@ use foldhash::HashMap;
 use metrics::{Counter, Gauge, Histogram, Key, KeyName, Metadata, Recorder, SharedString, Unit};
 
 use super::{
+    app_family::Passage,
     app_series::AppSeries,
+    app_settings::AppSettings,
     folded_counter::FoldedCounter,
-    gate::{AppSettings, Gate, Macro, Passage},
+    gate::{Gate, Macro},
 };
 use crate::{
     clock::{self, Seconds},
@@ -19,6 +21,7 @@ use crate::{
     schema::Schema,
 };
 
+/// The cache of keys has this many locks, so that threads seldom wait for each other.
 const STRIPES: usize = 32;
 
 /// The series of the keys that the gate has admitted, with one map for each [`Macro`].
@@ -66,9 +69,6 @@ impl AppRecorder {
         let refusal = match &passage {
             Ok(Passage { series, folded: None }) => {
                 lock(stripe)[from as usize].insert(key.to_retained(), Arc::downgrade(series));
-                let slip = (from == Macro::Histogram).then(|| gate.misspelt_setting(key.name()));
-                drop(gate);
-                self.schema.warnings.each_once(Vec::from_iter(slip.flatten()));
                 return passage.ok();
             }
             Ok(_) => Refusal::SeriesLimit,
@@ -79,7 +79,8 @@ impl AppRecorder {
         passage.ok()
     }
 
-    /// The warning leaves out the key's labels, since a client may have chosen their values.
+    /// Counts a refusal. Its warning leaves out the key's labels, since a client may have chosen
+    /// their values.
     fn report(&self, refusal: Refusal, name: &str) {
         let advice = match refusal {
             Refusal::SeriesLimit => {
@@ -93,7 +94,7 @@ impl AppRecorder {
             }
             _ => {
                 "is dropped, because its name is empty or, once made ASCII, is that of another \
-                 metric, of another type or of the layer's; rename it"
+                 metric or of one of another type; rename it"
             }
         };
         self.schema.refuse(
@@ -115,7 +116,7 @@ impl AppRecorder {
     pub(crate) fn upkeep(&self) {
         let Some(idle) = self.idle else { return };
         let mut gate = lock(&self.gate);
-        // While every stripe is locked, no series can gain a handle and be dropped all the same.
+        // With every stripe locked, no thread can get a handle to a series that is about to go.
         let mut stripes = self.admitted.each_ref().map(|stripe| lock(stripe));
         gate.expire(idle, clock::now());
         for keys in stripes.iter_mut().flat_map(|stripe| stripe.iter_mut()) {

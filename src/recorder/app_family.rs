@@ -7,7 +7,6 @@ use foldhash::HashMap;
 use super::{
     app_labels::AppLabels,
     app_series::{AppMetric, AppSeries},
-    gate::Passage,
     spelling::Spelling,
 };
 use crate::{
@@ -16,11 +15,20 @@ use crate::{
     refusals::Refusal,
 };
 
+/// The series that a key records into.
+pub(super) struct Passage {
+    pub(super) series: Arc<AppSeries>,
+    /// The hash of the key's labels, if its metric is full and `series` is the overflow series.
+    pub(super) folded: Option<u64>,
+}
+
 #[derive(Debug)]
 pub(super) struct AppFamily {
     pub(super) metric: Arc<AppMetric>,
-    /// That of the name by which the app first used it.
+    /// The spelling of the name by which the app first used the metric.
     pub(super) spelling: Spelling,
+    /// A family that was first used later has a higher number.
+    pub(super) number: u64,
     /// By the [identity](LabelText::identity) of their labels.
     series: HashMap<LabelText, Arc<AppSeries>>,
     /// The identity and labels of the series that takes the label sets past the limit.
@@ -28,8 +36,14 @@ pub(super) struct AppFamily {
 }
 
 impl AppFamily {
-    pub(super) fn new(metric: AppMetric, spelling: Spelling) -> Self {
-        Self { metric: Arc::new(metric), spelling, series: HashMap::default(), overflow: None }
+    pub(super) fn new(metric: AppMetric, spelling: Spelling, number: u64) -> Self {
+        Self {
+            metric: Arc::new(metric),
+            spelling,
+            number,
+            series: HashMap::default(),
+            overflow: None,
+        }
     }
 
     /// Finds or makes the series for these labels, or the overflow series if the metric is full.
@@ -38,31 +52,33 @@ impl AppFamily {
         labels: AppLabels,
         max_series: Option<usize>,
     ) -> Result<Passage, Refusal> {
-        let (identity, schema) = (labels.text().identity(), &self.metric.schema);
+        let schema = &self.metric.schema;
+        let identity = labels.text().identity();
         if let Some(series) = self.series.get(&identity) {
-            let is_same = series.lost_spellings == labels.lost_spellings;
-            let passage = is_same.then(|| Passage { series: Arc::clone(series), folded: None });
-            return passage.ok_or(Refusal::Label);
+            if series.lost_spellings != labels.lost_spellings {
+                return Err(Refusal::Label);
+            }
+            return Ok(Passage { series: Arc::clone(series), folded: None });
         }
+        let new = |labels| Arc::new(AppSeries::new(Arc::clone(&self.metric), labels));
+        let has_room = max_series.is_none_or(|max| self.limited_series() < max);
         // The series without labels of its own is always kept, as it has no value to fold.
-        let is_full = max_series.is_some_and(|max| self.places_taken() >= max)
-            && labels.own_names(schema).next().is_some();
-        let folded = is_full.then(|| self.series.hasher().hash_one(&identity));
-        let (identity, labels) = if is_full {
-            let (identity, labels) = self.overflow.get_or_insert_with(|| {
-                let labels = labels.folded(schema);
-                (labels.text().identity(), labels)
-            });
-            (identity.clone(), &*labels)
-        } else {
-            (identity, &labels)
-        };
-        let new = || Arc::new(AppSeries::new(Arc::clone(&self.metric), labels));
-        Ok(Passage { series: Arc::clone(self.series.entry(identity).or_insert_with(new)), folded })
+        if has_room || !labels.has_own(schema) {
+            let series = new(&labels);
+            self.series.insert(identity, Arc::clone(&series));
+            return Ok(Passage { series, folded: None });
+        }
+        let folded = Some(self.series.hasher().hash_one(&identity));
+        let (identity, labels) = self.overflow.get_or_insert_with(|| {
+            let labels = labels.clone().folded(schema);
+            (labels.text().identity(), labels)
+        });
+        let series = self.series.entry(identity.clone()).or_insert_with(|| new(labels));
+        Ok(Passage { series: Arc::clone(series), folded })
     }
 
     /// The number of series that count towards the limit: all but the overflow series.
-    fn places_taken(&self) -> usize {
+    fn limited_series(&self) -> usize {
         let overflow = self.overflow.as_ref().and_then(|(identity, _)| self.series.get(identity));
         self.series.len() - usize::from(overflow.is_some())
     }

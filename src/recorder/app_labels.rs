@@ -11,15 +11,6 @@ use crate::{
     schema::Schema,
 };
 
-/// Whether Prometheus keeps this label name for itself, on a family of this type.
-pub(crate) fn is_reserved(name: &str, kind: &ExposedType) -> bool {
-    name.starts_with("__")
-        || matches!(
-            (name, kind),
-            ("", _) | ("le", ExposedType::Histogram(_)) | ("quantile", ExposedType::Summary(_))
-        )
-}
-
 /// Appends the default labels that `pairs` does not set itself.
 pub(crate) fn add_defaults(pairs: &mut Vec<(String, String)>, schema: &Schema) {
     for (name, value) in &schema.labels.defaults {
@@ -38,20 +29,22 @@ pub(super) struct AppLabels {
 }
 
 impl AppLabels {
-    /// Of two labels with one name, the later wins.
+    /// The key's labels, unless a name is empty, reserved, or the same as another only once it is
+    /// made valid. Of two labels with one name, the later wins.
     pub(super) fn of(key: &Key, kind: &ExposedType, schema: &Schema) -> Result<Self, Refusal> {
         let mut labels = Vec::<(String, &str, Option<Spelling>)>::new();
         for label in key.labels() {
             let name = sanitize_label_key(label.key());
             let lost = Spelling::lost_from_label(label.key(), &name);
             let is_ambiguous = labels.iter().any(|other| other.0 == name && other.2 != lost);
-            if is_ambiguous || is_reserved(&name, kind) {
+            if is_ambiguous || name.is_empty() || kind.reserves_label(&name) {
                 return Err(Refusal::Label);
             }
             labels.retain(|(earlier, ..)| *earlier != name);
             labels.push((name, label.value(), lost));
         }
-        let (mut pairs, mut lost_spellings) = (Vec::new(), Vec::new());
+        let mut pairs = Vec::new();
+        let mut lost_spellings = Vec::new();
         for (name, value, lost) in labels {
             pairs.push((name, value.to_owned()));
             lost_spellings.extend(lost.filter(|_| !value.is_empty()));
@@ -61,9 +54,9 @@ impl AppLabels {
         Ok(Self { pairs, lost_spellings })
     }
 
-    /// The names of the labels that set this series apart from one with only the default labels.
-    pub(super) fn own_names(&self, schema: &Schema) -> impl Iterator<Item = &str> {
-        self.pairs.iter().filter(|pair| is_own(pair, schema)).map(|(name, _)| &**name)
+    /// Whether any label sets this series apart from one with only the default labels.
+    pub(super) fn has_own(&self, schema: &Schema) -> bool {
+        self.pairs.iter().any(|pair| is_own(pair, schema))
     }
 
     /// The same names, with `_OTHER` as the value of each of the series's own labels.

@@ -7,10 +7,10 @@ use std::sync::{
 
 use metrics::{CounterFn, GaugeFn, HistogramFn, atomics::AtomicU64};
 
-use super::{app_labels::AppLabels, folded_counter::FoldedTotals, spelling::Spelling};
+use super::{app_labels::AppLabels, folded_totals::FoldedTotals, spelling::Spelling};
 use crate::{
     clock::{self, Seconds},
-    encode::{ExposedType, LabelText, MetricPoint, TimeSeries},
+    encode::{Distribution, ExposedType, LabelText, MetricPoint, TimeSeries},
     histogram::{Histogram, Layout, Summary, is_usable_sample},
     lock::lock,
     refusals::Refusal,
@@ -28,10 +28,21 @@ pub(super) struct AppMetric {
 }
 
 impl AppMetric {
+    /// Whether the metric can add a sample. One that would spoil its total for good is counted as
+    /// refused, so the caller must hold no lock.
     fn accepts(&self, sample: f64) -> bool {
         let bounds =
             if let ExposedType::Histogram(bounds) = &self.kind { &bounds[..] } else { &[] };
-        is_usable_sample(sample, bounds)
+        let is_usable = is_usable_sample(sample, bounds);
+        if !is_usable {
+            let name = &self.name;
+            let message = format!(
+                "the app's metric {name:.200} ignores amounts that are NaN, infinite, or beyond \
+                 2^63 and any bucket; look for a division by zero or an integer that wraps"
+            );
+            self.schema.refuse(Refusal::Sample, name, message);
+        }
+        is_usable
     }
 }
 
@@ -39,7 +50,8 @@ impl AppMetric {
 pub(super) struct AppSeries {
     metric: Arc<AppMetric>,
     labels: LabelText,
-    /// Those of the key that made the series. A key with others is not the same series.
+    /// What the label names of the key that made the series lost in being made valid. A key that
+    /// lost something else is another series, though it looks the same.
     pub(super) lost_spellings: Vec<Spelling>,
     /// A counter's value, or a gauge's bits.
     scalar: AtomicU64,
@@ -66,8 +78,11 @@ impl AppSeries {
         let aggregator = match &metric.kind {
             ExposedType::Counter | ExposedType::Gauge | ExposedType::Untyped => None,
             ExposedType::Histogram(bounds) => {
-                let (bounds, native) = (Arc::clone(bounds), metric.is_native);
-                let layout = Layout { bounds, native, exemplars: false };
+                let layout = Layout {
+                    bounds: Arc::clone(bounds),
+                    native: metric.is_native,
+                    exemplars: false,
+                };
                 Some(Aggregator::Histogram(Histogram::new(&layout).into(), layout))
             }
             ExposedType::Summary(ranks) => {
@@ -97,20 +112,24 @@ impl AppSeries {
 
     /// Sets the total of one of the label sets that are folded into this counter.
     pub(super) fn absolute_of_folded(&self, label_set: u64, total: u64) {
-        self.is_absolute.store(true, Relaxed);
-        let rise = lock(self.folded_totals.get_or_init(Box::default)).raise(label_set, total);
-        CounterFn::increment(self, rise);
+        if self.metric.accepts(total as f64) {
+            self.is_absolute.store(true, Relaxed);
+            let rise = lock(self.folded_totals.get_or_init(Box::default)).raise(label_set, total);
+            CounterFn::increment(&self.scalar, rise);
+        }
     }
 
     pub(super) fn read(&self) -> TimeSeries {
         let scalar = self.scalar.load(Relaxed);
         let value = match self.aggregator.as_deref().map(lock).as_deref_mut() {
             Some(Aggregator::Histogram(histogram, _)) => MetricPoint::Histogram(histogram.clone()),
-            Some(Aggregator::Summary(summary, ranks)) => MetricPoint::Summary {
-                quantiles: summary.quantiles(ranks),
-                sum: summary.sum,
-                count: summary.count,
-            },
+            Some(Aggregator::Summary(summary, ranks)) => {
+                MetricPoint::Distribution(Box::new(Distribution {
+                    points: ranks.iter().copied().zip(summary.quantiles(ranks)).collect(),
+                    sum: Some(summary.sum),
+                    count: Some(summary.count as f64),
+                }))
+            }
             None if self.metric.kind == ExposedType::Counter => MetricPoint::Integer(scalar),
             None => MetricPoint::Float(f64::from_bits(scalar)),
         };
@@ -121,24 +140,33 @@ impl AppSeries {
 
 impl CounterFn for AppSeries {
     fn increment(&self, value: u64) {
-        CounterFn::increment(&self.scalar, value);
+        if self.metric.accepts(value as f64) {
+            CounterFn::increment(&self.scalar, value);
+        }
     }
 
     fn absolute(&self, value: u64) {
-        self.is_absolute.store(true, Relaxed);
-        self.scalar.absolute(value);
+        if self.metric.accepts(value as f64) {
+            self.is_absolute.store(true, Relaxed);
+            self.scalar.absolute(value);
+        }
     }
 }
 
 impl GaugeFn for AppSeries {
     fn increment(&self, value: f64) {
-        GaugeFn::increment(&self.scalar, value);
+        if self.metric.accepts(value) {
+            GaugeFn::increment(&self.scalar, value);
+        }
     }
 
     fn decrement(&self, value: f64) {
-        self.scalar.decrement(value);
+        if self.metric.accepts(value) {
+            self.scalar.decrement(value);
+        }
     }
 
+    /// Takes any value, since the next call replaces it.
     fn set(&self, value: f64) {
         self.scalar.set(value);
     }
@@ -146,13 +174,8 @@ impl GaugeFn for AppSeries {
 
 impl HistogramFn for AppSeries {
     fn record(&self, value: f64) {
-        let AppMetric { name, schema, .. } = &*self.metric;
         if !self.metric.accepts(value) {
-            let message = format!(
-                "the app's histogram {name:.200} ignores samples that are NaN, infinite or beyond \
-                 2^63 and its buckets; look for a division by zero or an integer that wraps"
-            );
-            return schema.refuse(Refusal::Sample, name, message);
+            return;
         }
         match self.aggregator.as_deref().map(lock).as_deref_mut() {
             Some(Aggregator::Histogram(histogram, layout)) => {

@@ -1,19 +1,33 @@
 //! Forwards `metrics` 0.24, whose global recorder is separate from that of 0.25.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use metrics::{Counter, Gauge, Histogram, Key, Label, Level, Metadata, Recorder, Unit};
 use metrics_024 as old;
 
-use super::AppRecorder;
+use super::app::AppRecorder;
 use crate::error::BuildError;
 
 /// Stands in for each call site's metadata, which the endpoint's recorder never reads.
 const METADATA: Metadata<'static> = Metadata::new("metrics_024", Level::INFO, None);
 
-pub(crate) fn install(recorder: Arc<AppRecorder>) -> Result<(), BuildError> {
-    old::set_global_recorder(Bridge(recorder))
-        .map_err(|_| BuildError::AlreadyInstalled { version: "0.24" })
+/// Makes `recorder` the global one of 0.24. That is no error if it is so already.
+pub(crate) fn install(recorder: &Arc<AppRecorder>) -> Result<(), BuildError> {
+    /// The recorder that 0.24 forwards to, or `None` if it had one that is not this crate's.
+    static BRIDGED: OnceLock<Option<Arc<AppRecorder>>> = OnceLock::new();
+    let bridged = BRIDGED.get_or_init(|| {
+        let is_set = old::set_global_recorder(Bridge(Arc::clone(recorder))).is_ok();
+        is_set.then(|| Arc::clone(recorder))
+    });
+    match bridged {
+        Some(bridged) if Arc::ptr_eq(bridged, recorder) => Ok(()),
+        _ => Err(BuildError::AlreadyInstalled { version: "0.24" }),
+    }
+}
+
+/// Runs `code` so that its macros of 0.24 record into `recorder`.
+pub(crate) fn with_local_recorder<T>(recorder: &Arc<AppRecorder>, code: impl FnOnce() -> T) -> T {
+    old::with_local_recorder(&Bridge(Arc::clone(recorder)), code)
 }
 
 /// A recorder or handle of 0.25 behind the traits of 0.24.

@@ -3,39 +3,11 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use metrics::CounterFn;
 
 use super::app_series::AppSeries;
 
-/// The folded label sets of one metric whose totals are kept apart, in about 300 KiB.
-const MAX_TOTALS: usize = 10_000;
-
-/// The highest value that `absolute` has given each folded label set.
-#[derive(Debug, Default)]
-pub(super) struct FoldedTotals {
-    /// By the label set's hash.
-    totals: HashMap<u64, u64>,
-    /// The label sets past [`MAX_TOTALS`] count as one.
-    of_the_rest: u64,
-}
-
-impl FoldedTotals {
-    /// Notes a label set's new total, and returns how much it has risen.
-    pub(super) fn raise(&mut self, label_set: u64, total: u64) -> u64 {
-        let has_place = self.totals.len() < MAX_TOTALS || self.totals.contains_key(&label_set);
-        let known = if has_place {
-            self.totals.entry(label_set).or_default()
-        } else {
-            &mut self.of_the_rest
-        };
-        let rise = total.saturating_sub(*known);
-        *known += rise;
-        rise
-    }
-}
-
-/// The handle of one folded label set.
+/// The counter that the app gets for one label set that is folded into its metric's overflow series.
 pub(super) struct FoldedCounter {
     pub(super) series: Arc<AppSeries>,
     /// The hash of its labels.
@@ -49,20 +21,5 @@ impl CounterFn for FoldedCounter {
 
     fn absolute(&self, value: u64) {
         self.series.absolute_of_folded(self.label_set, value);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn label_sets_past_the_bound_count_as_one_and_take_no_memory() {
-        let mut totals = FoldedTotals::default();
-        let mut raise_all =
-            |total| (0..2 * MAX_TOTALS as u64).map(|set| totals.raise(set, total)).sum::<u64>();
-        let counted = MAX_TOTALS as u64 + 1;
-        assert_eq!([5, 5, 4, 7].map(&mut raise_all), [5 * counted, 0, 0, 2 * counted]);
-        assert_eq!(totals.totals.len(), MAX_TOTALS);
     }
 }

@@ -1,34 +1,25 @@
-//! Which series the app's keys become. Whatever the app records, the scrape stays valid.
+//! Which series the app's keys become. Each name is one metric, with valid names and labels.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use metrics::Key;
 use metrics_exporter_prometheus::formatting::sanitize_metric_name;
 
 use super::{
-    app_family::AppFamily,
+    app_family::{AppFamily, Passage},
     app_labels::AppLabels,
-    app_series::{AppMetric, AppSeries},
+    app_series::AppMetric,
+    app_settings::AppSettings,
     spelling::Spelling,
 };
 use crate::{
     clock::Seconds,
     encode::{ExposedType, MetricFamily},
-    labels::syntax::{is_misspelling, misspelt_histogram},
+    histogram::Layout,
     refusals::Refusal,
-    schema::{self, Family, Schema},
+    schema::{MetricType, Schema},
 };
-
-/// The builder's settings for the app's own metrics.
-#[derive(Clone, Debug)]
-pub(crate) struct AppSettings {
-    pub(crate) default_buckets: Arc<[f64]>,
-    /// The buckets or quantiles of each histogram that has its own, by its exposed name.
-    pub(crate) histograms: BTreeMap<String, ExposedType>,
-    pub(crate) max_series: Option<usize>,
-    pub(crate) idle: Option<Seconds>,
-}
 
 /// The macro that a key came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,111 +29,89 @@ pub(super) enum Macro {
     Histogram,
 }
 
-/// Where a key that passed the gate records.
-pub(super) struct Passage {
-    pub(super) series: Arc<AppSeries>,
-    /// The hash of the key's labels, if its metric is full and `series` is the overflow series.
-    pub(super) folded: Option<u64>,
-}
-
+/// All of the app's metrics, and the way by which a key gets a series in one of them.
 #[derive(Debug)]
 pub(super) struct Gate {
     schema: Arc<Schema>,
     settings: AppSettings,
     families: HashMap<Arc<str>, AppFamily>,
-    /// The names of the app's families, of the layer's reserved ones, and of all their samples.
-    taken: HashSet<String>,
+    /// How many families there have been, which numbers the next.
+    made: u64,
     help: HashMap<Spelling, Arc<str>>,
 }
 
 impl Gate {
     pub(super) fn new(schema: Arc<Schema>, settings: AppSettings) -> Self {
-        let (families, taken, help) = Default::default();
-        let mut gate = Self { schema, settings, families, taken, help };
-        gate.list_taken();
-        gate
-    }
-
-    fn list_taken(&mut self) {
-        self.taken.clear();
-        for family in self.schema.reserved() {
-            self.taken.extend(ExposedType::from(&family.kind).names(&family.exposed));
-        }
-        for (name, family) in &self.families {
-            self.taken.extend(family.metric.kind.names(name));
-        }
+        Self { schema, settings, families: HashMap::default(), made: 0, help: HashMap::default() }
     }
 
     pub(super) fn describe(&mut self, name: &str, help: &str) {
         self.help.entry(Spelling::of(name)).or_insert_with(|| help.into());
     }
 
+    /// Finds or makes the key's series. The first key with a name decides what metric that is.
     pub(super) fn pass(&mut self, from: Macro, key: &Key) -> Result<Passage, Refusal> {
-        let (name, spelling) = (sanitize_metric_name(key.name()), Spelling::of(key.name()));
-        let kind = match from {
-            Macro::Counter => ExposedType::Counter,
-            Macro::Gauge => ExposedType::Gauge,
-            Macro::Histogram => self.settings.histograms.get(&name).cloned().unwrap_or_else(|| {
-                ExposedType::Histogram(Arc::clone(&self.settings.default_buckets))
-            }),
-        };
-        let labels = AppLabels::of(key, &kind, &self.schema)?;
-
-        // The first to use a name keeps it, with the names of its samples.
-        let (of_layer, of_app) = (self.schema.reserved_as(&name), self.families.get(&*name));
-        let is_allowed = match (of_layer, of_app) {
-            (_, Some(family)) if family.spelling != spelling => false,
-            (Some(family), _) => self.may_join(family, &kind, &labels),
-            (None, Some(family)) => family.metric.kind == kind,
-            (None, None) => {
-                !name.is_empty() && kind.names(&name).all(|name| !self.taken.contains(&name))
+        let name = sanitize_metric_name(key.name());
+        let spelling = Spelling::of(key.name());
+        if let Some(family) = self.families.get_mut(&*name) {
+            if family.spelling != spelling || macro_of(&family.metric.kind) != from {
+                return Err(Refusal::Name);
             }
-        };
-        if !is_allowed {
+            let labels = AppLabels::of(key, &family.metric.kind, &self.schema)?;
+            return family.series_for(labels, self.settings.max_series);
+        }
+        if name.is_empty() {
             return Err(Refusal::Name);
         }
-
-        let family = self.families.entry(name.into()).or_insert_with_key(|name| {
-            self.taken.extend(kind.names(name));
-            let (name, schema) = (Arc::clone(name), Arc::clone(&self.schema));
-            let is_native = of_layer.is_some_and(is_native);
-            AppFamily::new(AppMetric { name, kind, is_native, schema }, spelling)
-        });
+        let metric = self.new_metric(from, &name);
+        let labels = AppLabels::of(key, &metric.kind, &self.schema)?;
+        self.made += 1;
+        let entry = self.families.entry(Arc::clone(&metric.name));
+        let family = entry.or_insert(AppFamily::new(metric, spelling, self.made));
         family.series_for(labels, self.settings.max_series)
     }
 
-    /// A warning if this histogram has the default buckets, and a setting that no histogram has
-    /// used so far looks meant for it.
-    pub(super) fn misspelt_setting(&self, name: &str) -> Option<String> {
-        let (name, settings) = (sanitize_metric_name(name), &self.settings.histograms);
-        let is_slip =
-            |given: &&String| !self.taken.contains(*given) && is_misspelling(given, &name);
-        let given = settings.keys().find(is_slip).filter(|_| !settings.contains_key(&name))?;
-        Some(misspelt_histogram(given, &name))
-    }
-
-    /// A series may join one of the layer's families if it has a label that the layer's own series
-    /// never have, as those of a second meter do.
-    fn may_join(&self, family: &Family, kind: &ExposedType, labels: &AppLabels) -> bool {
-        let is_foreign = |name: &str| {
-            let names = family.labels.iter().map(|id| &self.schema.labels[id].exposed);
-            names.chain(family.own_label.as_ref().map(|(own, _)| own)).all(|ours| **ours != *name)
+    fn new_metric(&self, from: Macro, name: &str) -> AppMetric {
+        // A histogram with the name of one of the layer's is laid out alike, so that it can join it.
+        let of_layer = self.layout_of_layer(name);
+        let kind = match (from, self.settings.histograms.get(name), of_layer) {
+            (Macro::Counter, ..) => ExposedType::Counter,
+            (Macro::Gauge, ..) => ExposedType::Gauge,
+            (Macro::Histogram, Some(chosen), _) => chosen.clone(),
+            (Macro::Histogram, None, Some(layout)) => ExposedType::Histogram(layout.bounds.clone()),
+            (Macro::Histogram, None, None) => {
+                ExposedType::Histogram(Arc::clone(&self.settings.default_buckets))
+            }
         };
-        ExposedType::from(&family.kind) == *kind && labels.own_names(&self.schema).any(is_foreign)
+        let is_native = of_layer.is_some_and(|layout| layout.native);
+        AppMetric { name: name.into(), kind, is_native, schema: Arc::clone(&self.schema) }
     }
 
-    /// Drops the series that have had no handle for `idle`, and frees the names that go with them.
+    fn layout_of_layer(&self, name: &str) -> Option<&Layout> {
+        match &self.schema.enabled().find(|family| *family.exposed == *name)?.kind {
+            MetricType::Histogram(layout) => Some(layout),
+            _ => None,
+        }
+    }
+
+    /// Drops the series that have had no handle for `idle`, and the families that have no other.
     pub(super) fn expire(&mut self, idle: Seconds, now: Seconds) {
         self.families.retain(|_, family| family.expire(idle, now));
-        self.list_taken();
     }
 
+    /// The families in the order of their first use, so that in a scrape the older keeps a name.
     pub(super) fn snapshot(&self) -> Vec<MetricFamily> {
+        let mut families = Vec::from_iter(self.families.values());
+        families.sort_unstable_by_key(|family| family.number);
         let read = |family: &AppFamily| family.read(self.help.get(&family.spelling).cloned());
-        self.families.values().map(read).collect()
+        families.into_iter().map(read).collect()
     }
 }
 
-fn is_native(family: &Family) -> bool {
-    matches!(&family.kind, schema::MetricType::Histogram(layout) if layout.native)
+fn macro_of(kind: &ExposedType) -> Macro {
+    match kind {
+        ExposedType::Counter => Macro::Counter,
+        ExposedType::Gauge | ExposedType::Untyped => Macro::Gauge,
+        ExposedType::Histogram(_) | ExposedType::Summary(_) => Macro::Histogram,
+    }
 }

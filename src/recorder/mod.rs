@@ -5,10 +5,12 @@ mod app;
 mod app_family;
 mod app_labels;
 mod app_series;
+mod app_settings;
 mod backend;
 #[cfg(feature = "metrics-024")]
 pub(crate) mod bridge;
 mod folded_counter;
+mod folded_totals;
 mod foreign;
 mod gate;
 mod spelling;
@@ -17,8 +19,8 @@ mod spelling;
 pub(crate) use self::backend::v024;
 pub(crate) use self::{
     app::AppRecorder,
-    app_labels::{add_defaults, is_reserved},
+    app_labels::add_defaults,
+    app_settings::AppSettings,
     backend::v025,
     foreign::{Foreign, ForeignSeries},
-    gate::AppSettings,
 };

@@ -50,12 +50,9 @@ fn code_on_metrics_024_appears_with_the_default_labels() {
             "le=0.25",
             1,
         );
-        assert!(
-            metrics
-                .bridge_metrics_024()
-                .unwrap_err()
-                .to_string()
-                .contains("0.24 is already installed")
-        );
+        metrics.bridge_metrics_024().unwrap();
+        let other = Metrics::builder().build().unwrap();
+        let error = other.bridge_metrics_024().unwrap_err().to_string();
+        assert!(error.contains("0.24 is already installed"), "{error}");
     });
 }

@@ -5,11 +5,7 @@
 use axum::{Router, body::Body, extract::Request, routing::get};
 use futures_util::FutureExt;
 use tower::{Layer, ServiceBuilder, ServiceExt};
-use tower_meter::{
-    Metrics, MetricsBuilder, Objective, Source,
-    metrics::{NoopRecorder, histogram, with_local_recorder},
-    names,
-};
+use tower_meter::{Metrics, MetricsBuilder, Objective, Source, metrics::NoopRecorder, names};
 
 use crate::support::*;
 
@@ -45,23 +41,6 @@ fn a_name_that_a_handler_gets_wrong() {
     let late = request.clone();
     request.end(200);
     is_told_once(&["`mark_failed`", "before"], || late.mark_failed());
-}
-
-#[test]
-fn buckets_that_miss_a_histogram_of_the_apps() {
-    let warnings = |set_for: &[&str]| {
-        let set = |builder: MetricsBuilder, name: &&str| builder.buckets_for(*name, [1.0]);
-        let recorder = set_for.iter().fold(Metrics::builder(), set).build().unwrap().recorder();
-        let record = |table| histogram!("db.query.seconds", "table" => table).record(0.1);
-        warnings_during(|| with_local_recorder(&recorder, || _ = ["a", "b"].map(record)))
-    };
-    let told = warnings(&["db_qeury_seconds"]);
-    assert!(
-        told.len() == 1 && told[0].contains("db_qeury") && told[0].contains("db_query"),
-        "{told:?}"
-    );
-    assert_eq!(warnings(&["db_query_seconds", "db_query2_second"]), [""; 0]);
-    assert_eq!(warnings(&["cache_seconds"]), [""; 0]);
 }
 
 #[test]

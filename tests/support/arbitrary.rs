@@ -47,6 +47,8 @@ pub fn arbitrary(seed: u64) -> Metrics {
     let rng = &mut Rng::with_seed(seed);
     let builder = Metrics::builder()
         .exemplars(true)
+        // The count of refusals would rise from one scrape to the next.
+        .disable(names::APP_REFUSED)
         .default_label("service", "shop")
         .buckets([0.5, 1.0])
         .buckets_for("signed", [-1.0, 0.0, 1e21])

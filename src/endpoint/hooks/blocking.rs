@@ -6,7 +6,10 @@ use std::{
     time::Instant,
 };
 
-use super::{HookFailure, HookSite, scope::HookScope};
+use super::{
+    failure::{HookFailure, HookSite},
+    scope::HookScope,
+};
 use crate::lock::lock;
 
 /// Returns the text to merge, if it is a hook of `merge_text`.

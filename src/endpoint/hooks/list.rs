@@ -1,6 +1,6 @@
 use std::{panic::Location, sync::Arc};
 
-use super::{HookSite, awaited::AsyncHook, blocking::BlockingHook};
+use super::{awaited::AsyncHook, blocking::BlockingHook, failure::HookSite};
 
 /// The hooks that a builder has been given. Its clones share each hook.
 #[derive(Clone, Default)]
@@ -27,7 +27,8 @@ impl HookList {
         hook: impl Fn() -> F + Send + Sync + 'static,
     ) {
         let site = HookSite { setter: "before_scrape_async", location: Location::caller() };
-        self.awaited.push(Arc::new(AsyncHook::new(site, Box::new(move || Box::pin(hook())))));
+        self.awaited
+            .push(Arc::new(AsyncHook { site, function: Box::new(move || Box::pin(hook())) }));
     }
 
     #[track_caller]
@@ -42,7 +43,8 @@ impl HookList {
         self.blocking().map(|hook| hook.site).chain(awaited).next().map(|site| site.setter)
     }
 
-    /// Texts are fetched last, so that they show what the other hooks have set.
+    /// The hooks that are plain functions, in the order in which they run. Those of `merge_text`
+    /// come last, so that their texts show what the other hooks have set.
     pub(super) fn blocking(&self) -> impl Iterator<Item = &Arc<BlockingHook>> {
         self.before_scrape.iter().chain(&self.merge_text)
     }

@@ -3,77 +3,33 @@
 
 mod awaited;
 mod blocking;
+mod failure;
 mod list;
 mod scope;
+mod time_limit;
 
 use std::{
-    fmt,
-    panic::Location,
     sync::{Arc, mpsc},
     thread,
     time::{Duration, Instant},
 };
 
 pub(crate) use self::list::HookList;
-use self::{blocking::Loan, scope::HookScope};
+pub(super) use self::time_limit::{TIME_LIMIT, time_limit};
+use self::{
+    blocking::Loan,
+    failure::{HookFailure, HookSite},
+    scope::HookScope,
+    time_limit::with_grace,
+};
 use crate::{reason_counts::ReasonCounts, recorder::AppRecorder, schema::Schema};
-
-/// How long one scrape waits for all its hooks. It is half of Prometheus's default timeout.
-pub(super) const TIME_LIMIT: Duration = Duration::from_secs(5);
-
-/// What each hook still gets when an earlier one has used up the scrape's time.
-const GRACE: Duration = Duration::from_millis(500);
-
-/// The call that added a hook, by which warnings name it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct HookSite {
-    setter: &'static str,
-    location: &'static Location<'static>,
-}
-
-impl fmt::Display for HookSite {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the `{}` hook at {}", self.setter, self.location)
-    }
-}
-
-/// Why a scrape went on without a hook.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum HookFailure {
-    Panic,
-    Timeout,
-    NoThread,
-}
-
-impl HookFailure {
-    /// The `reason` label of [`HOOK_FAILURES`](crate::names::HOOK_FAILURES), and the warning.
-    fn describe(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Panic => (
-                "panic",
-                "panicked, so what it records may be stale or missing. The panic's own message \
-                 says why. A hook that calls `Handle::current()` has a runtime only with \
-                 `before_scrape_async`",
-            ),
-            Self::Timeout => (
-                "timeout",
-                "had not returned when the scrape's 5 s for hooks were up or its scraper left, so \
-                 scrapes go on without it. Give what it waits for a timeout, or move slow work to a \
-                 task",
-            ),
-            Self::NoThread => {
-                ("no_thread", "could not be given a thread. Raise the process's limit on threads")
-            }
-        }
-    }
-}
 
 /// Where the hooks that block are run.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum RunOn {
-    /// The thread that called `render`, which cannot then leave a hook behind.
+    /// The thread that called `render`, which waits for each hook however long it takes.
     Caller,
-    /// A new thread for each, which the scrape can leave behind.
+    /// A new thread for each, so that the scrape can go on without one that is late.
     OwnThread,
 }
 
@@ -90,9 +46,9 @@ impl Hooks {
         Self { list, scope: HookScope::new(recorder), schema, failures: ReasonCounts::default() }
     }
 
-    /// Awaits the async hooks in order, and returns what is left of [`TIME_LIMIT`].
-    pub(super) async fn run_async(&self) -> Duration {
-        let deadline = Instant::now() + TIME_LIMIT;
+    /// Awaits the async hooks in order, and returns what is left of `time_limit`.
+    pub(super) async fn run_async(&self, time_limit: Duration) -> Duration {
+        let deadline = Instant::now() + time_limit;
         if !self.scope.is_entered() {
             for hook in &self.list.awaited {
                 let report = |failure| self.report(hook.site, failure);
@@ -104,7 +60,8 @@ impl Hooks {
 
     /// Runs the other hooks in order, and returns the texts that those of `merge_text` gave.
     pub(super) fn run_blocking(&self, on: RunOn, time_left: Duration) -> Vec<(HookSite, String)> {
-        let (deadline, mut texts) = (Instant::now() + time_left, Vec::new());
+        let deadline = Instant::now() + time_left;
+        let mut texts = Vec::new();
         if !self.scope.is_entered() {
             for hook in self.list.blocking() {
                 let deadline = with_grace(deadline);
@@ -126,7 +83,8 @@ impl Hooks {
         loan: Loan,
         deadline: Instant,
     ) -> Result<Option<String>, HookFailure> {
-        let ((reply, result), scope) = (mpsc::sync_channel(1), self.scope.clone());
+        let (reply, result) = mpsc::sync_channel(1);
+        let scope = self.scope.clone();
         thread::Builder::new()
             .name("tower-meter-hook".into())
             // The send fails if the scrape has gone on without this hook.
@@ -141,9 +99,4 @@ impl Hooks {
         self.failures.add(reason);
         self.schema.warnings.once((site, failure), format_args!("{site} {advice}"));
     }
-}
-
-/// The deadline of a hook that starts now, in a scrape with this deadline.
-fn with_grace(deadline: Instant) -> Instant {
-    deadline.max(Instant::now() + GRACE)
 }

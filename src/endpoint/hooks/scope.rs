@@ -4,7 +4,7 @@ use std::{
     sync::Arc,
 };
 
-use super::HookFailure;
+use super::failure::HookFailure;
 use crate::recorder::AppRecorder;
 
 thread_local! {
@@ -12,7 +12,7 @@ thread_local! {
     static ENTERED: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
 }
 
-/// The surroundings that one endpoint gives to the code of its hooks.
+/// Runs the code of one endpoint's hooks, with that endpoint as the thread's recorder.
 #[derive(Clone)]
 pub(super) struct HookScope(Arc<AppRecorder>);
 
@@ -23,6 +23,8 @@ impl HookScope {
 
     /// Runs `code` so that its `metrics` macros reach the endpoint, and catches its panic.
     pub(super) fn enter<T>(&self, code: impl FnOnce() -> T) -> Result<T, HookFailure> {
+        #[cfg(feature = "metrics-024")]
+        let code = || crate::recorder::bridge::with_local_recorder(&self.0, code);
         ENTERED.with_borrow_mut(|entered| entered.push(self.id()));
         let result = catch_unwind(AssertUnwindSafe(|| metrics::with_local_recorder(&self.0, code)));
         ENTERED.with_borrow_mut(Vec::pop);

@@ -5,9 +5,6 @@
 use std::{thread, time::Duration};
 
 use crate::support::*;
-use crate::support::{
-    DURATION_COUNT, INCOMPLETE, REQUESTS, Scrape, build, call, eventually, routes,
-};
 use axum::{Router, routing::get};
 use tower_meter::{
     Metrics, MetricsBuilder, RequestMetrics,
@@ -65,15 +62,13 @@ fn the_app_cannot_touch_the_layers_series() {
     let scrape = scrape_after(Metrics::builder(), || {
         counter!(REQUESTS, "method" => "GET", "route" => "/r0", "status" => "200").increment(9);
         counter!(REQUESTS, "empty" => "").increment(9);
-        gauge!(REQUESTS, "pool" => "a").set(9.0);
+        counter!(IN_FLIGHT, "pool" => "a").increment(9);
         counter!(DURATION_COUNT).increment(9);
         gauge!(names::LABEL_SETS_LIMIT).set(9.0);
-        // No request has been incomplete yet.
-        gauge!(INCOMPLETE).set(9.0);
         counter!(APP_REFUSED, "reason" => "name").increment(9);
     });
     scrape.has(REQUESTS, "", 1).has(DURATION_COUNT, "", 1).has(names::LABEL_SETS_LIMIT, "", 5_000);
-    scrape.lacks(INCOMPLETE, "").has(APP_REFUSED, "reason=name", 7);
+    scrape.has(IN_FLIGHT, "", 0).has(APP_REFUSED, "reason=name", 5);
 }
 
 #[test]
@@ -120,6 +115,18 @@ fn keys_that_prometheus_cannot_tell_apart_are_one_series() {
 }
 
 #[test]
+fn a_label_with_no_value_is_left_out_of_the_line_and_still_overrides_a_default() {
+    let builder = Metrics::builder().default_label("service", "shop");
+    let scrape = scrape_after(builder.merge_text(|| "merged{k=\"\"} 3".into()), || {
+        counter!("a", "k" => "").increment(1);
+        counter!("b", "service" => "").increment(2);
+    });
+    for line in ["a{service=\"shop\"} 1", "b 2", "merged{service=\"shop\"} 3"] {
+        assert!(scrape.text.lines().any(|shown| shown == line), "{}", scrape.text);
+    }
+}
+
+#[test]
 fn a_histogram_whose_name_ends_like_a_line_has_all_its_lines() {
     for name in ["prompt_token_count", "check_sum", "token_bucket"] {
         for builder in [Metrics::builder(), Metrics::builder().quantiles_for(name, [0.5])] {
@@ -133,14 +140,19 @@ fn a_histogram_whose_name_ends_like_a_line_has_all_its_lines() {
 fn a_sample_that_is_not_a_number_is_left_out() {
     let scrape = scrape_after(Metrics::builder().quantiles_for("q", [0.5]), || {
         for name in ["h", "q"] {
-            [f64::NAN, 2.0].into_iter().for_each(|value| histogram!(name).record(value));
+            histogram!(name).record(f64::NAN);
+            histogram!(name).record(2.0);
         }
     });
     scrape.has("h_sum", "", 2).has("h_count", "", 1).has("q_sum", "", 2).has("q_count", "", 1);
 }
 
 fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    let macros = || values.into_iter().for_each(|value| histogram!("q").record(value));
+    let macros = || {
+        for value in values {
+            histogram!("q").record(value);
+        }
+    };
     scrape_after(Metrics::builder().quantiles_for("q", [0.5]), macros).sum("q", "quantile=0.5")
 }
 
@@ -163,7 +175,11 @@ fn the_layers_families_agree_within_a_scrape_while_every_request_fails() {
     let fail = async |request: RequestMetrics| request.mark_failed();
     let (metrics, app) = build(Metrics::builder(), Router::new().route("/", get(fail)));
     thread::scope(|scope| {
-        let send = || (0..10_000).for_each(|_| drop(call("GET /").to(&app)));
+        let send = || {
+            for _ in 0..10_000 {
+                call("GET /").to(&app);
+            }
+        };
         let threads = [(); 4].map(|()| scope.spawn(send));
         while !threads.iter().all(|thread| thread.is_finished()) {
             let scrape = Scrape::of(&metrics);
@@ -323,6 +339,31 @@ fn extreme_samples_are_ignored_counted_and_told_once() {
 }
 
 #[test]
+fn an_amount_that_would_spoil_a_counter_or_a_gauge_is_ignored_counted_and_told_once() {
+    warnings_about("");
+    let scrape = scrape_after(Metrics::builder().max_app_series(1), || {
+        // The second disk is folded.
+        for disk in ["a", "b"] {
+            let wrapping = counter!("wrapping", "disk" => disk);
+            wrapping.increment(u64::MAX);
+            wrapping.increment(-7_i64 as u64);
+            wrapping.absolute(u64::MAX);
+            wrapping.absolute(2);
+            wrapping.increment(1);
+        }
+        counter!("flops_total").increment(1 << 60);
+        gauge!("level").increment(f64::NAN);
+        gauge!("level").decrement(f64::INFINITY);
+        gauge!("level").increment(4);
+        gauge!("limit").set(f64::INFINITY);
+    });
+    scrape.has("wrapping", "disk=a", 3).has("wrapping", "disk=_OTHER", 3).has("level", "", 4);
+    scrape.has("flops_total", "", 2_f64.powi(60)).has("limit", "", f64::INFINITY);
+    scrape.has(APP_REFUSED, "reason=sample", 8);
+    assert_eq!(warnings_about("wrapping ignores").len(), 1);
+}
+
+#[test]
 fn the_largest_sample_leaves_the_median_alone_and_an_empty_summary_has_none() {
     assert!((median([2e-9, 2e-9, 9e18]) / 2e-9 - 1.0).abs() < 0.002);
     assert!(median([f64::NAN]).is_nan());
@@ -362,8 +403,12 @@ fn folded_absolute_counters_add_up() {
 fn refusals_are_told_once_without_label_values_and_leave_room_for_other_warnings() {
     warnings_about("");
     scrape_after(Metrics::builder().max_app_series(1), || {
-        (0..9).for_each(|n| counter!("crowded", "user" => format!("client{n}")).increment(1));
-        (0..99).for_each(|n| counter!(format!("made_up_{n}"), "__k" => "v").increment(1));
+        for n in 0..9 {
+            counter!("crowded", "user" => format!("client{n}")).increment(1);
+        }
+        for n in 0..99 {
+            counter!(format!("made_up_{n}"), "__k" => "v").increment(1);
+        }
     });
     let [warning] = warnings_about("crowded").try_into().unwrap();
     assert!(warning.contains("max_app_series") && !warning.contains("client"), "{warning}");

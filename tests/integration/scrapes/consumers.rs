@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeSet, net::SocketAddr};
 
-use super::merged::{with_damaged_text, with_real_registries};
+use super::merged::{with_damaged_text, with_irregular_text, with_real_registries};
 use crate::support::*;
 use axum::{
     Router,
@@ -41,7 +41,9 @@ fn model_server() -> Metrics {
         .quantiles_for("batch", [0.5]);
     let (metrics, app) = build(builder, Router::new().route("/{millis}", get(run)));
     call("GET /1").header("traceparent", TRACEPARENT).to(&app);
-    (2..=1_000).for_each(|millis| drop(call(&format!("GET /{millis}")).to(&app)));
+    for millis in 2..=1_000 {
+        call(&format!("GET /{millis}")).to(&app);
+    }
     record(&metrics, || {
         counter!("jobs_total", "path" => PATH).increment(7);
         counter!("retries").increment(2);
@@ -181,7 +183,9 @@ async fn python_reads_types_and_exemplars() {
 
 /// Endpoints of apps that record anything at all, and then of some that merge text.
 fn any_endpoints(seeds: u64) -> impl Iterator<Item = Metrics> {
-    let merging = (0..seeds / 3).map(with_damaged_text).chain([with_real_registries()]);
+    let merging = (0..seeds / 3)
+        .map(with_damaged_text)
+        .chain([with_real_registries(), with_irregular_text()]);
     (0..seeds).map(arbitrary).chain(merging)
 }
 
@@ -206,6 +210,7 @@ fn promtool_reads_whatever_the_app_records() {
     for seed in 0..30 {
         assert_eq!(promtool_error(arbitrary(seed).render().as_bytes()), None, "seed {seed}");
     }
+    assert_eq!(promtool_error(with_irregular_text().render().as_bytes()), None);
     assert!(promtool_error(b"# TYPE a gauge\n# TYPE a counter\n").is_some());
 }
 
@@ -270,4 +275,17 @@ async fn prometheus_takes_a_native_family_with_the_apps_series_and_3_sees_first_
         let increase = prometheus.value(query).await;
         assert_eq!(increase >= 1.0, has_start && reads_starts, "{query}: {increase}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs prometheus on PATH"]
+async fn prometheus_3_sees_a_first_increment_at_the_default_settings() {
+    let (metrics, app) = build(Metrics::builder(), routes(1));
+    call("GET /r0").status(500).to(&app);
+    let target = serve(Router::new().route("/metrics", metrics.endpoint())).await;
+    let features = "created-timestamp-zero-ingestion";
+    let prometheus = Database::prometheus(features, target, &["/metrics".into()]).await;
+    prometheus.until("count_over_time(http_requests_total[5m]) >= 3").await;
+    let increase = prometheus.value("increase(http_requests_total[5m])").await;
+    assert_eq!(increase >= 1.0, !is_version_2(&prometheus).await, "{increase}");
 }

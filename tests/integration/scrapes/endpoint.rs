@@ -35,7 +35,9 @@ async fn the_endpoint_serves_the_text_format_and_is_not_counted() {
 #[tokio::test]
 async fn scrapes_render_off_the_runtime_and_share_the_work() {
     let (metrics, app) = build(Metrics::builder(), routes(1_000));
-    (0..1_000).for_each(|n| drop(call(&format!("GET /r{n}")).to(&app)));
+    for n in 0..1_000 {
+        call(&format!("GET /r{n}")).to(&app);
+    }
     let mut scrapes = std::pin::pin!(join_all((0..20).map(|_| metrics.scrape())));
     // The runtime's only thread is free to serve a request while they wait.
     assert!(futures_util::poll!(&mut scrapes).is_pending());
@@ -128,19 +130,6 @@ async fn the_layer_must_come_after_the_routes_and_not_around_the_router() {
     Scrape::of(&metrics).lacks(REQUESTS, "");
     metrics.layer().layer(routes(1)).oneshot(call("GET /r0").signature("s").0).await.unwrap();
     Scrape::of(&metrics).has(REQUESTS, "route=_UNMATCHED signature=s", 1);
-}
-
-#[tokio::test]
-async fn a_scraper_that_gives_up_on_an_async_hook_gets_its_next_scrape() {
-    let metrics = Metrics::builder().before_scrape_async(std::future::pending).build().unwrap();
-    let within =
-        |millis| tokio::time::timeout(Duration::from_millis(millis), lines(&metrics, TEXT));
-    assert!(within(600).await.is_err());
-    Scrape::parse(within(4_000).await.unwrap()).has(
-        tower_meter::names::HOOK_FAILURES,
-        "reason=timeout",
-        2,
-    );
 }
 
 #[tokio::test]

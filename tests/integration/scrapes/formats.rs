@@ -40,15 +40,25 @@ async fn answer(metrics: &Metrics, accept: &[&[u8]]) -> (String, Option<String>)
 }
 
 #[tokio::test]
-async fn by_default_the_answer_is_text_whatever_is_asked_for() {
+async fn by_default_the_answer_is_text_unless_protobuf_is_preferred() {
     let metrics = Metrics::builder().body_sizes(true).build().unwrap();
-    for accept in [PROMETHEUS_2, PROMETHEUS_NATIVE, OPEN_METRICS, PROTOBUF, "text/plain;q=0"] {
-        assert_eq!(answer(&metrics, &[accept.as_bytes()]).await, (TEXT.into(), None));
+    let protobuf = if cfg!(feature = "protobuf") { PROTOBUF } else { TEXT };
+    for (accept, format) in [
+        (PROMETHEUS_2, TEXT),
+        (OPEN_METRICS, TEXT),
+        ("text/plain;q=0", TEXT),
+        ("*/*", TEXT),
+        (&format!("{PROTOBUF};q=0.1,{PROMETHEUS_2}"), TEXT),
+        (PROMETHEUS_NATIVE, protobuf),
+        (PROTOBUF, protobuf),
+    ] {
+        let expected = (format.into(), Some("accept".into()));
+        assert_eq!(answer(&metrics, &[accept.as_bytes()]).await, expected, "{accept}");
     }
 }
 
 #[tokio::test]
-async fn accept_chooses_the_format_once_exemplars_or_native_histograms_are_on() {
+async fn accept_can_choose_open_metrics_once_exemplars_or_native_histograms_are_on() {
     let native = if cfg!(feature = "protobuf") { PROTOBUF } else { OPEN_METRICS };
     let cases: [(&[&[u8]], _); 9] = [
         (&[], TEXT),
@@ -293,7 +303,6 @@ async fn a_hook_collects_the_metrics_of_the_process() {
     let process = metrics_process::Collector::default();
     let builder = Metrics::builder().default_label("service", "shop");
     let metrics = builder.before_scrape(move || process.collect()).build().unwrap();
-    metrics.bridge_metrics_024().unwrap();
     let scrape = Scrape::parse(lines(&metrics, TEXT).await);
     assert!(scrape.sum("process_resident_memory_bytes", "service=shop") > 1e6, "{}", scrape.text);
 }
@@ -328,7 +337,9 @@ fn settings_of_the_endpoint_are_errors_with_a_foreign_recorder() {
 #[tokio::test]
 async fn a_compression_layer_gzips_every_format() {
     let (metrics, app) = build(Metrics::builder().exemplars(true), routes(100));
-    (0..100).for_each(|n| drop(call(&format!("GET /r{n}")).to(&app)));
+    for n in 0..100 {
+        call(&format!("GET /r{n}")).to(&app);
+    }
     let app = app.route("/metrics", metrics.endpoint().layer(CompressionLayer::new()));
     for format in [
         TEXT,

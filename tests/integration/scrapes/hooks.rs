@@ -15,11 +15,11 @@ use std::{
 
 use fastrand::Rng;
 use futures_util::FutureExt;
-use tokio::{runtime::Handle, task::yield_now};
+use tokio::{runtime::Handle, task::yield_now, time::timeout};
 use tower_meter::{
     Metrics,
     metrics::{counter, gauge},
-    names::{APP_REFUSED, HOOK_FAILURES},
+    names::HOOK_FAILURES,
 };
 
 use crate::support::*;
@@ -36,6 +36,7 @@ async fn scrapes_go_on_without_hooks_that_hang_and_use_them_again_when_they_retu
     let (release_text, text_released) = mpsc::channel::<()>();
     let hangs = Arc::new(AtomicBool::new(true));
     let async_hangs = Arc::clone(&hangs);
+    let first_line = line!();
     let metrics = Metrics::builder()
         .before_scrape_async(move || {
             let hangs = async_hangs.load(SeqCst);
@@ -55,9 +56,11 @@ async fn scrapes_go_on_without_hooks_that_hang_and_use_them_again_when_they_retu
         .merge_text(move || text_released.recv().map_or("merged 1", |()| "").into())
         .build()
         .unwrap();
+    let sites = Vec::from_iter((first_line..line!()).map(|line| format!("{}:{line}:", file!())));
 
     let scrape = served(&metrics).await;
     scrape.lacks("awaited", "").lacks("returned", "").lacks("merged", "");
+    hangs.store(false, SeqCst);
     eventually("the other hook", async || {
         (served(&metrics).await.count("healthy", "") == 1).then_some(())
     })
@@ -68,12 +71,11 @@ async fn scrapes_go_on_without_hooks_that_hang_and_use_them_again_when_they_retu
     assert!(late(&scrape) >= 3.0 && late(&after) == late(&before) + 2.0, "{}", after.text);
     after.has("started", "", 1);
     let mut told = warnings_about("5 s for hooks");
-    told.retain(|warning| warning.contains(file!()));
+    told.retain(|warning| sites.iter().any(|site| warning.contains(site)));
     for setter in ["`before_scrape_async`", "`merge_text`"] {
         assert_eq!(told.iter().filter(|warning| warning.contains(setter)).count(), 1, "{told:?}");
     }
 
-    hangs.store(false, SeqCst);
     drop((release, release_text));
     eventually("the hooks to be back", async || {
         let scrape = served(&metrics).await;
@@ -153,19 +155,38 @@ fn a_hook_that_renders_another_endpoint_runs_that_ones_hooks() {
     Scrape::of(&outer.build().unwrap()).has("outer", "", 1);
 }
 
-#[test]
-fn the_counter_of_failed_hooks_gives_way_to_the_apps_metric_of_that_name() {
-    let name = "yielding_http_metrics_hook_failures_total";
-    let failing = || Metrics::builder().prefix("yielding").before_scrape(quiet_panic);
-    warnings_about(name);
-    let metrics = failing().build().unwrap();
-    Scrape::of(&metrics).has(name, "reason=panic", 1);
-    record(&metrics, || gauge!(name, "hook" => "mine").set(7.0));
-    Scrape::of(&metrics).has(name, "", 7).lacks(&format!("yielding_{APP_REFUSED}"), "");
-    assert_eq!(warnings_about(name).len(), 1);
+#[tokio::test]
+async fn the_scrape_after_one_whose_scraper_left_is_fresh() {
+    let slow = Duration::from_millis(800);
+    let awaited = Metrics::builder().before_scrape_async(move || async move {
+        tokio::time::sleep(slow).await;
+        gauge!("fresh").set(1.0);
+    });
+    let blocking = Metrics::builder().before_scrape(move || {
+        thread::sleep(slow);
+        gauge!("fresh").set(1.0);
+    });
+    for builder in [awaited, blocking] {
+        let metrics = builder.build().unwrap();
+        let _ = timeout(Duration::from_millis(600), served(&metrics)).await;
+        served(&metrics).await.has("fresh", "", 1);
+    }
+}
 
-    let merging = failing().merge_text(move || format!("{name} 8")).build().unwrap();
-    Scrape::of(&merging).has(name, "", 8);
+#[tokio::test]
+async fn a_hook_that_hangs_is_counted_when_its_scraper_leaves() {
+    let metrics = Metrics::builder().before_scrape_async(pending).build().unwrap();
+    assert!(timeout(Duration::from_millis(600), served(&metrics)).await.is_err());
+    Scrape::of(&metrics).has(HOOK_FAILURES, "reason=timeout", 1);
+}
+
+#[tokio::test]
+async fn a_scraper_that_states_its_timeout_is_answered_without_a_hook_that_would_outlast_it() {
+    let hook = async || tokio::time::sleep(Duration::from_secs(4)).await;
+    let metrics = Metrics::builder().before_scrape_async(hook).build().unwrap();
+    let request = call("GET /").header("x-prometheus-scrape-timeout-seconds", "1");
+    assert_eq!(metrics.respond_to(request.0.headers()).await.status(), 200);
+    Scrape::of(&metrics).has(HOOK_FAILURES, "reason=timeout", 1);
 }
 
 /// What the hooks of one interleaving share.

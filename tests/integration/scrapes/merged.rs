@@ -5,7 +5,7 @@
 use fastrand::Rng;
 use tower_meter::{
     Metrics, MetricsBuilder,
-    metrics::counter,
+    metrics::{counter, histogram},
     names::{self, APP_REFUSED},
 };
 
@@ -32,7 +32,9 @@ fn of_prometheus() -> String {
     levels.with_label_values(&["low"]).set(f64::NEG_INFINITY);
     let waits =
         register_histogram_with_registry!("a_wait", "Wait.", vec![0.5, 1.0], registry).unwrap();
-    [0.25, 0.75, 8.0].into_iter().for_each(|wait| waits.observe(wait));
+    for wait in [0.25, 0.75, 8.0] {
+        waits.observe(wait);
+    }
     TextEncoder::new().encode_to_string(&registry.gather()).unwrap()
 }
 
@@ -123,6 +125,48 @@ pub(super) fn with_damaged_text(seed: u64) -> Metrics {
     merging(text).disable(APP_REFUSED).build().unwrap()
 }
 
+/// Histograms and summaries that Prometheus takes, though they lack samples or their series differ.
+const IRREGULAR: &str = r#"# TYPE buckets_differ histogram
+buckets_differ_bucket{k="a",le="1"} 1
+buckets_differ_bucket{k="a",le="+Inf"} 2
+buckets_differ_sum{k="a"} 3
+buckets_differ_count{k="a"} 2
+buckets_differ_bucket{k="b",le="5"} 1
+buckets_differ_bucket{k="b",le="10"} 1
+buckets_differ_bucket{k="b",le="+Inf"} 1
+buckets_differ_sum{k="b"} 4
+buckets_differ_count{k="b"} 1
+# TYPE ranks_differ summary
+ranks_differ{k="a",quantile="0.5"} 1
+ranks_differ_sum{k="a"} 1
+ranks_differ_count{k="a"} 1
+ranks_differ{k="b",quantile="0.99"} 2
+ranks_differ_sum{k="b"} 2
+ranks_differ_count{k="b"} 1
+# TYPE no_sum histogram
+no_sum_bucket{le="1"} 1
+no_sum_bucket{le="+Inf"} 2
+no_sum_count 2
+# TYPE only_buckets histogram
+only_buckets_bucket{le="-1"} 1
+only_buckets_bucket{le="+Inf"} 2
+# TYPE no_infinity histogram
+no_infinity_bucket{le="1"} 1
+no_infinity_sum 9
+no_infinity_count 2
+# TYPE read_while_written histogram
+read_while_written_bucket{le="1"} 3
+read_while_written_bucket{le="+Inf"} 2
+read_while_written_sum 1
+read_while_written_count 4
+# TYPE only_quantiles summary
+only_quantiles{quantile="0.5"} 7
+"#;
+
+pub(super) fn with_irregular_text() -> Metrics {
+    Metrics::builder().exemplars(true).merge_text(|| IRREGULAR.into()).build().unwrap()
+}
+
 async fn assert_formats_agree(metrics: &Metrics, context: &str) {
     let text = Samples::parse(&lines(metrics, TEXT).await);
     text.assert_same(&Samples::parse(&lines(metrics, OPEN_METRICS).await), context);
@@ -168,6 +212,58 @@ async fn real_registries_arrive_whole_in_every_format_with_the_default_labels() 
 }
 
 #[tokio::test]
+async fn irregular_histograms_and_summaries_are_kept_in_every_format_and_gain_no_sample() {
+    let metrics = with_irregular_text();
+    let text = metrics.render();
+    let mut shown = Samples::parse(&text);
+    shown.0.retain(|(name, _), _| !name.starts_with("http_metrics_label_sets"));
+    shown.assert_same(&Samples::parse(IRREGULAR), "text");
+    assert!(text.contains("# TYPE no_sum histogram\n"), "{text}");
+    assert_formats_agree(&metrics, "irregular text").await;
+
+    let open_metrics = lines(&metrics, OPEN_METRICS).await;
+    for declared in ["buckets_differ histogram", "ranks_differ summary", "no_sum_bucket unknown"] {
+        assert!(open_metrics.contains(&format!("# TYPE {declared}\n")), "{open_metrics}");
+    }
+}
+
+#[tokio::test]
+async fn two_sources_share_a_histogram_whatever_their_buckets() {
+    let part = |source: &str| {
+        format!(
+            "# TYPE wait histogram\nwait_bucket{{from=\"{source}\",le=\"{source}\"}} 1\n\
+             wait_bucket{{from=\"{source}\",le=\"+Inf\"}} 1\nwait_sum{{from=\"{source}\"}} 1\n\
+             wait_count{{from=\"{source}\"}} 1"
+        )
+    };
+    let metrics = merging(part("3")).merge_text(move || part("4")).build().unwrap();
+    record(&metrics, || histogram!("wait", "from" => "app").record(1));
+    Scrape::of(&metrics).has("wait_count", "", 3).has("wait_bucket", "from=4 le=4", 1);
+    assert_formats_agree(&metrics, "shared histogram").await;
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn many_small_families_take_a_small_multiple_of_their_text() {
+    fn peak_bytes() -> usize {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim().strip_suffix(" kB").unwrap().parse::<usize>().unwrap() << 10
+    }
+    const FAMILIES: usize = 50_000;
+    in_own_process(|| {
+        let family = |n| format!("# TYPE m{n:06} gauge\nm{n:06} 1\n");
+        let text = move || (0..FAMILIES).map(family).collect();
+        let metrics = builder().merge_text(text).build().unwrap();
+        let before = peak_bytes();
+        let scrape = metrics.render();
+        let multiple = (peak_bytes() - before) / (FAMILIES * family(0).len());
+        assert!(multiple < 12, "{multiple}");
+        assert_eq!(scrape.matches("\nm0").count(), FAMILIES);
+    });
+}
+
+#[tokio::test]
 async fn damaged_text_gives_a_valid_scrape_in_every_format() {
     for seed in 0..60 {
         assert_formats_agree(&with_damaged_text(seed), &format!("seed {seed}")).await;
@@ -187,12 +283,9 @@ fn a_flawed_family_is_left_out_and_counted_and_the_rest_stands() {
         ("# TYPE x gauge\n# TYPE x counter\nx 1".into(), "text"),
         ("# TYPE x meter\nx 1".into(), "text"),
         ("# TYPE x summary\nx{quantile=\"2\"} 1\nx_sum 1\nx_count 1".into(), "text"),
-        ("# TYPE x summary\nx_sum 1\nx_count 0.5".into(), "text"),
+        ("# TYPE x summary\nx_sum 1\nx_count -1".into(), "text"),
         (histogram("x 1"), "text"),
-        (histogram("LE\"1\"} 1\nx_sum 1\nx_count 1"), "text"),
-        (histogram("LE\"+Inf\"} 1\nx_count 1"), "text"),
-        (histogram("LE\"+Inf\"} 1\nx_sum 1\nx_count 2"), "text"),
-        (histogram("LE\"1\"} 2\nLE\"+Inf\"} 1\nx_sum 1\nx_count 1"), "text"),
+        (histogram("LE\"+Inf\"} NaN"), "text"),
         (histogram("LE\"1\"} 1\nLE\"1.0\"} 1\nLE\"+Inf\"} 1\nx_sum 1\nx_count 1"), "text"),
         (histogram("LE\"NaN\"} 1\nLE\"+Inf\"} 1\nx_sum 1\nx_count 1"), "text"),
         ("x{__name__=\"y\"} 1".into(), "label"),
@@ -218,19 +311,30 @@ fn a_flaw_is_told_once_by_its_line_and_never_quoted() {
 
 #[test]
 fn a_name_that_the_layer_the_app_or_an_earlier_text_has_is_left_out() {
-    let first = "http_requests_total{handler=\"/\"} 9\nhttp_request_duration_seconds_count 9\n\
+    let first = "# TYPE http_requests_total counter\nhttp_requests_total{handler=\"/\"} 9\nhttp_request_duration_seconds_count 9\n\
         jobs 9\nengine_busy{engine=\"a\"} 1\nshared 1";
     let second = || "engine_busy{engine=\"b\"} 2\nshared 9".to_owned();
     let (metrics, app) = build(merging(first).merge_text(second), routes(1));
     record(&metrics, || counter!("jobs").increment(1));
     warnings_about("");
-    // The layer's names are its own before its first request.
-    Scrape::of(&metrics).lacks(REQUESTS, "").has(APP_REFUSED, "reason=name", 4);
     call("GET /r0").to(&app);
     let scrape = Scrape::of(&metrics);
     scrape.has(REQUESTS, "", 1).has(DURATION_COUNT, "", 1).has("jobs", "", 1).has("shared", "", 1);
-    scrape.has("engine_busy", "", 3);
+    scrape.has("engine_busy", "", 3).has(APP_REFUSED, "reason=name", 4);
     assert_eq!(warnings_about("the metric shared is left out").len(), 1);
+}
+
+#[test]
+fn a_family_joins_an_earlier_one_only_with_the_same_type_and_help_and_other_labels() {
+    let joins = |later: &'static str| {
+        let earlier = merging("# TYPE g gauge\ng{a=\"1\",b=\"2\"} 1");
+        let metrics = earlier.merge_text(|| later.into()).build().unwrap();
+        Scrape::of(&metrics).count("g", "") == 2
+    };
+    assert!(joins("# TYPE g gauge\ng{a=\"1\"} 1"));
+    assert!(!joins("# TYPE g gauge\ng{b=\"2\",c=\"\",a=\"1\"} 1"));
+    assert!(!joins("# TYPE g gauge\n# HELP g Another.\ng 1"));
+    assert!(!joins("# TYPE g counter\ng 1"));
 }
 
 #[test]

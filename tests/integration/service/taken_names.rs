@@ -1,14 +1,16 @@
-//! Apps that had a metric or label of their own under a name that the layer now has too.
+//! The layer reserves a metric's name only if it uses that metric, and a label's name only in the
+//! metrics that have it.
 
 use super::upstream::*;
 use crate::support::*;
 use tower_meter::{
     Metrics, Source,
     metrics::{counter, gauge, histogram, with_local_recorder},
+    names::{self, APP_REFUSED},
 };
 
 #[test]
-fn the_apps_metrics_keep_their_names_types_and_buckets() {
+fn the_app_may_have_the_names_of_metrics_that_the_layer_does_not_use() {
     let builder = Metrics::builder().buckets_for("http_client_request_duration_seconds", [7.0]);
     let metrics = builder.build().unwrap();
     with_local_recorder(&metrics.recorder(), || {
@@ -25,19 +27,50 @@ fn the_apps_metrics_keep_their_names_types_and_buckets() {
         .has(CALLS_IN_FLIGHT, "", 5)
         .has("http_client_request_duration_seconds_bucket", "le=7", 1)
         .has("http_session_duration_seconds_count", "", 1);
-    assert_eq!(scrape.sum("http_metrics_app_refused_total", ""), 0.0);
+    scrape.lacks(APP_REFUSED, "");
+}
+
+#[test]
+fn a_metric_that_is_disabled_or_off_reserves_nothing() {
+    let builder =
+        Metrics::builder().disable(REQUESTS).merge_text(|| "http_requests_stalled 2".into());
+    let (metrics, app) = build(builder, routes(1));
+    call("GET /r0").to(&app);
+    record(&metrics, || {
+        gauge!(REQUESTS).set(7);
+        counter!(names::REQUEST_SIZE).increment(3);
+    });
+    let scrape = Scrape::of(&metrics);
+    scrape.has(REQUESTS, "", 7).has(names::REQUEST_SIZE, "", 3).has(names::STALLED, "", 2);
+    scrape.lacks(APP_REFUSED, "");
 }
 
 #[tokio::test]
-async fn the_apps_metric_wins_over_the_layers_with_a_warning() {
+async fn the_layer_takes_a_name_with_its_first_series_and_says_so_once() {
     let upstream = Upstream::start().await.address;
     let metrics = Metrics::builder().build().unwrap();
+    record(&metrics, || counter!(CALLS, "client" => "mine").increment(3));
+    Scrape::of(&metrics).has(CALLS, "", 3);
+
     read(&hyper_client(&metrics, "billing"), upstream, "GET /invoices/1").await;
-    with_local_recorder(&metrics.recorder(), || counter!(CALLS, "host" => "a").increment(3));
     let warnings = warnings_during(|| {
-        Scrape::of(&metrics).has(CALLS, "", 3).has(CALL_COUNT, "client=billing", 1);
+        for scrapes in 1..=2 {
+            Scrape::of(&metrics).has(CALLS, "", 1).has(APP_REFUSED, "reason=name", scrapes);
+        }
     });
     assert!(matches!(&warnings[..], [only] if only.contains(CALLS)), "{warnings:?}");
+}
+
+#[test]
+fn a_label_that_the_layers_metric_lacks_sets_the_apps_series_apart() {
+    let (metrics, app) = build(Metrics::builder(), routes(1));
+    call("GET /r0").to(&app);
+    record(&metrics, || {
+        gauge!(IN_FLIGHT, "status" => "queued").set(3);
+        counter!(REQUESTS, "status" => "queued").increment(3);
+    });
+    assert_eq!(metrics.value(IN_FLIGHT, &[("status", "queued")]), 3.0);
+    assert_eq!(metrics.value(REQUESTS, &[]), 1.0);
 }
 
 #[test]

@@ -1,0 +1,159 @@
+//! Metrics as a scrape shows them, whoever recorded them and whatever the format.
+
+use std::sync::Arc;
+
+use super::{distribution::Distribution, label_text::LabelText};
+use crate::{
+    clock::Seconds,
+    histogram::Histogram,
+    reason_counts::ReasonCounts,
+    schema::{self, FamilyId, LabelId, Schema},
+};
+
+/// A family's type as a scrape shows it. Unlike the layer's own types, it can be a summary.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum ExposedType {
+    Counter,
+    Gauge,
+    /// Merged text gave no type.
+    Untyped,
+    /// Holds the finite upper bounds of the buckets. In merged text it has none, since each series
+    /// is a [`Distribution`] with its own.
+    Histogram(Arc<[f64]>),
+    /// Holds the ranks of the quantiles, from 0 to 1. In merged text it has none.
+    Summary(Arc<[f64]>),
+}
+
+impl ExposedType {
+    /// The endings that the samples of such a family add to its name.
+    pub(crate) fn suffixes(&self) -> &'static [&'static str] {
+        match self {
+            Self::Counter | Self::Gauge | Self::Untyped => &[""],
+            Self::Histogram(_) => &["_bucket", "_sum", "_count"],
+            Self::Summary(_) => &["", "_sum", "_count"],
+        }
+    }
+
+    /// Every name that such a family takes up in a scrape: `name`, and those of its samples.
+    pub(crate) fn names(&self, name: &str) -> impl Iterator<Item = String> {
+        let suffixes = self.suffixes().iter().filter(|suffix| !suffix.is_empty());
+        suffixes.chain(&[""]).map(move |suffix| format!("{name}{suffix}"))
+    }
+
+    /// The label that tells a series's buckets or quantiles apart, and the suffix of their lines.
+    pub(super) fn point_label(&self) -> Option<(&'static str, &'static str)> {
+        match self {
+            Self::Counter | Self::Gauge | Self::Untyped => None,
+            Self::Histogram(_) => Some(("le", "_bucket")),
+            Self::Summary(_) => Some(("quantile", "")),
+        }
+    }
+
+    /// Whether Prometheus keeps this label name for itself, on a family of this type.
+    pub(crate) fn reserves_label(&self, name: &str) -> bool {
+        name.starts_with("__") || self.point_label().is_some_and(|(label, _)| label == name)
+    }
+}
+
+impl From<&schema::MetricType> for ExposedType {
+    fn from(kind: &schema::MetricType) -> Self {
+        match kind {
+            schema::MetricType::Counter => Self::Counter,
+            schema::MetricType::Gauge => Self::Gauge,
+            schema::MetricType::Histogram(layout) => Self::Histogram(Arc::clone(&layout.bounds)),
+        }
+    }
+}
+
+/// The value of one series at the time of a scrape.
+#[derive(Debug)]
+pub(crate) enum MetricPoint {
+    Integer(u64),
+    Float(f64),
+    Histogram(Box<Histogram>),
+    Distribution(Box<Distribution>),
+}
+
+/// One label set of a family, with its value.
+#[derive(Debug)]
+pub(crate) struct TimeSeries {
+    pub(crate) labels: LabelText,
+    pub(crate) value: MetricPoint,
+    /// The Unix time at which the series began at zero, if that is known. Only protobuf carries it.
+    #[cfg_attr(not(feature = "protobuf"), expect(dead_code))]
+    pub(crate) start: Option<Seconds>,
+}
+
+impl TimeSeries {
+    /// Whether it is a histogram with native buckets.
+    pub(crate) fn is_native(&self) -> bool {
+        matches!(&self.value, MetricPoint::Histogram(histogram) if histogram.native().is_some())
+    }
+}
+
+/// All the series of one metric name, as a scrape shows them.
+#[derive(Debug)]
+pub(crate) struct MetricFamily {
+    pub(crate) name: Arc<str>,
+    pub(crate) help: Option<Arc<str>>,
+    pub(crate) kind: ExposedType,
+    pub(crate) series: Vec<TimeSeries>,
+}
+
+impl MetricFamily {
+    /// One of the layer's families, with no series yet.
+    pub(crate) fn of(family: &schema::Family) -> Self {
+        Self {
+            name: Arc::clone(&family.exposed),
+            help: Some(Arc::clone(&family.help)),
+            kind: ExposedType::from(&family.kind),
+            series: Vec::new(),
+        }
+    }
+
+    /// One of the layer's counters whose only label is `reason`, unless it is disabled.
+    pub(crate) fn by_reason(schema: &Schema, id: FamilyId, counts: &ReasonCounts) -> Option<Self> {
+        let family = schema.enabled().find(|family| family.id == id)?;
+        let series = counts.read().into_iter().map(|(reason, counted)| {
+            let reason = (Arc::clone(&schema.labels[LabelId::REASON].exposed), reason.into());
+            TimeSeries {
+                labels: LabelText::new([reason].into_iter().chain(schema.labels.defaults.clone())),
+                value: MetricPoint::Integer(counted.count),
+                start: Some(counted.start),
+            }
+        });
+        Some(Self { series: series.collect(), ..Self::of(family) })
+    }
+
+    /// Whether every format could show the series of `other` as a part of this family.
+    pub(crate) fn can_show(&self, other: &Self) -> bool {
+        match (&self.kind, &other.kind) {
+            (ExposedType::Histogram(ours), ExposedType::Histogram(theirs)) => {
+                ours == theirs || theirs.is_empty() && other.fits_its_type()
+            }
+            (ExposedType::Summary(_), ExposedType::Summary(_)) => true,
+            (ours, theirs) => ours == theirs,
+        }
+    }
+
+    /// Whether each series has all that the family's type calls for. Only the text format can show
+    /// a histogram or a summary that does not; the others show its lines as untyped metrics.
+    pub(super) fn fits_its_type(&self) -> bool {
+        self.series.iter().all(|series| match (&series.value, &self.kind) {
+            (MetricPoint::Distribution(lines), ExposedType::Histogram(_)) => {
+                lines.has_totals() && lines.buckets_add_up()
+            }
+            (MetricPoint::Distribution(lines), _) => lines.has_totals(),
+            _ => true,
+        })
+    }
+}
+
+/// Whether `name` is that of a family or of one of its samples. `find` looks a family up by name.
+pub(crate) fn is_taken<'f>(name: &str, find: impl Fn(&str) -> Option<&'f MetricFamily>) -> bool {
+    let is_sample = name.rfind('_').is_some_and(|last| {
+        let (stem, suffix) = name.split_at(last);
+        find(stem).is_some_and(|family| family.kind.suffixes().contains(&suffix))
+    });
+    is_sample || find(name).is_some()
+}
