@@ -64,13 +64,17 @@ fn requests_take_no_memory_with_no_scraper() {
     Scrape::of(&metrics).has(REQUESTS, "", 10_001);
 }
 
-fn rejected_values_take_bounded_memory_with_no_scraper() {
-    let (metrics, app) = build(Metrics::builder(), routes(1));
-    let junk = |n| drop(call("GET /r0").signature(format!("{n:0100}")).status(404).to(&app));
-    // The values alone are a megabyte.
-    let grown = growth(0..10_000, junk);
-    assert!(grown < 768 << 10, "{grown}");
-    Scrape::of(&metrics).has(REQUESTS, "signature=_OTHER", 10_000);
+fn junk_values_take_bounded_memory_with_no_scraper() {
+    for (status, named) in [(404, 0), (302, 10), (500, 10)] {
+        let (metrics, app) = build(Metrics::builder(), routes(1));
+        let junk = |n| drop(call("GET /r0").signature(format!("{n:0100}")).status(status).to(&app));
+        for n in 0..100 {
+            junk(n);
+        }
+        let grown = growth(100..10_000, junk);
+        assert!(grown < FLAT, "{status}: {grown}");
+        Scrape::of(&metrics).has(REQUESTS, "signature=_OTHER", 10_000 - named);
+    }
 }
 
 fn the_apps_samples_take_no_memory_with_no_scraper() {
@@ -110,7 +114,7 @@ async fn all_is_freed_with_the_last_handle() {
 async fn memory() {
     a_request_allocates_three_times_at_most();
     requests_take_no_memory_with_no_scraper();
-    rejected_values_take_bounded_memory_with_no_scraper();
+    junk_values_take_bounded_memory_with_no_scraper();
     the_apps_samples_take_no_memory_with_no_scraper();
     a_running_requests_samples_take_bounded_memory();
     all_is_freed_with_the_last_handle().await;

@@ -1,10 +1,11 @@
-//! How a family's label sets are shared out, so that one kind of traffic cannot crowd out another.
+//! A family's budget is the number of label sets that it can have. It is divided into shares, so
+//! that one kind of traffic cannot crowd out another.
 //!
 //! `docs/cardinality.md` has the same rules as a table.
 
 use foldhash::HashMap;
 
-use super::{label_set::LabelSet, values::ValueId};
+use super::{label_set::LabelSet, place::EXTRA_PLACES, value_id::ValueId};
 use crate::schema::LabelId;
 
 /// The undeclared label sets that a route can have although their share is full.
@@ -14,18 +15,26 @@ const FIRST_ON_ROUTE: usize = 2;
 const ROUTE_RESERVE: usize = 8;
 const SERVED_RESERVE: usize = 5;
 
+/// How many label sets with a value in an extra place can come on top of a budget of this size.
+pub(super) fn extra_share(budget: usize) -> usize {
+    budget.div_ceil(20)
+}
+
 /// The kind of traffic that wants a label set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Traffic {
-    /// A 2xx with a known method, a real route, and declared values or none.
+    /// A success with a known method, a real route, and declared values or none.
     Declared,
-    /// Any other 2xx.
+    /// Any other success.
     Undeclared,
-    /// A running request with values that have had no 2xx together.
-    Unproven,
-    /// Any other status below 500.
+    /// A running request with values that have had no success together.
+    Running,
+    /// A redirect, or a mistake of the client.
     Rejected,
+    /// A failure of the server.
     Failed,
+    /// Any request with a value that holds an extra place, and so may be junk.
+    Unproven,
 }
 
 /// The dynamic values that a label set names. One undeclared value makes it `Undeclared`.
@@ -36,11 +45,11 @@ pub(super) enum Detail {
     NoValue,
 }
 
-/// Whether a label set's method, route and values have had a 2xx.
+/// Whether a label set's method, route and values have had a success.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Served {
     Yes,
-    /// Some of its values are `_OTHER`, and the rest of it has had a 2xx.
+    /// Some of its values are `_OTHER`, and the rest of it has had a success.
     InPart,
     No,
 }
@@ -75,28 +84,37 @@ impl Claim {
     /// What the layer's metrics call the share that this claim draws on first.
     pub(super) fn share_name(&self) -> &'static str {
         match self.traffic {
-            Traffic::Declared | Traffic::Unproven => "own_share",
+            Traffic::Declared | Traffic::Running => "own_share",
             Traffic::Undeclared => "undeclared_share",
             Traffic::Rejected | Traffic::Failed => "error_share",
+            Traffic::Unproven => "extra_share",
         }
     }
 
-    /// Whether the claim is for a 2xx, or for an error whose labels have had a 2xx.
+    /// Whether the claim is for a success, or for an error whose labels have had one.
     pub(super) fn is_real_traffic(&self) -> bool {
         matches!(self.traffic, Traffic::Declared | Traffic::Undeclared)
             || self.served == Served::Yes
     }
 }
 
+/// A part of the room for label sets, which only some traffic can use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Share {
+    /// For successes with declared values or none.
     Own,
+    /// For other successes.
     Undeclared,
     Errors,
+    /// For the successes of a route that would otherwise find `Undeclared` full.
     SuccessSpare,
+    /// For failures of the server, when `Errors` is full.
     FailureSpare,
-    /// The shares above are a budget's, and index its `used`. The reserves are not.
+    /// For values in extra places. This share and those below come on top of the budget.
+    Extra,
+    /// For errors whose labels have had a success. All counters have it in common.
     ServedReserve,
+    /// For label sets that would lose their route next. All counters have it in common.
     RouteReserve,
 }
 
@@ -105,7 +123,7 @@ enum Share {
 pub(super) struct Charge {
     share: Share,
     route: ValueId,
-    /// The label set is for a 2xx, and names an undeclared value.
+    /// The label set is for a success, and names an undeclared value.
     is_undeclared: bool,
 }
 
@@ -133,26 +151,32 @@ impl Reserve {
     }
 }
 
-/// The label sets of one route that are undeclared, and those that are charged to a spare.
+/// What one route has of the room that no route may have all of, in label sets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct OnRoute {
     undeclared: usize,
     spare: usize,
+    extra: usize,
 }
 
+/// The label sets that one family has, and may have.
 #[derive(Debug)]
 pub(super) struct Budget {
     limit: usize,
     has_reserves: bool,
-    used: [usize; Share::ServedReserve as usize],
+    /// By share.
+    used: [usize; Share::Extra as usize],
+    /// The label sets in the extra share.
+    extra: usize,
     routes: HashMap<ValueId, OnRoute>,
 }
 
 impl Budget {
     pub(super) fn new(limit: usize, has_reserves: bool) -> Self {
-        Self { limit, has_reserves, used: Default::default(), routes: HashMap::default() }
+        Self { limit, has_reserves, used: Default::default(), extra: 0, routes: HashMap::default() }
     }
 
+    /// The label sets that count towards the limit.
     pub(super) fn used(&self) -> usize {
         self.used.iter().sum()
     }
@@ -160,7 +184,7 @@ impl Budget {
     /// Charges the first share that takes the claim and has room.
     pub(super) fn charge(&mut self, claim: &Claim, reserve: &mut Reserve) -> Option<Charge> {
         let shares: &[Share] = match claim.traffic {
-            Traffic::Declared | Traffic::Unproven => &[Share::Own],
+            Traffic::Declared | Traffic::Running => &[Share::Own],
             // A success's route is worth more than a scanner's errors.
             Traffic::Undeclared if claim.detail == Detail::NoValue => {
                 &[Share::Undeclared, Share::SuccessSpare, Share::Errors]
@@ -168,6 +192,7 @@ impl Budget {
             Traffic::Undeclared => &[Share::Undeclared, Share::SuccessSpare],
             Traffic::Rejected => &[Share::ServedReserve, Share::Errors],
             Traffic::Failed => &[Share::ServedReserve, Share::Errors, Share::FailureSpare],
+            Traffic::Unproven => &[Share::Extra],
         };
         let mut shares = shares.iter().copied().chain([Share::RouteReserve]);
         let share = shares.find(|share| self.has_room(*share, claim, reserve))?;
@@ -178,6 +203,7 @@ impl Budget {
         Some(charge)
     }
 
+    /// Gives back what a label set has cost.
     pub(super) fn refund(&mut self, charge: Charge, reserve: &mut Reserve) {
         self.adjust(charge, reserve, |count| *count -= 1);
     }
@@ -192,8 +218,8 @@ impl Budget {
         let spare = percent(5);
         let fits = |size| self.used() < limit && self.used[share as usize] < size;
         match share {
-            // An unproven request may be a flood's, so it must leave room for proven ones.
-            Share::Own if claim.traffic == Traffic::Unproven => fits(percent(40)),
+            // A running request may be a flood's, so it must leave room for successes.
+            Share::Own if claim.traffic == Traffic::Running => fits(percent(40)),
             Share::Own if claim.detail == Detail::NoValue => fits(limit),
             Share::Own => fits(limit.div_ceil(2)) || self.used() < limit - 2 * spare,
             Share::Undeclared | Share::Errors => fits(percent(20)),
@@ -202,6 +228,10 @@ impl Budget {
             }
             Share::SuccessSpare | Share::FailureSpare => {
                 fits(spare) && (claim.detail == Detail::NoValue || on_route.spare < spare / 10)
+            }
+            Share::Extra => {
+                let size = extra_share(limit);
+                self.extra < size && on_route.extra < EXTRA_PLACES.max(size / 10)
             }
             Share::ServedReserve => self.has_reserves && reserve.has_room(share, claim),
             Share::RouteReserve => {
@@ -212,8 +242,10 @@ impl Budget {
         }
     }
 
+    /// Applies `change` to every count that the charge is in.
     fn adjust(&mut self, charge: Charge, reserve: &mut Reserve, change: fn(&mut usize)) {
         change(match charge.share {
+            Share::Extra => &mut self.extra,
             Share::ServedReserve => &mut reserve.served,
             Share::RouteReserve => &mut reserve.routes,
             share => &mut self.used[share as usize],
@@ -224,6 +256,9 @@ impl Budget {
         }
         if matches!(charge.share, Share::SuccessSpare | Share::FailureSpare) {
             change(&mut on_route.spare);
+        }
+        if charge.share == Share::Extra {
+            change(&mut on_route.extra);
         }
         if *on_route == OnRoute::default() {
             self.routes.remove(&charge.route);
@@ -272,6 +307,7 @@ mod tests {
         let (mut budget, reserve) = (Budget::new(5_000, true), &mut Reserve::new(1_000));
         let rejected = claim(Traffic::Rejected, Detail::NoValue);
         let claims = [
+            (claim(Traffic::Unproven, Detail::Undeclared), 25),
             (rejected, 1_000),
             (claim(Traffic::Failed, Detail::Declared), 25),
             (claim(Traffic::Failed, Detail::NoValue), 225),
@@ -285,7 +321,9 @@ mod tests {
         for _ in 0..2 {
             let charges = claims.map(|(claim, _)| fill(&mut budget, reserve, claim));
             assert_eq!(charges.each_ref().map(Vec::len), claims.map(|(_, size)| size));
-            charges.into_iter().flatten().for_each(|charge| budget.refund(charge, reserve));
+            for charge in charges.into_iter().flatten() {
+                budget.refund(charge, reserve);
+            }
             assert!(budget.routes.is_empty());
         }
     }

@@ -6,8 +6,9 @@
 use foldhash::HashSet;
 
 use super::{
+    budget::extra_share,
     label_set::{BoundedSet, LabelSet},
-    values::ValueId,
+    value_id::ValueId,
 };
 use crate::schema::Limits;
 
@@ -20,28 +21,47 @@ pub(super) enum Requester {
     Request,
     /// The app, outside any request.
     App,
+    /// A request with a value that is known only from redirects and failures.
+    Unproven,
 }
 
+/// The combinations with an undeclared value, by their [`Requester`].
 #[derive(Debug)]
-pub(super) struct Combinations([BoundedSet; 3]);
+pub(super) struct Combinations([BoundedSet; 4]);
 
 impl Combinations {
-    pub(super) fn new(limits: Limits) -> Self {
-        Self([limits.label_sets, limits.label_sets, limits.undeclared_values].map(BoundedSet::new))
+    pub(super) fn new(Limits { label_sets, undeclared_values, .. }: Limits) -> Self {
+        Self(
+            [label_sets, label_sets, undeclared_values, extra_share(label_sets)]
+                .map(BoundedSet::new),
+        )
     }
 
     /// Adds a combination unless it is known. Returns false if there was no room for it.
     pub(super) fn admit(&mut self, combination: LabelSet, requester: Requester) -> bool {
-        self.0.iter().any(|sets| sets.has(&combination))
-            || self.0[requester as usize].add(combination)
+        let [proven @ .., unproven] = &mut self.0;
+        if proven.iter().any(|sets| sets.has(&combination)) {
+            return true;
+        }
+        if requester == Requester::Unproven {
+            unproven.add(combination);
+        } else if proven[requester as usize].add(combination) {
+            unproven.remove(&combination);
+            return true;
+        }
+        unproven.has(&combination)
     }
 
+    /// The values that are in any combination.
     pub(super) fn values(&self) -> HashSet<ValueId> {
         let all = self.0.iter().flat_map(BoundedSet::iter);
         all.flat_map(|set| set.dynamic_with_value().iter().map(|label| set[label])).collect()
     }
 
+    /// Removes the combinations that have any of these values.
     pub(super) fn forget(&mut self, values: &HashSet<ValueId>) {
-        self.0.iter_mut().for_each(|sets| sets.forget(values));
+        for sets in &mut self.0 {
+            sets.forget(values);
+        }
     }
 }

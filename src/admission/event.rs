@@ -17,21 +17,14 @@ pub(crate) enum Stage {
     Running,
     /// It has answered 2xx, and may yet fail.
     Streaming,
-    /// It ended with a 2xx, without `mark_failed` or a gRPC error. Its body may have broken off.
+    /// It ended with a 1xx, 2xx or 304, and did not fail. Its values earn main places.
     Succeeded,
-    /// The same with a 1xx or 3xx.
+    /// It ended with another 3xx. Its values earn extra places.
     Redirected,
-    /// It ended with a 4xx or a gRPC code that blames the client, or the client left unanswered.
+    /// The client made a mistake, or left before the response. Its values earn nothing.
     Rejected,
-    /// It ended with a 5xx, a gRPC code that blames the server, or `mark_failed`.
+    /// The server failed. Its values earn extra places.
     Failed,
-}
-
-impl Stage {
-    /// Whether the request has succeeded, which earns its undeclared values a series.
-    pub(super) fn proves_values(self) -> bool {
-        matches!(self, Self::Succeeded | Self::Redirected)
-    }
 }
 
 /// What an event is for.
@@ -100,7 +93,7 @@ impl<'a> Event<'a> {
         Self {
             purpose: Purpose::End,
             stage: match status {
-                ..300 => Stage::Succeeded,
+                ..300 | 304 => Stage::Succeeded,
                 300..400 => Stage::Redirected,
                 400..500 => Stage::Rejected,
                 500.. => Stage::Failed,

@@ -1,4 +1,5 @@
-//! Which combinations of method, route and values have had a 2xx.
+//! Which combinations of method, route and values have had a success, so that their errors
+//! can be told from a scanner's.
 
 use foldhash::HashSet;
 use smallvec::SmallVec;
@@ -6,13 +7,13 @@ use smallvec::SmallVec;
 use super::{
     budget::Served,
     label_set::{BoundedSet, LabelSet},
-    values::ValueId,
+    value_id::ValueId,
 };
 use crate::schema::{Family, LabelId, LabelMask, MetricType, Schema};
 
 #[derive(Debug)]
 pub(super) struct History {
-    /// The distinct choices of labels among the counters and gauges. A 2xx is noted under each.
+    /// The distinct choices of labels among the counters and gauges. A success is noted under each.
     views: Vec<LabelMask>,
     /// A trusted label may be set on failures alone, so it is left out.
     trusted: LabelMask,
@@ -49,7 +50,7 @@ impl History {
             .then(|| set.only(LabelMask::FOLDABLE.without(self.trusted | lost)))
     }
 
-    /// What to note for a 2xx with these labels: one key for each view.
+    /// What to note for a success with these labels: one key for each view.
     pub(super) fn keys(&self, set: &LabelSet) -> SmallVec<[LabelSet; 4]> {
         self.views.iter().filter_map(|view| self.key(&set.only(*view))).collect()
     }
@@ -59,6 +60,7 @@ impl History {
         if is_declared { self.declared.add(key) } else { self.others.add(key) }
     }
 
+    /// Whether a request with these labels has succeeded.
     pub(super) fn served(&self, set: &LabelSet) -> Served {
         if !self.key(set).is_some_and(|key| self.declared.has(&key) || self.others.has(&key)) {
             Served::No

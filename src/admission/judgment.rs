@@ -1,19 +1,22 @@
 //! The judging of one event: first its values, then each family folds its labels until they fit.
 
 use super::{
-    Admission, Event, Purpose, Stage, Validity, Verdict,
+    Admission, Event, Purpose, SeriesId, Stage, Validity, Verdict,
     budget::{Claim, Detail, Served, Traffic},
     combinations::Requester,
-    label_set::{FoldStep, LabelSet},
-    values::{Standing, ValueId},
+    label_set::{FoldOrder, FoldStep, LabelSet},
+    place::Place,
+    value_id::ValueId,
+    values::Standing,
 };
 use crate::{
     clock::Seconds,
-    labels::{FoldReason, MethodLabel, Outcome, RouteKind, check_value},
+    labels::{FoldReason, GrpcStatus, MethodLabel, Outcome, RouteKind, check_value},
     names,
     schema::{Family, FamilyId, LabelId, LabelMask, Schema},
 };
 
+/// The work on one event's [`Verdict`].
 pub(super) struct Judgment<'a> {
     admission: &'a mut Admission,
     schema: &'a Schema,
@@ -21,8 +24,9 @@ pub(super) struct Judgment<'a> {
     now: Seconds,
     /// The labels that the event would have if every family had room.
     wanted: LabelSet,
-    /// The dynamic labels with undeclared values, which are the first to be folded.
-    undeclared: LabelMask,
+    order: FoldOrder,
+    /// The labels whose values this event has moved from an extra place to a main one.
+    promoted: LabelMask,
     /// The labels whose values are new on this route, and take a place there if they get a series.
     newcomers: LabelMask,
     /// The newcomers whose values were unknown on every route, and have been inserted on trial.
@@ -53,7 +57,8 @@ impl<'a> Judgment<'a> {
             schema,
             event,
             now,
-            undeclared: LabelMask::NONE,
+            order: FoldOrder::default(),
+            promoted: LabelMask::NONE,
             newcomers: LabelMask::NONE,
             inserted: LabelMask::NONE,
             shown: LabelMask::NONE,
@@ -75,19 +80,26 @@ impl<'a> Judgment<'a> {
             self.choose_series(&self.schema[family]);
         }
         self.admit_newcomers();
-        self.remember_success();
+        if self.event.stage == Stage::Succeeded && !self.is_outbound() {
+            self.remember_success();
+        }
+        if !self.promoted.is_empty() {
+            self.admission.recharge_proven_series();
+        }
         self.count_folds();
         self.verdict.folded = self.wanted.folded();
         self.verdict
     }
 
+    /// Sets each label of `wanted` to the event's value, or to `_OTHER`.
     fn judge_labels(&mut self) {
         let Event { fixed, raw, values, stage, .. } = *self.event;
         if fixed.method == MethodLabel::OTHER {
             self.fold(LabelId::METHOD, FoldReason::Invalid);
         }
-        // The route comes first, since a value's place is on a route.
-        for label in [LabelId::ROUTE].into_iter().chain(values.iter()) {
+        // The client and the route come first, since they say where a value competes for a place.
+        let client = values.within(LabelId::CLIENT.into());
+        for label in client.iter().chain([LabelId::ROUTE]).chain(values.without(client).iter()) {
             match raw.value(label) {
                 Ok("") if label == LabelId::ROUTE => self.wanted[label] = ValueId::UNMATCHED,
                 Ok("") => {}
@@ -109,12 +121,12 @@ impl<'a> Judgment<'a> {
                 }
             }
         }
-        self.undeclared =
+        self.order.undeclared =
             self.admission.undeclared(&self.wanted).without(self.schema.labels.trusted);
     }
 
+    /// The id of a value that a client could have chosen, if it has a place or earns one now.
     fn judge_value(&mut self, label: LabelId, text: &str) -> Result<ValueId, FoldReason> {
-        let Schema { labels, limits, .. } = self.schema;
         let standing = self.admission.values.note_use(label, text, self.event.started, self.now);
         self.shorten(standing.validity());
         let known = match standing {
@@ -122,68 +134,138 @@ impl<'a> Judgment<'a> {
             Standing::Live(id) | Standing::Leaving(id) => Some(id),
             Standing::Retired => return Err(FoldReason::Retired),
         };
-        // While the route itself is judged this is `NONE`, so all routes compete for one set of places.
-        let route = self.wanted[LabelId::ROUTE];
-        if let Some(id) = known.filter(|id| self.admission.values.has_place(*id, route)) {
-            return Ok(id);
+        if let Some(id) = known {
+            match self.admission.values.place(id, self.wanted.scope_of(label)) {
+                Some(Place::Main) => return Ok(id),
+                Some(Place::Extra) => {
+                    self.judge_extra_place(label, id);
+                    return Ok(id);
+                }
+                None if self.admission.values.is_declared(id) => return Ok(id),
+                None => {}
+            }
         }
-        check_value(text, limits.value_bytes)?;
-        let has_room = self.admission.values.places_taken(label, route) < limits.undeclared_values;
-        if labels.strict.has(label) {
-            Err(FoldReason::Undeclared)
-        } else if !self.proves(label) {
-            self.verdict.is_deferred |= has_room && self.event.stage == Stage::Streaming;
-            Err(FoldReason::Unproven)
-        } else if !has_room {
-            Err(FoldReason::ValueLimit)
+        check_value(text, self.schema.limits.value_bytes)?;
+        if self.find_free_place(label)? == Place::Extra {
+            self.order.unproven.add(label);
+        }
+        self.newcomers.add(label);
+        Ok(known.unwrap_or_else(|| {
+            self.inserted.add(label);
+            self.admission.values.insert(label, text)
+        }))
+    }
+
+    /// Moves a value from its extra place to a main one, if the event earns that.
+    fn judge_extra_place(&mut self, label: LabelId, id: ValueId) {
+        if self.earned_place(label) != Some(Place::Main) {
+            self.order.unproven.add(label);
+        } else if self.has_room(label, Place::Main) {
+            self.give_place(label, id, Place::Main);
+            self.promoted.add(label);
         } else {
-            self.newcomers.add(label);
-            Ok(known.unwrap_or_else(|| {
-                self.inserted.add(label);
-                self.admission.values.insert(label, text)
-            }))
+            // It keeps its name where it is, and tries again when a main place may be free.
+            self.shorten(Validity::Provisional);
         }
     }
 
-    /// Whether the event shows that its undeclared value of `label` is real, and no scanner's.
-    fn proves(&self, label: LabelId) -> bool {
-        let Event { raw, fixed, stage, .. } = self.event;
-        if label == LabelId::ROUTE && raw.route_kind() == RouteKind::GrpcMethod {
-            return fixed.grpc_status.proves_method();
+    /// The place that a value with none can take, or the reason to fold it.
+    fn find_free_place(&mut self, label: LabelId) -> Result<Place, FoldReason> {
+        if self.schema.labels.strict.has(label) {
+            return Err(FoldReason::Undeclared);
         }
-        stage.proves_values() || self.schema.labels.trusted.has(label)
+        match self.earned_place(label) {
+            Some(place) if self.has_room(label, place) => Ok(place),
+            Some(Place::Main) => Err(FoldReason::ValueLimit),
+            Some(Place::Extra) | None => {
+                self.verdict.is_deferred |=
+                    self.event.stage == Stage::Streaming && self.has_room(label, Place::Main);
+                Err(FoldReason::Unproven)
+            }
+        }
     }
 
-    /// Picks the family's series with the most labels that exists or has room.
-    fn choose_series(&mut self, family: &Family) {
-        let (wanted, undeclared) = (self.wanted, self.undeclared);
-        let fold = |step| wanted.fold(step, family.labels, undeclared);
-        let (last_resort, mut tried, mut unmet_claim) = (fold(FoldStep::Route), None, None);
-        let chosen = FoldStep::BUDGETED.into_iter().find_map(|step| {
-            let set = fold(step);
-            if set == last_resort {
-                return Some((step, self.admission.series.grant(family.id, set)));
-            } else if tried.replace(set) == Some(set) {
+    /// The kind of place that the event earns for its undeclared value of `label`.
+    fn earned_place(&self, label: LabelId) -> Option<Place> {
+        if label == LabelId::ROUTE && self.event.raw.route_kind() == RouteKind::GrpcMethod {
+            if !self.has_reached_grpc() {
                 return None;
             }
-            let series = self.admission.series.find(family.id, set).or_else(|| {
-                let claim = self.claim(&set, set == fold(FoldStep::Method));
-                let series = self.admission.series.claim(family.id, set, &claim);
-                unmet_claim = unmet_claim.or(series.is_none().then_some(claim));
-                series
-            });
-            Some((step, series?))
-        });
-        let (step, series) = chosen.unwrap_or_else(|| {
-            (FoldStep::Route, self.admission.series.grant(family.id, last_resort))
-        });
+        } else if self.schema.labels.trusted.has(label) {
+            return Some(Place::Main);
+        }
+        match self.event.stage {
+            Stage::Succeeded => Some(Place::Main),
+            Stage::Redirected | Stage::Failed => Some(Place::Extra),
+            Stage::Running | Stage::Streaming | Stage::Rejected => None,
+        }
+    }
+
+    /// Whether the way that a gRPC call ended says anything about its method. A plain HTTP answer
+    /// does not, whatever its status: a fallback or a login redirect gives one to any path.
+    fn has_reached_grpc(&self) -> bool {
+        let Event { fixed, stage, .. } = *self.event;
+        // A handler that panics sends no code, and neither does a server that a client cannot reach.
+        let has_broken = stage == Stage::Failed && (fixed.reason.is_some() || self.is_outbound());
+        fixed.grpc_status != GrpcStatus::NONE || has_broken
+    }
+
+    fn is_outbound(&self) -> bool {
+        self.event.values.has(LabelId::CLIENT)
+    }
+
+    fn has_room(&self, label: LabelId, place: Place) -> bool {
+        let taken = self.admission.values.places_taken(label, self.wanted.scope_of(label), place);
+        taken < place.limit(label, self.schema)
+    }
+
+    fn give_place(&mut self, label: LabelId, id: ValueId, place: Place) {
+        self.admission.values.give_place(id, self.wanted.scope_of(label), place);
+        self.admission.next_epoch();
+    }
+
+    /// Finds the least folded series of `family` that exists or has room. Also returns the step
+    /// that led to it, and the first claim for which there was no room.
+    fn fit(&mut self, family: &Family) -> (SeriesId, FoldStep, Option<Claim>) {
+        let last_resort = self.folded(FoldStep::Route, family);
+        let mut unmet = None;
+        let mut previous = None;
+        for step in FoldStep::BUDGETED {
+            let set = self.folded(step, family);
+            if set == last_resort {
+                return (self.admission.series.grant(family.id, set), step, unmet);
+            }
+            if previous.replace(set) == Some(set) {
+                continue;
+            }
+            if let Some(series) = self.admission.series.find(family.id, set) {
+                return (series, step, unmet);
+            }
+            let claim = self.claim(&set, set == self.folded(FoldStep::Method, family));
+            if let Some(series) = self.admission.series.claim(family.id, set, &claim) {
+                return (series, step, unmet);
+            }
+            unmet.get_or_insert(claim);
+        }
+        (self.admission.series.grant(family.id, last_resort), FoldStep::Route, unmet)
+    }
+
+    /// The event's labels in `family`, after `step`.
+    fn folded(&self, step: FoldStep, family: &Family) -> LabelSet {
+        self.wanted.fold(step, family.labels, self.order)
+    }
+
+    /// Adds the family's series to the verdict, and notes the labels that it had no room for.
+    fn choose_series(&mut self, family: &Family) {
+        let (series, step, unmet_claim) = self.fit(family);
+        let set = self.folded(step, family);
         self.verdict.series.push(series);
         if family.name == names::OUTCOMES && self.event.fixed.outcome != Some(Outcome::Rejected) {
-            self.start_bad_outcomes(family.id, fold(step), fold(step) == last_resort);
+            self.start_bad_outcomes(family.id, set, set == self.folded(FoldStep::Route, family));
         }
 
-        let named = wanted.select(ValueId::is_named).within(family.labels);
-        let lost = named.within(fold(step).folded());
+        let named = self.wanted.select(ValueId::is_named).within(family.labels);
+        let lost = named.within(set.folded());
         self.shown = self.shown | family.labels;
         self.kept = self.kept | named.without(lost);
         self.least_step = self.least_step.min(step);
@@ -211,21 +293,24 @@ impl<'a> Judgment<'a> {
         }
     }
 
+    /// What the event can say for a new series with these labels.
     fn claim(&self, set: &LabelSet, has_only_route: bool) -> Claim {
         let detail = match set.dynamic_with_value() {
             named if named.is_empty() => Detail::NoValue,
-            named if named.within(self.undeclared).is_empty() => Detail::Declared,
+            named if named.within(self.order.undeclared).is_empty() => Detail::Declared,
             _ => Detail::Undeclared,
         };
         let served = self.admission.history.served(set);
         let success = if self.is_declared(set) { Traffic::Declared } else { Traffic::Undeclared };
+        let is_unproven = !set.dynamic_with_value().within(self.order.unproven).is_empty();
         let traffic = match self.event.stage {
             Stage::Succeeded | Stage::Streaming => success,
+            _ if is_unproven && served != Served::Yes => Traffic::Unproven,
             // By route and method alone, a gauge has room for all. With values, a running request
             // is taken for a success only if one with the same labels has been a success.
             Stage::Running if detail == Detail::NoValue => Traffic::Declared,
             Stage::Running if served == Served::Yes => success,
-            Stage::Running => Traffic::Unproven,
+            Stage::Running => Traffic::Running,
             Stage::Redirected | Stage::Rejected => Traffic::Rejected,
             Stage::Failed => Traffic::Failed,
         };
@@ -239,7 +324,7 @@ impl<'a> Judgment<'a> {
             && (self.admission.values.is_declared(route)
                 || self.schema.labels.trusted.has(LabelId::ROUTE))
             && set.folded().is_empty()
-            && set.dynamic_with_value().within(self.undeclared).is_empty()
+            && set.dynamic_with_value().within(self.order.undeclared).is_empty()
     }
 
     /// Gives the newcomers their places, unless every family that shows them has folded them.
@@ -253,10 +338,9 @@ impl<'a> Judgment<'a> {
             lost = lost.without(LabelId::ROUTE.into());
         }
         for label in self.newcomers.without(lost).iter() {
-            let route =
-                if label == LabelId::ROUTE { ValueId::NONE } else { self.wanted[LabelId::ROUTE] };
-            self.admission.values.admit(self.wanted[label], route);
-            self.admission.next_epoch();
+            if let Some(place) = self.earned_place(label) {
+                self.give_place(label, self.wanted[label], place);
+            }
         }
         self.admission.withdraw(&self.wanted, self.inserted.within(lost));
         self.wanted = self.wanted.with(lost, ValueId::OTHER);
@@ -264,20 +348,13 @@ impl<'a> Judgment<'a> {
 
     /// Notes a success's labels, so that the app's metrics and later errors may have them too.
     fn remember_success(&mut self) {
-        let Event { stage, values, .. } = *self.event;
-        if stage.proves_values()
-            && self.least_step == FoldStep::Nothing
-            && !self.undeclared.is_empty()
-        {
+        if self.least_step == FoldStep::Nothing && !self.order.undeclared.is_empty() {
             let combination = self.wanted.only(self.schema.app_labels);
             self.admission.combinations.admit(combination, Requester::Success);
         }
-        if stage != Stage::Succeeded || values.has(LabelId::CLIENT) {
-            return;
-        }
         let steps = [FoldStep::Nothing, FoldStep::UndeclaredValues, FoldStep::DeclaredValues];
         for step in steps.into_iter().filter(|step| *step >= self.least_step) {
-            let set = self.wanted.fold(step, LabelMask::FOLDABLE, self.undeclared);
+            let set = self.wanted.fold(step, LabelMask::FOLDABLE, self.order);
             for key in self.admission.history.keys(&set) {
                 if self.admission.history.add(key, self.is_declared(&key)) {
                     self.admission.next_epoch();
@@ -304,6 +381,7 @@ impl<'a> Judgment<'a> {
         }
     }
 
+    /// Has the event add 1 to an overflow counter.
     fn count(&mut self, counter: FamilyId, label: LabelId, reason: &str) {
         if self.schema.enabled.has(counter) {
             let name = &*self.schema.labels[label].exposed;
@@ -318,6 +396,7 @@ impl<'a> Judgment<'a> {
         self.folds[label.index()] = Some(reason);
     }
 
+    /// Limits how long the verdict may be cached.
     fn shorten(&mut self, validity: Validity) {
         self.verdict.validity = self.verdict.validity.max(validity);
     }

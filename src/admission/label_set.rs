@@ -2,13 +2,15 @@
 
 use std::ops::{Index, IndexMut};
 
-use super::values::ValueId;
+use super::{place::Scope, value_id::ValueId};
 use crate::schema::{LabelId, LabelMask};
 
 /// The steps by which labels give way when a budget is full. Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum FoldStep {
     Nothing,
+    /// The values that hold an extra place.
+    UnprovenValues,
     UndeclaredValues,
     DeclaredValues,
     Method,
@@ -17,8 +19,22 @@ pub(super) enum FoldStep {
 }
 
 impl FoldStep {
-    pub(super) const BUDGETED: [Self; 4] =
-        [Self::Nothing, Self::UndeclaredValues, Self::DeclaredValues, Self::Method];
+    /// The steps whose label sets need room in a budget.
+    pub(super) const BUDGETED: [Self; 5] = [
+        Self::Nothing,
+        Self::UnprovenValues,
+        Self::UndeclaredValues,
+        Self::DeclaredValues,
+        Self::Method,
+    ];
+}
+
+/// Which of an event's dynamic labels give way at each [`FoldStep`].
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct FoldOrder {
+    pub(super) unproven: LabelMask,
+    /// It includes `unproven`.
+    pub(super) undeclared: LabelMask,
 }
 
 /// A value for each label.
@@ -28,14 +44,20 @@ pub(super) struct LabelSet([ValueId; LabelId::COUNT]);
 impl LabelSet {
     pub(super) const EMPTY: Self = Self([ValueId::NONE; LabelId::COUNT]);
 
+    /// The set with no value for any label but these.
     pub(super) fn only(&self, labels: LabelMask) -> Self {
         let mut kept = Self::EMPTY;
-        labels.iter().for_each(|label| kept[label] = self[label]);
+        for label in labels.iter() {
+            kept[label] = self[label];
+        }
         kept
     }
 
+    /// The set with `value` for each of these labels.
     pub(super) fn with(mut self, labels: LabelMask, value: ValueId) -> Self {
-        labels.iter().for_each(|label| self[label] = value);
+        for label in labels.iter() {
+            self[label] = value;
+        }
         self
     }
 
@@ -49,19 +71,27 @@ impl LabelSet {
         self.select(ValueId::is_named).within(LabelMask::DYNAMIC)
     }
 
+    /// Where the set's value of `label` competes for a place.
+    pub(super) fn scope_of(&self, label: LabelId) -> Scope {
+        let route = if label == LabelId::ROUTE { ValueId::NONE } else { self[LabelId::ROUTE] };
+        Scope { client: self[LabelId::CLIENT], route }
+    }
+
+    /// The labels that are `_OTHER`.
     pub(super) fn folded(&self) -> LabelMask {
         self.select(|value| value == ValueId::OTHER)
     }
 
     /// The set in a family with these `labels`, after `step`.
-    pub(super) fn fold(&self, step: FoldStep, labels: LabelMask, undeclared: LabelMask) -> Self {
+    pub(super) fn fold(&self, step: FoldStep, labels: LabelMask, order: FoldOrder) -> Self {
         let set = self.only(labels);
         let dynamic = set.select(|value| value != ValueId::NONE).within(LabelMask::DYNAMIC);
         // From the method on, all dynamic labels are `_OTHER` or none is, so few sets remain.
         let all = if dynamic.is_empty() { dynamic } else { LabelMask::DYNAMIC };
         let folded = match step {
             FoldStep::Nothing => return set,
-            FoldStep::UndeclaredValues => dynamic.within(undeclared),
+            FoldStep::UnprovenValues => dynamic.within(order.unproven),
+            FoldStep::UndeclaredValues => dynamic.within(order.undeclared),
             FoldStep::DeclaredValues => dynamic,
             FoldStep::Method => all | LabelMask::of(&[LabelId::METHOD]),
             FoldStep::Route => all | LabelMask::of(&[LabelId::METHOD, LabelId::ROUTE]),
@@ -108,11 +138,16 @@ impl BoundedSet {
         self.sets.iter()
     }
 
-    /// Whether the set is new, and had room.
+    /// Adds a set, and returns whether it was new and had room.
     pub(super) fn add(&mut self, set: LabelSet) -> bool {
         self.sets.len() < self.limit && self.sets.insert(set)
     }
 
+    pub(super) fn remove(&mut self, set: &LabelSet) {
+        self.sets.remove(set);
+    }
+
+    /// Removes the sets that have any of these values.
     pub(super) fn forget(&mut self, values: &foldhash::HashSet<ValueId>) {
         self.sets.retain(|set| !set.has_any_of(values));
     }
@@ -124,12 +159,14 @@ mod tests {
 
     #[test]
     fn labels_give_way_in_order_and_the_status_never_does() {
-        let [model, tenant] = [1, 2].map(LabelId::dynamic);
-        let order = [tenant, model, LabelId::METHOD, LabelId::ROUTE, LabelId::STATUS];
+        let [model, tenant, plan] = [1, 2, 3].map(LabelId::dynamic);
+        let fold_order =
+            FoldOrder { unproven: plan.into(), undeclared: LabelMask::of(&[plan, tenant]) };
+        let order = [plan, tenant, model, LabelId::METHOD, LabelId::ROUTE, LabelId::STATUS];
         let labels = LabelMask::of(&order);
         let set = LabelSet::EMPTY.with(labels, ValueId::UNMATCHED);
         for (count, step) in FoldStep::BUDGETED.into_iter().chain([FoldStep::Route]).enumerate() {
-            let folded = set.fold(step, labels, LabelMask::of(&[tenant]));
+            let folded = set.fold(step, labels, fold_order);
             assert_eq!(folded, set.with(LabelMask::of(&order[..count]), ValueId::OTHER));
         }
     }

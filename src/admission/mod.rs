@@ -1,5 +1,9 @@
 //! Which series an event gets. This is plain logic: the store keeps it behind one lock, and
 //! caches its verdicts.
+//!
+//! There are two limits. An undeclared value needs a [place] on its route, which a request
+//! earns by the way that it ends. A new label set then needs room in a share of its family's
+//! [budget]. What has neither is folded to `_OTHER`.
 
 mod budget;
 mod combinations;
@@ -8,20 +12,24 @@ mod filter;
 mod history;
 mod judgment;
 mod label_set;
+mod place;
 mod series;
+mod value_id;
 mod values;
 mod verdict;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use self::{
-    budget::Claim,
+    budget::{Claim, Detail, Traffic},
     combinations::{Combinations, Requester},
     history::History,
     judgment::Judgment,
     label_set::LabelSet,
+    place::Place,
     series::SeriesTable,
-    values::{Standing, ValueId, Values},
+    value_id::ValueId,
+    values::{Standing, Values},
 };
 pub(crate) use self::{
     event::{Event, FixedLabels, Purpose, Stage},
@@ -35,6 +43,7 @@ use crate::{
     schema::{FamilyId, LabelId, LabelMask, Pair, Schema},
 };
 
+/// One meter's values and series, and the limits on them.
 #[derive(Debug)]
 pub(crate) struct Admission {
     schema: Arc<Schema>,
@@ -65,14 +74,17 @@ impl Admission {
         self.epoch
     }
 
+    /// Tells which values admission has never seen, and can be read without its lock.
     pub(crate) fn filter(&self) -> &Arc<ValueFilter> {
         self.values.filter()
     }
 
+    /// The label sets that count towards a family's budget.
     pub(crate) fn label_sets(&self, family: FamilyId) -> usize {
         self.series.used(family)
     }
 
+    /// The name of each share that has ever had no room, and whether it is still full.
     pub(crate) fn full_shares(&self) -> Vec<(&'static str, bool)> {
         self.full_shares.clone().into_iter().collect()
     }
@@ -90,6 +102,7 @@ impl Admission {
         Arc::clone(self.values.text(self.series.get(series).1[LabelId::ROUTE]))
     }
 
+    /// Decides which series an event counts in, and makes those that are new.
     pub(crate) fn judge(&mut self, event: &Event<'_>, now: Seconds) -> Verdict {
         if event.purpose == Purpose::AppLabels {
             return self.app_labels(event.raw, Some(event.started), now);
@@ -98,6 +111,7 @@ impl Admission {
         Judgment::new(self, &schema, event, now).verdict()
     }
 
+    /// The label set that has these labels, and no route or dynamic value yet.
     fn fixed_labels(&mut self, fixed: &FixedLabels) -> LabelSet {
         let status = fixed.status.as_ref().map_or(CALL_FAILED, |status| status.as_str());
         let class = fixed.status.map_or(CALL_FAILED.into(), |_| format!("{}xx", &status[..1]));
@@ -122,7 +136,9 @@ impl Admission {
 
     /// Takes back the values of `set` that were `inserted` on trial.
     fn withdraw(&mut self, set: &LabelSet, inserted: LabelMask) {
-        inserted.iter().for_each(|label| self.values.remove(set[label]));
+        for label in inserted.iter() {
+            self.values.remove(set[label]);
+        }
     }
 
     /// A series outside every budget, for the layer's own bookkeeping. Values that admission does
@@ -152,32 +168,64 @@ impl Admission {
         let (mut all, mut new) = (Vec::new(), Vec::new());
         for (position, (family, fixed)) in rows.iter().enumerate() {
             let mut set = self.fixed_labels(fixed);
-            texts.iter().for_each(|&(label, _)| set[label] = named[label]);
+            for &(label, _) in texts {
+                set[label] = named[label];
+            }
             let set = set.only(self.schema[*family].labels);
-            let Some(series) = self.series.find(*family, set).or_else(|| {
-                self.series.claim(*family, set, &Claim::declared(&set)).inspect(|id| new.push(*id))
-            }) else {
-                new.into_iter().for_each(|series| self.series.remove(series));
+            if let Some(series) = self.series.find(*family, set) {
+                all.push(series);
+            } else if let Some(series) = self.series.claim(*family, set, &Claim::declared(&set)) {
+                all.push(series);
+                new.push(series);
+            } else {
+                for series in new {
+                    self.series.remove(series);
+                }
                 self.withdraw(&named, inserted);
                 return Err(position);
-            };
-            all.push(series);
+            }
         }
-        texts.iter().for_each(|&(label, text)| self.allow(label, text));
+        for &(label, text) in texts {
+            self.allow(label, text);
+        }
         Ok(all)
     }
 
+    /// Whether the value is declared, or has a name for another reason.
     pub(crate) fn knows(&self, label: LabelId, text: &str) -> bool {
         self.values.find(label, text).is_some()
     }
 
+    /// Declares a value, which frees the places that it held.
     pub(crate) fn allow(&mut self, label: LabelId, text: &str) {
+        let was_known = self.knows(label, text);
         self.values.declare(label, text);
+        if was_known {
+            self.recharge_proven_series();
+        }
         self.next_epoch();
     }
 
-    /// Returns false for a route template, which cannot be retired. No verdict from before this
-    /// call may be used after it.
+    /// Moves to the errors' share the series whose values have all left their extra places, so that
+    /// the extra share is free for the next value that fails before it succeeds.
+    fn recharge_proven_series(&mut self) {
+        let Self { series, values, history, .. } = self;
+        series.recharge_unproven(|set| {
+            let is_unproven =
+                |label| values.place(set[label], set.scope_of(label)) == Some(Place::Extra);
+            let claim = Claim {
+                traffic: Traffic::Rejected,
+                detail: Detail::Undeclared,
+                served: history.served(set),
+                route: set[LabelId::ROUTE],
+                has_only_route: false,
+            };
+            (!set.dynamic_with_value().iter().any(is_unproven)).then_some(claim)
+        });
+    }
+
+    /// Retires a value. Returns false for a route template, which cannot be retired. No verdict
+    /// from before this call may be used after it.
     pub(crate) fn retire(&mut self, label: LabelId, text: &str, now: Seconds) -> bool {
         self.values.retire(label, text, now)
     }
@@ -198,7 +246,9 @@ impl Admission {
         let mut due = self.values.due(self.schema.limits.keep_retired, now);
         for series in self.series.with_any_of(&due).into_iter().filter(|series| is_held(*series)) {
             let (_, set) = self.series.get(series);
-            LabelMask::FOLDABLE.iter().for_each(|label| _ = due.remove(&set[label]));
+            for label in LabelMask::FOLDABLE.iter() {
+                due.remove(&set[label]);
+            }
         }
         if due.is_empty() {
             return None;
@@ -206,10 +256,14 @@ impl Admission {
         self.history.forget(&due);
         self.combinations.forget(&due);
         self.values.free(&due, &self.combinations.values(), now);
-        self.full_shares.values_mut().for_each(|is_full| *is_full = false);
+        for is_full in self.full_shares.values_mut() {
+            *is_full = false;
+        }
         self.next_epoch();
         let freed = self.series.with_any_of(&due);
-        freed.iter().for_each(|series| self.series.remove(*series));
+        for series in &freed {
+            self.series.remove(*series);
+        }
         Some(freed)
     }
 
@@ -248,22 +302,43 @@ impl Admission {
                 Standing::Unknown | Standing::Retired => {}
             }
         }
-        let undeclared = self.undeclared(&set);
         let requester = if started.is_some() { Requester::Request } else { Requester::App };
-        if !undeclared.is_empty() && !self.combinations.admit(set, requester) {
-            self.withdraw(&set, inserted);
-            set = set.with(undeclared, ValueId::OTHER);
-        }
+        let set = self.combine(set, inserted, requester);
         if !set.folded().is_empty() {
             validity = validity.max(Validity::Provisional);
         }
         Verdict { app_labels: Some(self.pairs(&set, chosen, None)), validity, ..Verdict::default() }
     }
 
+    /// Makes room among the app's combinations for `set`, or for as much of it as fits. The values
+    /// that were `inserted` on trial are taken back if they are folded.
+    fn combine(
+        &mut self,
+        mut set: LabelSet,
+        inserted: LabelMask,
+        requester: Requester,
+    ) -> LabelSet {
+        let unproven = set.select(|value| self.values.has_only_extra_places(value));
+        if requester == Requester::Request && !unproven.is_empty() {
+            if self.combinations.admit(set, Requester::Unproven) {
+                return set;
+            }
+            set = set.with(unproven, ValueId::OTHER);
+        }
+        let undeclared = self.undeclared(&set);
+        if undeclared.is_empty() || self.combinations.admit(set, requester) {
+            return set;
+        }
+        self.withdraw(&set, inserted);
+        set.with(undeclared, ValueId::OTHER)
+    }
+
+    /// The dynamic labels of `set` whose values are not declared.
     fn undeclared(&self, set: &LabelSet) -> LabelMask {
         set.select(|value| !self.values.is_declared(value)).within(LabelMask::DYNAMIC)
     }
 
+    /// The names and values of the `chosen` labels, then a family's `own` label and the default ones.
     fn pairs(&self, set: &LabelSet, chosen: LabelMask, own: Option<&Pair>) -> Vec<Pair> {
         let labels = &self.schema.labels;
         let pair = |label| (labels[label].exposed.clone(), self.values.text(set[label]).clone());

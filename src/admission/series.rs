@@ -7,9 +7,9 @@ use hashbrown::HashTable;
 use slab::Slab;
 
 use super::{
-    budget::{Budget, Charge, Claim, Reserve},
+    budget::{Budget, Charge, Claim, Reserve, Traffic},
     label_set::LabelSet,
-    values::ValueId,
+    value_id::ValueId,
 };
 use crate::schema::{Family, FamilyId, LabelId, MetricType, Schema};
 
@@ -40,9 +40,11 @@ impl SeriesId {
 #[derive(Debug)]
 struct KnownSeries {
     key: (FamilyId, LabelSet),
+    /// `None` for a series that is outside the budgets.
     charge: Option<Charge>,
 }
 
+/// Every series, by its id and by its family and labels.
 #[derive(Debug)]
 pub(super) struct SeriesTable {
     all: Slab<KnownSeries>,
@@ -51,6 +53,8 @@ pub(super) struct SeriesTable {
     /// By family.
     budgets: Vec<Budget>,
     reserve: Reserve,
+    /// The series that are charged to an extra share.
+    unproven: HashSet<SeriesId>,
 }
 
 impl SeriesTable {
@@ -67,6 +71,7 @@ impl SeriesTable {
                 .map(|family| Budget::new(family.limit, has_reserves(family)))
                 .collect(),
             reserve: Reserve::new(schema.limits.label_sets),
+            unproven: HashSet::default(),
         }
     }
 
@@ -74,6 +79,7 @@ impl SeriesTable {
         &self.all[id.index()].key
     }
 
+    /// The label sets that count towards a family's budget.
     pub(super) fn used(&self, family: FamilyId) -> usize {
         self.budgets[family.index()].used()
     }
@@ -91,7 +97,27 @@ impl SeriesTable {
         claim: &Claim,
     ) -> Option<SeriesId> {
         let charge = self.budgets[family.index()].charge(claim, &mut self.reserve)?;
-        Some(self.insert(KnownSeries { key: (family, set), charge: Some(charge) }))
+        let id = self.insert(KnownSeries { key: (family, set), charge: Some(charge) });
+        if claim.traffic == Traffic::Unproven {
+            self.unproven.insert(id);
+        }
+        Some(id)
+    }
+
+    /// Moves out of the extra shares each series for which `claim_of` gives another claim, if there
+    /// is room for that.
+    pub(super) fn recharge_unproven(&mut self, claim_of: impl Fn(&LabelSet) -> Option<Claim>) {
+        for id in self.unproven.clone() {
+            let KnownSeries { key: (family, set), charge } = &mut self.all[id.index()];
+            let budget = &mut self.budgets[family.index()];
+            if let Some(claim) = claim_of(set)
+                && let Some(new) = budget.charge(&claim, &mut self.reserve)
+                && let Some(old) = charge.replace(new)
+            {
+                budget.refund(old, &mut self.reserve);
+                self.unproven.remove(&id);
+            }
+        }
     }
 
     /// Finds or adds a series that is outside the budgets.
@@ -116,7 +142,9 @@ impl SeriesTable {
         holders.map(|(id, _)| SeriesId::at(id)).collect()
     }
 
+    /// Frees a series, and its room in the budget.
     pub(super) fn remove(&mut self, id: SeriesId) {
+        self.unproven.remove(&id);
         let KnownSeries { key, charge } = self.all.remove(id.index());
         if let Ok(entry) = self.index.find_entry(self.hasher.hash_one(key), |found| *found == id) {
             entry.remove();

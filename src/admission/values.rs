@@ -5,7 +5,12 @@ use std::{collections::VecDeque, sync::Arc};
 use foldhash::{HashMap, HashSet};
 use slab::Slab;
 
-use super::{Validity, ValueFilter};
+use super::{
+    filter::ValueFilter,
+    place::{Place, Scope},
+    value_id::ValueId,
+    verdict::Validity,
+};
 use crate::{
     clock::Seconds,
     labels::{OTHER, UNMATCHED},
@@ -15,20 +20,7 @@ use crate::{
 /// How many freed values are remembered, for the requests that outlive them.
 const REMEMBERED: usize = 1_024;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct ValueId(u32);
-
-impl ValueId {
-    pub(super) const NONE: Self = Self(0);
-    pub(super) const OTHER: Self = Self(1);
-    pub(super) const UNMATCHED: Self = Self(2);
-
-    /// Whether it is a real value: neither empty nor `_OTHER`.
-    pub(super) fn is_named(self) -> bool {
-        self != Self::NONE && self != Self::OTHER
-    }
-}
-
+/// Where a value is on its way to being freed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Life {
     Live,
@@ -50,8 +42,8 @@ struct KnownValue {
     label: LabelId,
     text: Arc<str>,
     declared: bool,
-    /// The routes on which it has a place as an undeclared value.
-    routes: HashSet<ValueId>,
+    /// The places that it holds as an undeclared value.
+    places: HashMap<Scope, Place>,
     life: Life,
     /// When the search for idle values first found it unused. An event resets this to `None`.
     idle_since: Option<Seconds>,
@@ -77,12 +69,13 @@ impl Standing {
     }
 }
 
+/// Every value that the app has declared, or that a request has earned a name for.
 #[derive(Debug)]
 pub(super) struct Values {
     all: Slab<KnownValue>,
     by_text: [HashMap<Arc<str>, ValueId>; LabelId::COUNT],
-    /// The undeclared values of each label on each route.
-    places: HashMap<(LabelId, ValueId), usize>,
+    /// How many places of each kind are taken, for each label and scope.
+    taken: HashMap<(LabelId, Scope, Place), usize>,
     /// Retired values, and when they were freed. A request from before must not bring one back.
     freed: VecDeque<(LabelId, Arc<str>, Seconds)>,
     /// Has every value of `all` and of `freed`.
@@ -94,7 +87,7 @@ impl Values {
         let mut values = Self {
             all: Slab::new(),
             by_text: Default::default(),
-            places: HashMap::default(),
+            taken: HashMap::default(),
             freed: VecDeque::new(),
             filter: Arc::new(ValueFilter::new()),
         };
@@ -111,11 +104,11 @@ impl Values {
     }
 
     fn get(&self, id: ValueId) -> &KnownValue {
-        &self.all[id.0 as usize]
+        &self.all[id.index()]
     }
 
     fn get_mut(&mut self, id: ValueId) -> &mut KnownValue {
-        &mut self.all[id.0 as usize]
+        &mut self.all[id.index()]
     }
 
     pub(super) fn text(&self, id: ValueId) -> &Arc<str> {
@@ -134,25 +127,26 @@ impl Values {
     pub(super) fn insert(&mut self, label: LabelId, text: &str) -> ValueId {
         self.filter.change(label, text, 1);
         let text = Arc::<str>::from(text);
-        let id = ValueId(self.all.insert(KnownValue {
+        let id = ValueId::at(self.all.insert(KnownValue {
             label,
             text: Arc::clone(&text),
             declared: false,
-            routes: HashSet::default(),
+            places: HashMap::default(),
             life: Life::Live,
             idle_since: None,
-        }) as u32);
+        }));
         self.by_text[label.index()].insert(text, id);
         id
     }
 
     /// Takes back an [`insert`](Self::insert) that nothing refers to.
     pub(super) fn remove(&mut self, id: ValueId) {
-        let value = self.all.remove(id.0 as usize);
+        let value = self.all.remove(id.index());
         self.by_text[value.label.index()].remove(&value.text);
         self.filter.change(value.label, &value.text, -1);
     }
 
+    /// Makes a value one that needs no place. A retired one comes back.
     pub(super) fn declare(&mut self, label: LabelId, text: &str) -> ValueId {
         let id = self.find(label, text).unwrap_or_else(|| self.insert(label, text));
         let value = self.get_mut(id);
@@ -179,13 +173,13 @@ impl Values {
 
     /// Gives back the places that a value took while it was undeclared.
     fn vacate(&mut self, id: ValueId) {
-        let value = &mut self.all[id.0 as usize];
-        for route in value.routes.drain() {
-            self.places.entry((value.label, route)).and_modify(|taken| *taken -= 1);
+        let value = &mut self.all[id.index()];
+        for (scope, place) in value.places.drain() {
+            *self.taken.entry((value.label, scope, place)).or_default() -= 1;
         }
     }
 
-    /// Notes that a request which `started` at that time carries this text.
+    /// Looks up the value of a request that `started` at that time, and keeps it from expiring.
     pub(super) fn note_use(
         &mut self,
         label: LabelId,
@@ -207,28 +201,38 @@ impl Values {
             }
             Life::Permanent => Standing::Live(id),
             Life::Live | Life::Expired { .. } => {
-                (value.life, value.idle_since) = (Life::Live, None);
+                value.life = Life::Live;
+                value.idle_since = None;
                 Standing::Live(id)
             }
         }
     }
 
-    pub(super) fn has_place(&self, id: ValueId, route: ValueId) -> bool {
-        self.get(id).declared || self.get(id).routes.contains(&route)
+    /// The place that a value holds in `scope`. A declared value needs none, and holds none.
+    pub(super) fn place(&self, id: ValueId, scope: Scope) -> Option<Place> {
+        self.get(id).places.get(&scope).copied()
     }
 
-    pub(super) fn places_taken(&self, label: LabelId, route: ValueId) -> usize {
-        self.places.get(&(label, route)).copied().unwrap_or(0)
+    /// Whether the value is known only from redirects and failures, on whatever route.
+    pub(super) fn has_only_extra_places(&self, id: ValueId) -> bool {
+        let places = &self.get(id).places;
+        !places.is_empty() && places.values().all(|place| *place == Place::Extra)
     }
 
-    pub(super) fn admit(&mut self, id: ValueId, route: ValueId) {
-        let value = self.get_mut(id);
-        value.routes.insert(route);
-        let label = value.label;
-        *self.places.entry((label, route)).or_default() += 1;
+    pub(super) fn places_taken(&self, label: LabelId, scope: Scope, place: Place) -> usize {
+        self.taken.get(&(label, scope, place)).copied().unwrap_or(0)
     }
 
-    /// Returns false if the value is permanent.
+    /// Gives a value a place in `scope`, and frees the one that it held there.
+    pub(super) fn give_place(&mut self, id: ValueId, scope: Scope, place: Place) {
+        let value = &mut self.all[id.index()];
+        if let Some(earlier) = value.places.insert(scope, place) {
+            *self.taken.entry((value.label, scope, earlier)).or_default() -= 1;
+        }
+        *self.taken.entry((value.label, scope, place)).or_default() += 1;
+    }
+
+    /// Withholds a value from the requests that begin after `now`. Returns false if it is permanent.
     pub(super) fn retire(&mut self, label: LabelId, text: &str, now: Seconds) -> bool {
         let Some(id) = self.find(label, text) else { return true };
         let life = &mut self.get_mut(id).life;
@@ -254,11 +258,7 @@ impl Values {
             Life::Live | Life::Permanent => false,
             Life::Expired { at: since } | Life::Retired { used: since, .. } => now - since >= keep,
         };
-        self.all
-            .iter()
-            .filter(|(_, value)| is_due(value))
-            .map(|(id, _)| ValueId(id as u32))
-            .collect()
+        self.all.iter().filter(|(_, value)| is_due(value)).map(|(id, _)| ValueId::at(id)).collect()
     }
 
     /// Frees `due` and their places. An undeclared value that is then left with no place, and is
@@ -269,17 +269,17 @@ impl Values {
         combined: &HashSet<ValueId>,
         now: Seconds,
     ) {
-        self.places.retain(|(_, route), _| !due.contains(route));
+        self.taken.retain(|(_, scope, _), _| !due.contains(&scope.route));
         for (id, value) in &mut self.all {
-            value.routes.retain(|route| !due.contains(route));
-            let is_used = !value.routes.is_empty() || combined.contains(&ValueId(id as u32));
+            value.places.retain(|scope, _| !due.contains(&scope.route));
+            let is_used = !value.places.is_empty() || combined.contains(&ValueId::at(id));
             if !is_used && !value.declared && value.life == Life::Live {
                 value.life = Life::Expired { at: now };
             }
         }
         for &id in due {
             self.vacate(id);
-            let KnownValue { label, text, life, .. } = &self.all[id.0 as usize];
+            let KnownValue { label, text, life, .. } = &self.all[id.index()];
             if matches!(life, Life::Retired { .. }) {
                 if self.freed.len() == REMEMBERED
                     && let Some((label, text, _)) = self.freed.pop_front()
@@ -299,6 +299,10 @@ mod tests {
     use super::*;
 
     const MODEL: LabelId = LabelId::SIGNATURE;
+
+    fn on(route: ValueId) -> Scope {
+        Scope { client: ValueId::NONE, route }
+    }
 
     #[test]
     fn a_retired_value_serves_only_earlier_requests_and_is_kept_after_the_last() {
@@ -333,10 +337,13 @@ mod tests {
         let [gone, kept] = ["/gone", "/kept"].map(|text| values.declare(LabelId::ROUTE, text));
         let [only, both, named] = ["only", "both", "named"].map(|text| values.insert(MODEL, text));
         for (value, route) in [(only, gone), (both, gone), (both, kept)] {
-            values.admit(value, route);
+            values.give_place(value, on(route), Place::Main);
         }
         values.free(&HashSet::from_iter([gone]), &HashSet::from_iter([named]), 0.0);
         assert_eq!(Vec::from_iter(values.due(0.0, 0.0)), [only]);
-        assert_eq!([gone, kept].map(|route| values.places_taken(MODEL, route)), [0, 1]);
+        assert_eq!(
+            [gone, kept].map(|route| values.places_taken(MODEL, on(route), Place::Main)),
+            [0, 1]
+        );
     }
 }

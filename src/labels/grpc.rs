@@ -38,11 +38,13 @@ impl GrpcStatus {
     pub(crate) const OTHER: Self = Self(17);
     pub(crate) const NONE: Self = Self(18);
 
+    /// The code with this decimal number, or `OTHER`.
     pub(crate) fn parse(number: &[u8]) -> Self {
         let code = str::from_utf8(number).ok().and_then(|text| text.parse().ok());
         code.filter(|code| *code < Self::OTHER.0).map_or(Self::OTHER, Self)
     }
 
+    /// The code with this [`name`](Self::name), or `OTHER`.
     pub(crate) fn from_name(name: &str) -> Self {
         (0..Self::OTHER.0).map(Self).find(|code| code.name() == name).unwrap_or(Self::OTHER)
     }
@@ -73,19 +75,16 @@ impl GrpcStatus {
         self != Self::OK && self != Self::NONE
     }
 
-    /// Whether a call that ends with this code has reached a method that exists.
-    pub(crate) fn proves_method(self) -> bool {
-        self == Self::OK || self.blames_server()
-    }
-
     pub(crate) fn bits(self) -> u8 {
         self.0
     }
 
+    /// The value of the label `grpc_status`.
     pub(crate) fn number(self) -> &'static str {
         CODES[usize::from(self.0)].0
     }
 
+    /// The value of the label `grpc_code`.
     pub(crate) fn name(self) -> &'static str {
         CODES[usize::from(self.0)].1
     }
@@ -100,7 +99,76 @@ pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
         .is_some_and(|rest| !rest.starts_with(b"-"))
 }
 
-/// Whether the request is a gRPC call.
+/// Whether the request says that it is a gRPC call. Any client can say so, to any handler.
+#[inline]
 pub(crate) fn is_grpc_call(parts: &Parts) -> bool {
     parts.method == Method::POST && is_grpc(&parts.headers)
+}
+
+/// Whether `path` has the form `/package.Service/Method`.
+pub(super) fn is_method_path(path: &str) -> bool {
+    split_service(path).is_some_and(|(_, method)| is_identifier(method))
+}
+
+/// Whether one of axum's templates is `/package.Service/{*rest}`, under which tonic mounts a
+/// service. The capital letter tells it from an ordinary route such as `/index.php/{*rest}`.
+pub(super) fn is_service_template(template: &str) -> bool {
+    split_service(template).is_some_and(|(service, rest)| {
+        service.starts_with(|first: char| first.is_ascii_uppercase()) && rest.starts_with("{*")
+    })
+}
+
+/// Splits `/package.Service/rest` into `Service` and `rest`.
+fn split_service(path: &str) -> Option<(&str, &str)> {
+    let (full_name, rest) = path.strip_prefix('/')?.split_once('/')?;
+    let (_, service) = full_name.rsplit_once('.')?;
+    full_name.split('.').all(is_identifier).then_some((service, rest))
+}
+
+/// Whether Protocol Buffers allow `text` as a name.
+fn is_identifier(text: &str) -> bool {
+    text.bytes().next().is_some_and(|first| !first.is_ascii_digit())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_method_has_a_package_a_service_and_a_name() {
+        for path in ["/a.B/C", "/grpc.health.v1.Health/Check", "/my_shop.cart/add_2"] {
+            assert!(is_method_path(path), "{path}");
+        }
+        for path in [
+            "",
+            "/",
+            "a.B/C",
+            "/B/C",
+            "/a.B",
+            "/a.B/",
+            "/a.B/C/",
+            "/a.B/C/D",
+            "/a..B/C",
+            "/.B/C",
+            "/a./C",
+            "/v1.0/C",
+            "/a.B/1",
+            "/a.B/C.D",
+            "/a.B/é",
+            "/a.B/%43",
+            "/me@example.com/C",
+        ] {
+            assert!(!is_method_path(path), "{path}");
+        }
+    }
+
+    #[test]
+    fn only_a_services_wildcard_is_a_services_template() {
+        assert!(is_service_template("/grpc.health.v1.Health/{*rest}"));
+        for template in ["/{*path}", "/files/{*path}", "/index.php/{*rest}", "/a.B/{id}", "/a.B/C"]
+        {
+            assert!(!is_service_template(template), "{template}");
+        }
+    }
 }

@@ -5,7 +5,8 @@ use std::sync::{Arc, atomic::AtomicBool};
 use http::request::Parts;
 
 use super::{
-    Rank, RawLabels, RouteKind, is_grpc_call,
+    Rank, RawLabels, RouteKind,
+    grpc::{is_grpc_call, is_method_path, is_service_template},
     route::{Templates, original_uri, own_part},
     source::{Callback, Source},
 };
@@ -26,9 +27,10 @@ pub(crate) struct Rule {
 enum RouteOrigin {
     Template,
     Callback,
-    Grpc,
     Axum,
     FallbackTemplate,
+    /// It also takes over from axum's template for a gRPC service.
+    Grpc,
     #[default]
     Nobody,
 }
@@ -96,13 +98,16 @@ impl LabelReader {
         {
             of_callback = text;
             (RouteOrigin::Callback, RouteKind::Dynamic, &*of_callback)
-        // A content type must not let a client hide the route of an ordinary handler.
-        } else if self.is_grpc_route(parts) && (matched.is_empty() || matched.contains("{*")) {
-            (RouteOrigin::Grpc, RouteKind::GrpcMethod, path())
         } else if !matched.is_empty() {
-            (RouteOrigin::Axum, RouteKind::Template, matched)
+            if self.is_mounted_method(parts, matched, is_sub_request) {
+                (RouteOrigin::Grpc, RouteKind::GrpcMethod, path())
+            } else {
+                (RouteOrigin::Axum, RouteKind::Template, matched)
+            }
         } else if let Some(template) = declared(&self.fallback_templates) {
             (RouteOrigin::FallbackTemplate, RouteKind::Template, template)
+        } else if self.is_grpc_request(parts) && is_method_path(path()) {
+            (RouteOrigin::Grpc, RouteKind::GrpcMethod, path())
         } else {
             return Routing { origin: RouteOrigin::Nobody, is_sub_request };
         };
@@ -113,13 +118,30 @@ impl LabelReader {
     /// Whether the request is a gRPC call whose path is its route.
     #[inline]
     pub(crate) fn is_grpc_route(&self, parts: &Parts) -> bool {
+        self.is_grpc_request(parts) && is_method_path(parts.uri.path())
+    }
+
+    #[inline]
+    fn is_grpc_request(&self, parts: &Parts) -> bool {
         self.grpc_routes && is_grpc_call(parts)
+    }
+
+    /// Whether the request calls a method of the gRPC service that axum has `matched`. Any other
+    /// template stays, so that a content type cannot hide the route of an ordinary handler.
+    #[inline]
+    fn is_mounted_method(&self, parts: &Parts, matched: &str, is_sub_request: bool) -> bool {
+        matched.ends_with('}')
+            && self.is_grpc_request(parts)
+            && is_service_template(matched)
+            && is_method_path(path(parts, is_sub_request))
     }
 
     /// Reads the labels that the request's head holds.
     #[inline]
     pub(crate) fn read_labels(&self, parts: &mut Parts, routing: Routing, raw: &mut RawLabels) {
-        self.rules.iter().for_each(|rule| self.apply(rule, parts, routing, raw));
+        for rule in &self.rules {
+            self.apply(rule, parts, routing, raw);
+        }
     }
 
     /// The route that a mounted router has `matched`, and the labels that depend on a route.

@@ -3,13 +3,27 @@
 #![cfg(feature = "axum")]
 
 use crate::support::*;
-use tower_meter::{Metrics, Source};
+use axum::{Router, extract::Request, routing::get};
+use tower_meter::{Metrics, RequestMetrics, Source, names};
+
+/// The signatures that start with `prefix` and have a series.
+fn named(metrics: &Metrics, prefix: &str) -> usize {
+    let signatures = Scrape::of(metrics).values(REQUESTS, "signature");
+    signatures.iter().filter(|signature| signature.starts_with(prefix)).count()
+}
+
+/// Sends `prefix0`, `prefix1` and so on to `/r0`, each with this status.
+fn send_many(app: &Router, prefix: &str, count: usize, status: u16) {
+    for n in 0..count {
+        call("GET /r0").signature(format!("{prefix}{n}")).status(status).to(app);
+    }
+}
 
 #[test]
 fn a_value_earns_its_series_by_succeeding() {
     let (metrics, app) = build(Metrics::builder().allow("signature", ["declared"]), routes(2));
     call("GET /r0").signature("declared").status(500).to(&app);
-    for status in [500, 404, 302, 404] {
+    for status in [401, 404, 204, 404] {
         call("GET /r0").signature("new").status(status).to(&app);
     }
     call("GET /r1").signature("new").status(404).to(&app);
@@ -18,6 +32,127 @@ fn a_value_earns_its_series_by_succeeding() {
         .has(REQUESTS, "signature=new route=/r0", 2)
         .has(REQUESTS, "signature=_OTHER", 3)
         .has(OVERFLOW, "label=signature reason=unproven", 3);
+}
+
+#[test]
+fn a_value_that_has_only_failed_has_its_name() {
+    let (metrics, app) = build(Metrics::builder(), routes(1));
+    for status in [500, 503, 404] {
+        call("GET /r0").signature("score").status(status).to(&app);
+    }
+    Scrape::of(&metrics)
+        .has(REQUESTS, "signature=score", 3)
+        .has(DURATION_COUNT, "signature=score", 3)
+        .lacks(OVERFLOW, "");
+}
+
+#[test]
+fn redirects_and_failures_have_ten_places_beside_the_hundred() {
+    for (status, expected) in [(302, 10), (500, 10), (404, 0)] {
+        let (metrics, app) = build(Metrics::builder(), routes(2));
+        send_many(&app, "junk", 100, status);
+        send_many(&app, "real", 101, 200);
+        assert_eq!([named(&metrics, "junk"), named(&metrics, "real")], [expected, 100]);
+        call("GET /r1").signature("elsewhere").status(500).to(&app);
+        Scrape::of(&metrics)
+            .has(REQUESTS, "signature=elsewhere", 1)
+            .has(OVERFLOW, "reason=unproven", 100 - expected as u32)
+            .has(names::OVERFLOW_SERVED, "", 1);
+    }
+}
+
+#[test]
+fn a_success_or_allow_frees_an_extra_place() {
+    let (metrics, app) = build(Metrics::builder(), routes(1));
+    send_many(&app, "early", 10, 500);
+    send_many(&app, "late", 5, 500);
+    assert_eq!(named(&metrics, "late"), 0);
+    call("GET /r0").signature("early0").to(&app);
+    send_many(&app, "late", 5, 500);
+    assert_eq!(named(&metrics, "late"), 1);
+    metrics.allow("signature", ["early1"]).unwrap();
+    send_many(&app, "late", 5, 500);
+    assert_eq!([named(&metrics, "early"), named(&metrics, "late")], [10, 2]);
+}
+
+#[test]
+fn values_that_fail_before_they_succeed_use_up_no_room_for_others() {
+    let (metrics, app) = build(Metrics::builder(), routes(1));
+    for n in 0..100 {
+        for status in [500, 503, 200] {
+            call("GET /r0").signature(format!("v{n}")).status(status).to(&app);
+        }
+    }
+    Scrape::of(&metrics).lacks(OVERFLOW, "").has("http_metrics_label_sets", "", 300);
+}
+
+#[test]
+fn a_value_keeps_its_extra_place_until_a_main_one_is_free() {
+    let (metrics, app) = build(Metrics::builder().max_undeclared_values(1), routes(1));
+    call("GET /r0").signature("first").to(&app);
+    send_many(&app, "early", 10, 500);
+    send_many(&app, "early", 1, 200);
+    send_many(&app, "late", 2, 500);
+    Scrape::of(&metrics).has(REQUESTS, "signature=early0", 2).lacks(REQUESTS, "signature=late0");
+
+    metrics.allow("signature", ["first"]).unwrap();
+    send_many(&app, "early", 1, 200);
+    send_many(&app, "late", 2, 500);
+    assert_eq!(named(&metrics, "late"), 1);
+}
+
+#[test]
+fn a_label_that_takes_no_undeclared_value_has_no_extra_place() {
+    for builder in
+        [Metrics::builder().strict("signature"), Metrics::builder().max_undeclared_values(0)]
+    {
+        let (metrics, app) = build(builder, routes(1));
+        send_many(&app, "junk", 1, 500);
+        Scrape::of(&metrics).has(REQUESTS, "signature=_OTHER", 1);
+    }
+}
+
+#[test]
+fn a_callbacks_routes_have_extra_places_too() {
+    let builder = Metrics::builder().route_callback(|request| Some(request.uri.path().into()));
+    let (metrics, app) = build(builder.max_undeclared_values(1), Router::new().fallback(obedient));
+    for n in 0..50 {
+        call(&format!("GET /down{n}")).status(502).to(&app);
+    }
+    call("GET /up").to(&app);
+    Scrape::of(&metrics).has(REQUESTS, "route=/down9", 1).has(REQUESTS, "route=_OTHER", 40).has(
+        REQUESTS,
+        "route=/up",
+        1,
+    );
+}
+
+#[test]
+fn junk_in_extra_places_leaves_the_apps_metrics_their_real_values() {
+    let show_labels = async |handle: RequestMetrics, request: Request| {
+        let labels = handle.labels();
+        let values = Vec::from_iter(labels.iter().map(|label| label.value()));
+        (request.extensions().get::<axum::http::StatusCode>().copied().unwrap(), values.join(" "))
+    };
+    let builder = Metrics::builder()
+        .max_label_sets(60)
+        .labels_for(names::REQUESTS, ["route"])
+        .labels_for(names::DURATION, ["route"])
+        .label("signature", Source::header("signature"))
+        .label("tenant", Source::header("tenant"));
+    let (_metrics, app) = build(builder, Router::new().route("/", get(show_labels)));
+    let shown = |signature: &str, tenant: &str, status| {
+        let request = call("GET /").header("signature", signature).header("tenant", tenant);
+        request.status(status).to(&app).into_body()
+    };
+    shown("score", "", 500);
+    assert_eq!(shown("score", "", 500), "score ");
+    shown("rank", "acme", 200);
+    for n in 0..200 {
+        shown(&format!("junk{}", n % 10), &format!("junk{}", n / 10 % 10), 302);
+    }
+    assert_eq!(shown("rank", "junk9", 302), "rank _OTHER");
+    assert_eq!(shown("rank", "", 404), "rank ");
 }
 
 #[test]

@@ -55,6 +55,39 @@ fn an_error_with_an_unproven_tenant_keeps_its_served_model() {
 }
 
 #[test]
+fn junk_in_extra_places_takes_no_room_from_real_values() {
+    for status in [302, 500] {
+        let (metrics, app) = build(models(0), routes(20));
+        let real = |status| call("POST /r7").header("model", "real").status(status);
+        real(200).to(&app);
+        for n in 0..4_000 {
+            call(&format!("POST /r{}", n % 20))
+                .header("model", format!("junk{}", n / 20 % 20))
+                .header("tenant", format!("junk{}", n / 400))
+                .status(status)
+                .to(&app);
+        }
+        real(429).to(&app);
+        real(503).header("tenant", "junk0").to(&app);
+        call("POST /r7").header("model", "new").to(&app);
+        let scrape = Scrape::of(&metrics);
+        for family in [REQUESTS, DURATION_COUNT] {
+            scrape.has(family, "model=real", 3).has(family, "model=new", 1);
+            scrape.lacks(family, "method=_OTHER");
+        }
+        scrape.lacks(names::OVERFLOW_SERVED, "").has(names::SHARE_FULL, "reason=extra_share", 1);
+    }
+}
+
+#[test]
+fn a_value_that_has_only_failed_has_its_name_after_a_flood_of_rejections() {
+    let (metrics, app) = build(models(0), routes(100));
+    flood(&app, 100, &[400, 401, 403, 404, 405]);
+    call("POST /r7").header("model", "down").status(500).to(&app);
+    Scrape::of(&metrics).has(REQUESTS, "model=down", 1).has(DURATION_COUNT, "model=down", 1);
+}
+
+#[test]
 fn no_flood_takes_the_route_from_the_counters_and_own_traffic_still_fits() {
     let (metrics, app) = build(models(2), routes(1_000));
     flood(&app, 1_000, &[302, 401]);
@@ -137,7 +170,7 @@ fn junk_that_succeeds_leaves_room_on_another_route() {
 }
 
 #[test]
-fn a_flood_leaves_a_served_model_its_place_in_flight() {
+fn a_flood_leaves_a_served_model_its_name_in_flight() {
     let builder = models(30).max_label_sets(50).labels_for(names::IN_FLIGHT, ["route", "model"]);
     let hang = |request: axum::extract::Request| async move {
         if request.uri().query().is_some() { scripted(&[Act::Hang]) } else { Default::default() }
@@ -196,9 +229,9 @@ fn served_traffic_that_folds_shows_with_the_limit_that_is_full() {
     let served = |builder, statuses: &[u16], label, value: fn(usize) -> String| {
         let (metrics, app) = build(builder, routes(1));
         for status in statuses {
-            (0..15).for_each(|n| {
-                drop(call("GET /r0").header(label, value(n)).status(*status).to(&app))
-            });
+            for n in 0..15 {
+                call("GET /r0").header(label, value(n)).status(*status).to(&app);
+            }
         }
         Scrape::of(&metrics).values(names::OVERFLOW_SERVED, "reason")
     };
@@ -233,7 +266,8 @@ fn the_formula_bounds_the_worst_traffic_and_is_not_slack() {
         }
     }
     let (s, b, d) = (STATUSES.len(), tower_meter::DEFAULT_BUCKETS.len(), 3);
-    let formula = (B + 2 * s) * 3 * (b + 3) + 24 * B + 8 * s + 12 * (d + 2) + 8;
+    let histograms = (B + B / 20 + 2 * s) * 3 * (b + 3);
+    let formula = histograms + (21 * B + 2 * B / 5 + 8 * s) + (3 * B + 3) + 12 * (d + 2) + 14;
     let series = Scrape::of(&metrics).samples.len();
     assert!((formula * 3 / 4..=formula).contains(&series), "{series} of {formula}");
 }

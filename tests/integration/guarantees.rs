@@ -13,6 +13,7 @@ use fastrand::Rng;
 use tower_meter::{Metrics, Source};
 
 const ROUTES: usize = 30;
+const EXTRA_PLACES: usize = 10;
 const BUCKETS: [f64; 2] = [0.001, 1.0];
 const LABELS: [&str; 4] = ["method", "route", "signature", "tenant"];
 const TENANTS: [&[u8]; 5] = [b"", b"t1", b"t2", b"\xff", b"t\\"];
@@ -41,10 +42,10 @@ impl Junk {
         } else {
             format!("/r{}", rng.usize(..ROUTES))
         };
-        let status = rng.choice(&STATUSES[if successes { 0 } else { 4 }..]).copied().unwrap();
+        let status = rng.choice(&STATUSES[if successes { 0 } else { 3 }..]).copied().unwrap();
         let signature = match rng.u8(..3) {
-            0 if status >= 400 => "declared".to_owned(),
-            1 if status >= 400 => String::new(),
+            0 if status >= 300 => "declared".to_owned(),
+            1 if status >= 300 => String::new(),
             _ => text(rng),
         };
         Self { method, path, status, signature, tenant: rng.choice(TENANTS).unwrap() }
@@ -60,7 +61,11 @@ impl Junk {
 }
 
 fn flood(app: &Router, mut rng: Rng, successes: bool) -> Vec<Junk> {
-    (0..400).map(|_| Junk::new(&mut rng, successes)).inspect(|junk| junk.send(app)).collect()
+    let sent = Vec::from_iter((0..400).map(|_| Junk::new(&mut rng, successes)));
+    for junk in &sent {
+        junk.send(app);
+    }
+    sent
 }
 
 fn app(budget: usize, values: usize) -> (Metrics, Router) {
@@ -84,7 +89,9 @@ fn check(seed: u64) {
         threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
     });
     let mut by_status = BTreeMap::<_, u32>::new();
-    sent.iter().for_each(|junk| *by_status.entry(junk.status).or_default() += 1);
+    for junk in &sent {
+        *by_status.entry(junk.status).or_default() += 1;
+    }
 
     // Half the budget of the app's own traffic, from threads that race to create each set.
     let own: Vec<_> = (0..budget / 2).map(|n| (n / 2 % ROUTES, ["", "declared"][n % 2])).collect();
@@ -104,16 +111,16 @@ fn check(seed: u64) {
     let scrape = Scrape::of(&metrics);
 
     // 1. Bounded, by the formula in docs/cardinality.md.
-    let sets = budget + 2 * by_status.len();
+    let sets = budget + budget.div_ceil(20) + 2 * by_status.len();
     assert!(scrape.sum("http_metrics_label_sets", "") <= budget as f64);
     assert!(scrape.count(DURATION_COUNT, "") <= sets);
-    assert!(scrape.count(REQUESTS, "") <= sets + 16 * budget);
+    assert!(scrape.count(REQUESTS, "") <= sets + 16 * budget + budget.div_ceil(5));
     // This traffic neither streams nor breaks off, so a label set is a count and one histogram.
     let of_requests = scrape.samples.keys().filter(|(name, _)| name.starts_with("http_request_"));
     assert!(of_requests.count() <= sets * (BUCKETS.len() + 3));
     assert!(scrape.count(IN_FLIGHT, "") <= ROUTES + 2);
     let of_the_rest = scrape.samples.keys().filter(|(name, _)| !name.starts_with("http_request"));
-    assert!(of_the_rest.count() <= (8 + 4) * 4 + 2);
+    assert!(of_the_rest.count() <= (8 + 4) * 4 + 6);
     for route in scrape.values(REQUESTS, "route") {
         let filter = format!("route={route}");
         let mut admitted: Vec<_> = scrape
@@ -123,7 +130,9 @@ fn check(seed: u64) {
         admitted.retain(|value| !["", "_OTHER", "declared"].contains(value));
         admitted.sort();
         admitted.dedup();
-        assert!(admitted.len() <= values, "{admitted:?}");
+        // Without successes, only the newcomer has a main place.
+        let main_places = if successes { values } else { usize::from(route == "/r0") };
+        assert!(admitted.len() <= main_places + EXTRA_PLACES, "{admitted:?}");
     }
 
     // 2. Nothing lost.

@@ -44,7 +44,7 @@ fn a_retired_value_stays_for_running_requests_and_allow_brings_it_back() {
 }
 
 #[test]
-fn every_place_that_a_value_took_is_freed() {
+fn all_the_room_that_a_value_took_is_freed() {
     let builder = models(Duration::ZERO).buckets([1.0]).max_label_sets(10).max_undeclared_values(1);
     let labels = async |request: RequestMetrics| format!("{:?}", request.labels());
     let (metrics, app) = build(builder, app().route("/labels", get(labels)));
@@ -65,6 +65,16 @@ fn every_place_that_a_value_took_is_freed() {
     let scrape = Scrape::of(&metrics);
     scrape.has("http_metrics_label_sets", "", 2);
     assert_eq!(scrape.samples.into_keys().collect::<Vec<_>>(), before);
+}
+
+#[test]
+fn retiring_a_value_that_has_only_failed_frees_its_extra_place() {
+    let (metrics, app) = build(models(Duration::ZERO), app());
+    for model in (0..50).map(|n| format!("m{n}")) {
+        ask(&model).status(500).to(&app);
+        assert_eq!(Scrape::of(&metrics).values(DURATION_COUNT, "model"), [&*model]);
+        metrics.retire("model", [model]).unwrap();
+    }
 }
 
 #[tokio::test]
@@ -112,7 +122,9 @@ fn a_callbacks_route_can_be_retired() {
         .route_callback(|request| Some(request.uri.path().into()));
     let (metrics, app) = build(builder, Router::new().fallback(obedient));
     for route in ["/a", "/b", "/c"] {
-        (0..2).for_each(|_| drop(call(&format!("GET {route}")).header("model", route).to(&app)));
+        for _ in 0..2 {
+            call(&format!("GET {route}")).header("model", route).to(&app);
+        }
         assert_eq!(
             Scrape::of(&metrics)
                 .has(REQUESTS, &format!("model={route}"), 2)
@@ -188,7 +200,9 @@ async fn prometheus_sees_a_retired_models_last_requests() {
     let address = serve(Router::new().route("/metrics", metrics.endpoint())).await;
     let prometheus = Prometheus::start(&scrape_config(address, &["/metrics"], "1s")).await;
     prometheus.until(r#"http_requests_total{model="m"} == 0"#).await;
-    (0..7).for_each(|_| drop(ask("m").to(&app)));
+    for _ in 0..7 {
+        ask("m").to(&app);
+    }
     metrics.retire("model", ["m"]).unwrap();
     prometheus.until(r#"absent(http_requests_total{model="m"})"#).await;
     // `increase` extrapolates by up to half an interval at the end.
@@ -220,7 +234,9 @@ fn a_streams_two_counters_agree_on_a_route_that_is_retired_under_it() {
         let rig = Rig::with_endpoint(builder);
         let retire = || rig.meter.retire("route", ["/upstream"]).unwrap();
         let mut stream = rig.start(call("GET /a")).stream(200);
-        is_retired_first.then(retire);
+        if is_retired_first {
+            retire();
+        }
         stream.poll(1);
         retire();
         stream.set_route("/elsewhere");

@@ -188,7 +188,7 @@ fn an_error_type_from_the_response_needs_trust_and_stays_bounded() {
     ] {
         for rig in Rig::both(builder) {
             for error in ["oom", "timeout", "one too many"] {
-                let response = (StatusCode::BAD_GATEWAY, axum::Extension(error.to_owned()));
+                let response = (StatusCode::CONFLICT, axum::Extension(error.to_owned()));
                 rig.start(call("GET /a")).respond(response).end();
             }
             drop(rig.start(call("GET /a")));

@@ -41,7 +41,7 @@ async fn the_first_token_is_timed_apart_from_a_keep_alive() {
 }
 
 #[test]
-fn a_marked_failure_keeps_its_status_and_admits_nothing() {
+fn a_marked_failure_keeps_its_status_and_its_signature() {
     let failing = async |request: RequestMetrics, signature: String| {
         request.set_signature(signature);
         Body::from_stream(stream::once(async move {
@@ -53,11 +53,11 @@ fn a_marked_failure_keeps_its_status_and_admits_nothing() {
         Metrics::builder().allow("signature", ["known"]),
         Router::new().route("/", post(failing)),
     );
-    for signature in ["known", "junk"] {
+    for signature in ["known", "new"] {
         assert_eq!(call("POST /").body(signature).to(&app).body(), "event: error\n\n");
     }
     let scrape = Scrape::of(&metrics);
-    assert_eq!(scrape.values(REQUESTS, "signature"), ["_OTHER", "known"]);
+    assert_eq!(scrape.values(REQUESTS, "signature"), ["known", "new"]);
     scrape.has(INCOMPLETE, "status=200 reason=error", 2);
 }
 

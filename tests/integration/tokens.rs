@@ -135,19 +135,16 @@ fn tokens_before_the_head_wait_for_the_status() {
 }
 
 #[test]
-fn a_stream_that_is_marked_as_failed_keeps_its_tokens_and_earns_no_series() {
+fn a_stream_that_is_marked_as_failed_keeps_its_tokens_under_its_name() {
     for rig in Rig::both(by_model()) {
-        for model in ["known", "junk"] {
+        for model in ["known", "new"] {
             let stream = rig.start(asking(model)).stream(200);
             stream.mark_tokens(1);
             stream.mark_failed();
             stream.mark_tokens(10);
             stream.end();
         }
-        rig.scrape()
-            .has(TOKENS, "model=known", 11)
-            .has(TOKENS, "model=_OTHER", 11)
-            .has(GAPS, "", 2);
+        rig.scrape().has(TOKENS, "model=known", 11).has(TOKENS, "model=new", 11).has(GAPS, "", 2);
     }
 }
 

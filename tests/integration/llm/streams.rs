@@ -176,7 +176,7 @@ async fn a_client_that_hangs_up_after_the_last_event_has_not_cancelled() {
 }
 
 #[test]
-fn an_undeclared_model_earns_its_series_by_an_answer_without_an_error() {
+fn an_undeclared_model_has_its_name_whether_or_not_its_answer_fails() {
     let (rig, events) =
         (Rig::with_endpoint(Metrics::builder().llm_routes(["/llm"])), Api::Chat.events());
     for (model, answer) in [("good", events.all()), ("bad", events.error)] {
@@ -184,5 +184,5 @@ fn an_undeclared_model_earns_its_series_by_an_answer_without_an_error() {
     }
     let scrape = rig.scrape();
     scrape.has(INPUT, "model=good", 30).has(OUTPUT, "model=good", 5);
-    scrape.has(REQUESTS, "model=_OTHER", 1).lacks(REQUESTS, "model=bad");
+    scrape.has(REQUESTS, "model=bad", 1).lacks(REQUESTS, "model=_OTHER");
 }

@@ -22,14 +22,14 @@ async fn scrape_after(builder: MetricsBuilder, bodies: &[&str]) -> Scrape {
 }
 
 #[tokio::test]
-async fn a_name_needs_a_success_and_a_free_place() {
+async fn a_name_has_to_earn_a_free_place() {
     let bodies = ["500 add", "200 add", "500 add", "404 junk", "200 sub", "200 mul", "200 "];
     let scrape = scrape_after(Metrics::builder().max_undeclared_values(2), &bodies).await;
     assert_eq!(scrape.values(REQUESTS, "route"), ["/rpc", "_OTHER", "add", "sub"]);
     scrape
-        .has(REQUESTS, "route=add status=500", 1)
+        .has(REQUESTS, "route=add status=500", 2)
         .has(REQUESTS, "route=/rpc", 1)
-        .has(OVERFLOW, "label=route reason=unproven", 2)
+        .has(OVERFLOW, "label=route reason=unproven", 1)
         .has(OVERFLOW, "label=route reason=value_limit", 1);
     assert!(!scrape.text.contains("junk") && !scrape.text.contains("mul"), "{}", scrape.text);
 }
