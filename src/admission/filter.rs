@@ -54,8 +54,11 @@ mod tests {
     #[test]
     fn it_knows_every_value_that_is_left_and_few_others() {
         let (filter, label) = (ValueFilter::new(), LabelId::SIGNATURE);
-        (0..10_000).for_each(|n| filter.change(label, &n.to_string(), 1));
-        (5_000..10_000).for_each(|n| filter.change(label, &n.to_string(), -1));
+        for (values, change) in [(0..10_000, 1), (5_000..10_000, -1)] {
+            for n in values {
+                filter.change(label, &n.to_string(), change);
+            }
+        }
         let is_known = |n: &u32| filter.may_know(label, n.to_string().as_bytes());
         assert_eq!((0..5_000).filter(is_known).count(), 5_000);
         assert!((5_000..15_000).filter(is_known).count() < 200);

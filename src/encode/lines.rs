@@ -11,7 +11,7 @@ use super::{
 use crate::histogram::{Exemplar, Histogram};
 
 pub(crate) fn text(snapshot: &Snapshot) -> String {
-    let mut lines = Lines::new(snapshot, false);
+    let mut lines = Lines::new(snapshot, Dialect::Prometheus);
     for family in snapshot.families() {
         lines.header(&family.name, family, type_name(&family.kind));
         lines.samples(family, |_| true);
@@ -30,28 +30,35 @@ pub(super) fn type_name(kind: &ExposedType) -> &'static str {
     }
 }
 
+/// The two text formats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Dialect {
+    Prometheus,
+    OpenMetrics,
+}
+
 /// A scrape in one of the two text formats, as it is being written.
 pub(super) struct Lines {
     pub(super) out: String,
-    is_open_metrics: bool,
+    dialect: Dialect,
     /// Whether the lines being written may have exemplars.
     has_exemplars: bool,
 }
 
 impl Lines {
-    pub(super) fn new(snapshot: &Snapshot, is_open_metrics: bool) -> Self {
+    pub(super) fn new(snapshot: &Snapshot, dialect: Dialect) -> Self {
         let out = String::with_capacity(snapshot.families().iter().map(estimated_bytes).sum());
-        Self { out, is_open_metrics, has_exemplars: false }
+        Self { out, dialect, has_exemplars: false }
     }
 
     pub(super) fn header(&mut self, name: &str, family: &MetricFamily, type_name: &str) {
         if let Some(help) = &family.help {
             self.out.extend(["# HELP ", name, " "]);
-            escape(help, self.is_open_metrics, &mut self.out);
+            escape(help, self.dialect == Dialect::OpenMetrics, &mut self.out);
             self.out.push('\n');
         }
         self.out.extend(["# TYPE ", name, " ", type_name, "\n"]);
-        self.has_exemplars = self.is_open_metrics && type_name == "histogram";
+        self.has_exemplars = self.dialect == Dialect::OpenMetrics && type_name == "histogram";
     }
 
     /// Writes the family's lines whose suffix is `wanted`.

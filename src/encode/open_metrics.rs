@@ -3,12 +3,12 @@
 
 use super::{
     family::{ExposedType, MetricFamily, MetricPoint, is_taken},
-    lines::{Lines, type_name},
+    lines::{Dialect, Lines, type_name},
     snapshot::Snapshot,
 };
 
 pub(super) fn open_metrics(snapshot: &Snapshot) -> String {
-    let mut lines = Lines::new(snapshot, true);
+    let mut lines = Lines::new(snapshot, Dialect::OpenMetrics);
     for family in snapshot.families() {
         if let Some(name) = typed_name(family, snapshot) {
             lines.header(name, family, type_name(&family.kind));

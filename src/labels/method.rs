@@ -80,7 +80,9 @@ impl Methods {
             };
             return Err(BuildError::invalid("method", name, cause));
         }
-        new.into_iter().for_each(|name| _ = self.declared.push(name.into()));
+        for name in new {
+            self.declared.push(name.into());
+        }
         Ok(())
     }
 }
