@@ -86,6 +86,7 @@ mod reason_counts;
 mod recorder;
 mod refusals;
 mod request;
+#[expect(dead_code, reason = "a scrape no longer asks it which names are reserved")]
 mod schema;
 mod store;
 mod thread_shard;
