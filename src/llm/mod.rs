@@ -9,6 +9,8 @@ mod differential;
 mod event_stream;
 mod finding;
 mod meter;
+#[expect(dead_code, unreachable_pub, unused_imports, reason = "it will replace its siblings")]
+mod next;
 mod payload;
 mod prefix;
 mod reader;

@@ -1,0 +1,63 @@
+//! What the reader finds in an answer.
+
+use super::{finish_reason::FinishReason, usage::Usage};
+
+/// Something that matters at the moment when it passes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Finding {
+    /// A streamed event with something that the model generated.
+    Token(TokenKind),
+    /// The server is at work, though it has no token to show: a tool of its own has taken a step,
+    /// or more of a whole answer has come. A keep-alive is no progress.
+    Progress,
+    /// The last event of a stream, or the end of a whole answer. At most once.
+    Complete,
+    /// The answer holds an error, or is a stream that stopped short. At most once.
+    Error(Blame),
+    /// At most once. The other events of a stream are still read if they can be.
+    Unreadable(Unreadable),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum TokenKind {
+    /// Reasoning, or a summary of it.
+    Reasoning,
+    /// Text, a refusal or a tool call.
+    Reply,
+}
+
+/// Whose fault an error is, in the provider's opinion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Blame {
+    Client,
+    Server,
+}
+
+/// Why an answer, or a part of it, could not be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unreadable {
+    /// Its content encoding is unknown, or the compressed data is corrupt or cut short.
+    Compressed,
+    /// It expands past the decoder's limit.
+    TooLarge,
+    /// The answer or an event is not the JSON that it should be.
+    Malformed,
+    /// The answer is of no known API, or a count in its usage is no count.
+    OtherShape,
+}
+
+/// What an answer has said so far.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Summary<'a> {
+    /// The latest counts that the provider has reported.
+    pub(crate) usage: Option<Usage>,
+    /// Whether `usage` covers every token that has passed.
+    pub(crate) is_usage_current: bool,
+    /// The output that no event may have shown as a reply: reasoning, and the compaction of a
+    /// long context.
+    pub(crate) unseen_output: u64,
+    pub(crate) finish_reason: Option<FinishReason>,
+    pub(crate) model: Option<&'a str>,
+    /// Whether it is of a known API, and has come to its end without an error.
+    pub(crate) has_ended_well: bool,
+}
