@@ -4,22 +4,21 @@ use std::{fs, path::Path, process::Command};
 
 use tempfile::TempDir;
 
-use super::{fleet::*, replay::*, shipped};
+use super::{failures::*, fleet::Setup, outages::*, replay::*, shipped};
 use crate::support::{monitoring_folder, output_of, promtool};
 
 const MANUAL: &str = include_str!("../../../docs/monitoring.md");
 
 #[test]
-fn the_rules_are_short_and_read_neither_alerts_nor_histograms() {
+fn the_rules_read_neither_alerts_nor_histograms() {
     let rules = shipped("rules.yml");
-    assert!(rules.lines().count() <= 150);
     for unwanted in ["ALERTS", "histogram_", "_bucket", "le=", "duration_seconds"] {
         assert!(!rules.contains(unwanted), "{unwanted}");
     }
 }
 
 #[test]
-fn each_alert_links_to_its_entry_under_its_severity() {
+fn each_alert_links_to_the_dashboard_and_to_its_entry_under_its_severity() {
     let (pages, tickets) = MANUAL.split_once("\n## Tickets\n").unwrap();
     let rules = shipped("rules.yml");
     let alerts = Vec::from_iter(rules.split("- alert: ").skip(1));
@@ -27,6 +26,7 @@ fn each_alert_links_to_its_entry_under_its_severity() {
     for alert in alerts {
         let name = alert.lines().next().unwrap();
         assert!(alert.contains(&format!("docs/monitoring.md#{}", name.to_lowercase())), "{name}");
+        assert!(alert.contains("dashboard_url: "), "{name}");
         let section = if alert.contains("severity: page") { pages } else { tickets };
         assert!(section.contains(&format!("\n### {name}\n")), "{name}");
     }
@@ -50,68 +50,51 @@ fn alertmanager_sends_pages_and_tickets_apart_and_groups_them_by_service() {
     assert!(shipped("alertmanager.yml").contains("\n  group_by: [cluster, namespace, job]\n"));
 }
 
+/// The grouping label is a default label here, which `up` lacks.
 #[test]
 #[ignore = "needs promtool on PATH"]
-fn one_command_adds_a_prefix() {
-    let folder = adapted_by("acme_http_");
-    let mut fleet = Fleet::new(usual_builder().prefix("acme"), &["a"]);
-    fleet.rules = read(&folder, "rules.yml");
-    fleet.serve(ONSET + 1, steady).serve(5, |app| _ = app.send(30, "/r0", ERROR));
-    assert_pages(&fleet, 1..=4, &["HttpErrorRatioHigh", "HttpErrorRatioHigh /r0"]);
-    assert_eq!(
-        read(&folder, "dashboard.json"),
-        shipped("dashboard.json").replace("http_", "acme_http_")
-    );
-}
-
-/// Here it is a default label, which `up` lacks.
-#[test]
-#[ignore = "needs promtool on PATH"]
-fn one_command_adds_a_grouping_label() {
-    let folder = adapted_by("namespace, team");
-    let mut fleet = Fleet::new(usual_builder().default_label("team", "search"), &["a", "b", "c"]);
-    fleet.rules = read(&folder, "rules.yml");
-    fleet.serve(ONSET + 1, steady).kill("c");
-    fleet.run(9, |fleet, _| {
-        steady(fleet.on("a"));
-        fleet.on("b").send(30, "/r0", ERROR);
-    });
-    let titles =
-        ["HttpErrorRatioHigh", "HttpErrorRatioHigh /r0", "HttpReplicaFailing b", "HttpTargetDown"];
-    assert!(
-        assert_pages(&fleet, 1..=9, &titles).iter().all(|page| page.labels["team"] == "search")
-    );
-    assert_eq!(fleet.rules.matches("cluster").count(), fleet.rules.matches("team").count());
+fn one_command_adds_a_prefix_and_one_a_grouping_label() {
+    let folder = adapted_by(&["acme_http_", "namespace, team"]);
+    let rules = read(&folder, "rules.yml");
+    let setup = Setup { prefix: "acme_", default_labels: "team=search", ..Setup::KUBERNETES };
+    let stories = [a_short_outage_pages_and_the_page_ends, a_third_of_the_replicas_stay_dead];
+    replay_with(&rules, setup, &stories);
+    assert_eq!(rules.matches("cluster,").count(), rules.matches("team,").count());
     assert!(read(&folder, "alertmanager.yml").contains("[cluster, namespace, team, job]"));
+    let dashboard = shipped("dashboard.json").replace("http_", "acme_http_");
+    assert_eq!(read(&folder, "dashboard.json"), dashboard);
 }
 
 #[test]
-fn one_command_points_the_runbook_links_elsewhere() {
-    let rules = read(&adapted_by("wiki.example.com"), "rules.yml");
+fn two_commands_point_the_links_elsewhere() {
+    let rules = read(&adapted_by(&["wiki.example.com", "grafana.acme.example"]), "rules.yml");
     let links = rules.matches("https://wiki.example.com/alerts#http").count();
     assert_eq!(links, rules.matches("- alert: ").count());
+    assert!(rules.contains("https://grafana.acme.example/d/tower-meter?"));
 }
 
 #[test]
 fn one_command_wraps_the_rules_as_a_prometheus_rule() {
-    let resource = read(&adapted_by("kind: PrometheusRule"), "resource.yml");
+    let resource = read(&adapted_by(&["kind: PrometheusRule"]), "resource.yml");
     let (head, spec) = resource.split_once("spec:\n").unwrap();
     assert!(head.starts_with("apiVersion: monitoring.coreos.com/v1\nkind: PrometheusRule\n"));
     let unindented = spec.lines().map(|line| line.strip_prefix("  ").unwrap());
     assert!(unindented.eq(shipped("rules.yml").lines()));
 }
 
-/// A copy of the shipped files, after the manual's command that has `words` in it.
-fn adapted_by(words: &str) -> TempDir {
+/// A copy of the shipped files, after the manual's commands that have these phrases in them.
+fn adapted_by(phrases: &[&str]) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     for name in ["rules.yml", "alertmanager.yml", "dashboard.json"] {
         fs::write(folder.path().join(name), shipped(name)).unwrap();
     }
     let blocks = MANUAL.split("```").filter_map(|block| block.strip_prefix("sh\n"));
-    let mut commands = blocks.flat_map(|block| block.split("\n#"));
-    let command = commands.find(|command| command.contains(words)).expect(words);
-    // Each command follows a line of comment.
-    run(folder.path(), command.split_once('\n').unwrap().1);
+    let commands = blocks.flat_map(|block| block.split("\n#"));
+    for phrase in phrases {
+        let command = commands.clone().find(|command| command.contains(phrase)).expect(phrase);
+        // Each command follows a line of comment.
+        run(folder.path(), command.split_once('\n').unwrap().1);
+    }
     folder
 }
 

@@ -1,88 +1,113 @@
-//! The replicas of a service, and what a Prometheus would store of them, minute by minute.
+//! The simulated replicas of one job, and what a Prometheus would store of them.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use tower_meter::{Metrics, MetricsBuilder, Objective, Source};
 
-use super::{
-    replica::{Answer, Replica},
-    shipped,
-};
-use crate::support::Labels;
+use super::replica::{Budgets, GOOD, Replica, Series};
 
-/// The minute of the last scrape of [`Fleet::after_an_hour`].
-pub const ONSET: usize = 60;
+/// The last minute of a fleet's history. With less than six hours, the long windows page early.
+pub const ONSET: usize = 360;
 
-pub const OK: Answer = Answer::Status(200);
-pub const ERROR: Answer = Answer::Status(500);
-
-/// Real milliseconds that make a request to `/r1` slow, and one to `/r2` stalled.
-pub const TOO_LONG: u64 = 40;
-
-/// The default objective, with short times on `/r1` and `/r2` so that tests need not wait long.
-pub fn usual_builder() -> MetricsBuilder {
-    let limit = Duration::from_millis(TOO_LONG - 10);
-    Metrics::builder()
-        .default_label("service", "shop")
-        .label("model", Source::handler())
-        .objective(Objective::new())
-        .objective(Objective::new().within(limit, 0.99).on_routes(["/r1"]))
-        .objective(Objective::new().within(limit, 0.99).stalled_after(limit).on_routes(["/r2"]))
+/// How a Prometheus gets a fleet's series.
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    /// The seconds between samples.
+    pub interval: usize,
+    /// The labels of each target, besides `job` and `instance`.
+    pub target_labels: &'static str,
+    /// The labels that the app gives its series, and that `up` therefore lacks.
+    pub default_labels: &'static str,
+    /// As through the OTLP receiver: there is no `up`, and nothing marks the end of a series.
+    pub is_pushed: bool,
+    /// What the app puts before each metric's name.
+    pub prefix: &'static str,
 }
 
+impl Setup {
+    pub const KUBERNETES: Self = Self {
+        interval: 60,
+        target_labels: "cluster=eu namespace=prod",
+        default_labels: "",
+        is_pushed: false,
+        prefix: "",
+    };
+}
+
+/// Thirty good requests a minute.
 pub fn steady(replica: &mut Replica) {
-    replica.send(30, "/r0", OK);
+    replica.send(30, "/a", GOOD);
 }
 
-/// The job `app`. A target is an instance such as `a`, in the namespace `prod` unless it is written
-/// as `staging/a`.
+/// A seeded count of independent arrivals, with this mean.
+pub fn about(mean: usize, random: &mut fastrand::Rng) -> usize {
+    (0..20 * mean).filter(|_| random.u8(0..20) == 0).count()
+}
+
+/// A target is an instance and any labels of its own, as in `0` or `0 cluster=us`.
 pub struct Fleet {
-    builder: MetricsBuilder,
+    pub setup: Setup,
+    /// Those of each replica that starts from now on.
+    pub budgets: Budgets,
     /// `None` is a target that does not answer.
     targets: BTreeMap<String, Option<Replica>>,
-    /// Each series's value by minute.
-    history: BTreeMap<String, BTreeMap<usize, f64>>,
+    /// The targets whose scrapes fail in this minute, though they run.
+    unreachable: Vec<String>,
+    /// For each target and series, the value of each scrape by its number.
+    history: BTreeMap<String, BTreeMap<Series, BTreeMap<usize, f64>>>,
     /// The minutes in which Prometheus was down.
     missed: Vec<usize>,
-    minutes: usize,
-    pub rules: String,
+    minute: usize,
 }
 
 impl Fleet {
-    pub fn new(builder: MetricsBuilder, targets: &[&str]) -> Self {
-        let mut fleet = Self {
-            builder,
-            targets: BTreeMap::new(),
+    /// Its instances are `0`, `1` and so on.
+    pub fn new(setup: Setup, replicas: usize, budgets: Budgets) -> Self {
+        let start = |n: usize| (n.to_string(), Some(Replica::start(budgets)));
+        Self {
+            setup,
+            budgets,
+            targets: (0..replicas).map(start).collect(),
+            unreachable: Vec::new(),
             history: BTreeMap::new(),
             missed: Vec::new(),
-            minutes: 0,
-            rules: shipped("rules.yml"),
-        };
-        targets.iter().for_each(|target| fleet.start(target));
-        fleet
+            minute: 0,
+        }
     }
 
-    /// A fleet of the [`usual_builder`], in which each replica has had `traffic` each minute.
-    pub fn after_an_hour(targets: &[&str], traffic: impl Fn(&mut Replica)) -> Self {
-        let mut fleet = Self::new(usual_builder(), targets);
-        fleet.serve(ONSET + 1, traffic);
-        fleet
+    /// Each replica has had `traffic` in each minute up to the [`ONSET`].
+    pub fn with_history(mut self, traffic: impl FnMut(&mut Replica)) -> Self {
+        self.serve(ONSET, traffic);
+        self
     }
 
     /// Starts a new process, in place of any that the target had.
-    pub fn start(&mut self, target: &str) {
-        self.targets.insert(target.into(), Some(Replica::start(self.builder.clone())));
+    pub fn start(&mut self, target: &str) -> &mut Self {
+        self.targets.insert(target.into(), Some(Replica::start(self.budgets)));
+        self
     }
 
     /// The target is discovered, and does not answer.
-    pub fn kill(&mut self, target: &str) {
+    pub fn kill(&mut self, target: &str) -> &mut Self {
         self.targets.insert(target.into(), None);
+        self
     }
 
     /// Takes the target out of service discovery.
-    pub fn remove(&mut self, target: &str) {
+    pub fn remove(&mut self, target: &str) -> &mut Self {
         self.targets.remove(target).unwrap();
+        self
+    }
+
+    /// The target's scrapes fail in this minute, and its process goes on.
+    pub fn cut_off(&mut self, target: &str) {
+        self.unreachable.push(target.into());
+    }
+
+    /// Prometheus was down for the last `minutes`, and stored nothing.
+    pub fn miss_scrapes(&mut self, minutes: usize) -> &mut Self {
+        self.missed.extend(self.minute - minutes + 1..=self.minute);
+        self
     }
 
     pub fn on(&mut self, target: &str) -> &mut Replica {
@@ -93,67 +118,80 @@ impl Fleet {
         self.targets.values_mut().flatten()
     }
 
-    /// The minute of the last scrape.
+    /// The minutes that have passed.
     pub fn now(&self) -> usize {
-        self.minutes - 1
+        self.minute
     }
 
-    /// Each replica gets `traffic` each minute.
-    pub fn serve(&mut self, minutes: usize, traffic: impl Fn(&mut Replica)) -> &mut Self {
-        self.run(minutes, |fleet, _| fleet.replicas().for_each(&traffic))
+    /// Each replica gets `traffic` in each minute.
+    pub fn serve(&mut self, minutes: usize, mut traffic: impl FnMut(&mut Replica)) -> &mut Self {
+        self.run(minutes, |fleet, _| fleet.replicas().for_each(&mut traffic))
     }
 
-    /// Calls `events` with 0, 1 and so on, and scrapes after each.
+    /// Calls `events` for each minute, with 0, 1 and so on.
     pub fn run(&mut self, minutes: usize, mut events: impl FnMut(&mut Self, usize)) -> &mut Self {
         for minute in 0..minutes {
             events(self, minute);
-            self.scrape();
+            self.end_minute();
         }
         self
     }
 
-    /// Prometheus was down for the last `minutes`, and stored nothing.
-    pub fn miss_scrapes(&mut self, minutes: usize) -> &mut Self {
-        self.missed.extend(self.minutes - minutes..self.minutes);
-        self
-    }
-
-    fn scrape(&mut self) {
+    fn end_minute(&mut self) {
+        let (start, interval) = (60 * self.minute, self.setup.interval);
+        let seconds = Vec::from_iter((1..=60).filter(|second| (start + second) % interval == 0));
         for (target, replica) in &mut self.targets {
-            let mut samples = replica.as_mut().map(Replica::scrape).unwrap_or_default();
-            samples.push(("up".into(), Labels::new(), replica.is_some().into()));
-            // What the rules do not name would only slow the replay down.
-            for (name, labels, value) in samples {
-                if self.rules.contains(&name) {
-                    let values = self.history.entry(stored(target, &name, labels)).or_default();
-                    values.insert(self.minutes, value);
+            let scrapes = replica.as_mut().map(|replica| replica.end_minute(&seconds));
+            let scrapes = scrapes.filter(|_| !self.unreachable.contains(target));
+            let is_up = scrapes.is_some();
+            let scrapes = scrapes.unwrap_or_else(|| vec![BTreeMap::new(); seconds.len()]);
+            let history = self.history.entry(target.clone()).or_default();
+            for (second, mut samples) in seconds.iter().zip(scrapes) {
+                if !self.setup.is_pushed {
+                    samples.insert(("up".into(), String::new()), is_up.into());
+                }
+                for (series, value) in samples {
+                    history.entry(series).or_default().insert((start + second) / interval, value);
                 }
             }
         }
-        self.minutes += 1;
+        self.unreachable.clear();
+        self.minute += 1;
     }
 
     /// The history, as the `input_series` of a `promtool` test.
-    pub fn input_series(&self) -> Vec<Value> {
-        let input = |(series, values): (_, &BTreeMap<_, f64>)| {
-            let values = (0..self.minutes).map(|minute| match values.get(&minute) {
-                _ if self.missed.contains(&minute) => "_".into(),
-                Some(value) => value.to_string(),
-                None if minute > 0 && values.contains_key(&(minute - 1)) => "stale".into(),
-                None => "_".into(),
-            });
-            json!({ "series": series, "values": Vec::from_iter(values).join(" ") })
-        };
-        self.history.iter().map(input).collect()
+    pub fn input_series(&self, job: &str) -> Vec<Value> {
+        let mut input = Vec::new();
+        for (target, history) in &self.history {
+            for (series, values) in history {
+                let name = self.stored_name(job, target, series);
+                input.push(json!({ "series": name, "values": self.stored_values(values) }));
+            }
+        }
+        input
     }
-}
 
-/// The series as Prometheus stores it: with its target's labels, and without empty ones.
-fn stored(target: &str, name: &str, labels: Labels) -> String {
-    let (namespace, instance) = target.split_once('/').unwrap_or(("prod", target));
-    let own = labels.iter().filter(|(_, value)| !value.is_empty());
-    let own = String::from_iter(own.map(|(label, value)| format!(",{label}={value:?}")));
-    format!(
-        r#"{name}{{cluster="eu",namespace="{namespace}",job="app",instance="{instance}"{own}}}"#
-    )
+    fn stored_name(&self, job: &str, target: &str, (name, labels): &Series) -> String {
+        let Setup { target_labels, default_labels, prefix, .. } = self.setup;
+        let (prefix, default_labels) =
+            if name == "up" { ("", "") } else { (prefix, default_labels) };
+        let all = format!("job={job} {target_labels} {default_labels} instance={target} {labels}");
+        // A target's own labels replace the setup's.
+        let all = BTreeMap::from_iter(all.split_whitespace().map(|l| l.split_once('=').unwrap()));
+        let all = Vec::from_iter(all.iter().map(|(label, value)| format!("{label}={value:?}")));
+        format!("{prefix}{name}{{{}}}", all.join(","))
+    }
+
+    fn stored_values(&self, values: &BTreeMap<usize, f64>) -> String {
+        let Setup { interval, is_pushed, .. } = self.setup;
+        let stored = (0..=60 * self.minute / interval).map(|scrape| match values.get(&scrape) {
+            _ if self.missed.contains(&(scrape * interval).div_ceil(60)) => "_".into(),
+            Some(value) => value.to_string(),
+            None if !is_pushed && scrape > 0 && values.contains_key(&(scrape - 1)) => {
+                "stale".into()
+            }
+            None => "_".into(),
+        });
+        Vec::from_iter(stored).join(" ")
+    }
 }

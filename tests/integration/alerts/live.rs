@@ -44,7 +44,7 @@ async fn only_the_hung_server_pages(arguments: &[&str]) {
     let predict = "POST /v1/models/half_plus_two:predict";
     fetch(healthy.address, predict, r#"{"instances":[1]}"#).await;
     join_all((0..12).map(|_| generate(healthy.address, 4000))).await;
-    prometheus.until(r#"place:http_served:increase5m{job="healthy", route=""} >= 12"#).await;
+    prometheus.until(r#"scope:http_served:rate2m{job="healthy", route="/v1/generate"}"#).await;
     prometheus.until(r#"ALERTS{alertstate="firing"}"#).await;
 
     // Pending alerts are listed too.
@@ -54,8 +54,14 @@ async fn only_the_hung_server_pages(arguments: &[&str]) {
         "alertname": "HttpRequestsHang", "severity": "page", "job": "app", "route": "/v1/generate",
     });
     assert_eq!(page["labels"], labels);
-    let summary = "app /v1/generate: 4 stalled, with no answer or no next token";
-    assert_eq!(page["annotations"]["summary"], summary);
+    let annotations = serde_json::json!({
+        "summary": "100% of recent requests hang, with no answer or no next token, in app, \
+            route /v1/generate",
+        "runbook_url": "docs/monitoring.md#httprequestshang",
+        "dashboard_url":
+            "https://grafana.example.com/d/tower-meter?var-job=app&var-route=%2Fv1%2Fgenerate",
+    });
+    assert_eq!(page["annotations"], annotations);
     prometheus.assert_rules_are_healthy().await;
 
     let classic = prometheus.query(r#"http_request_duration_seconds_bucket{le="0.5"}"#).await;

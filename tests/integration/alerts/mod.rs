@@ -1,18 +1,24 @@
 //! The rules and the dashboard in `examples/monitoring`.
 //!
-//! `pages`, `tickets` and `calm` replay what the layer recorded through `promtool`. `live` and
-//! `dashboard` run a real Prometheus.
+//! Most tests simulate a `fleet` of replicas for hours, and `replay` its series through `promtool`.
+//! `layer` checks that a simulated `replica` exposes what a real one does. `live` and `dashboard`
+//! run the examples and a real Prometheus.
 
 #![cfg(all(feature = "axum", feature = "templates", feature = "protobuf"))]
 
-mod calm;
 mod dashboard;
+mod failures;
 mod files;
 mod fleet;
+mod hangs;
+mod latency;
+mod layer;
 mod live;
-mod pages;
+mod outages;
+mod rejections;
 mod replay;
 mod replica;
+mod setups;
 mod tickets;
 
 /// One of the files in `examples/monitoring`.

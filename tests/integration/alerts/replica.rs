@@ -1,143 +1,148 @@
-//! One process of a service behind the real layer, whose every request ends as a test says.
+//! A simulated process: the series that the layer exposes, on a clock that a test can hurry.
 
-use std::{
-    future::{pending, poll_fn},
-    task::Poll,
-    thread,
-    time::{Duration, Instant},
-};
+use std::collections::BTreeMap;
 
-use axum::{Router, body::Body, extract::Request, http::Response, routing::any};
-use futures_util::{FutureExt, future::BoxFuture, stream};
-use http_body_util::BodyExt;
-use tower::ServiceExt;
-use tower_meter::{Metrics, MetricsBuilder, RequestMetrics, names};
+use tower_meter::names::{BUDGET_RATIO, LABEL_SETS_LIMIT, LONGEST_WAIT, OUTCOMES, STALLED};
 
-use crate::support::{Act, BoxError, Call, Labels, build, call, samples_of, scripted};
+pub const GOOD: &str = "good";
+pub const FAILED: &str = "failed";
+pub const SLOW: &str = "slow";
+pub const ABANDONED: &str = "abandoned";
+pub const REJECTED: &str = "rejected";
 
-/// What the handler does. Times are milliseconds of real time.
+/// A wait that outlasts every test.
+pub const FOREVER: usize = 1_000_000;
+
+/// The seconds after which the default objective counts a request as stalled.
+const STALLED_AFTER: usize = 30;
+
+/// A metric's name, and its labels as in `route=/a outcome=good`.
+pub type Series = (String, String);
+
+/// The ratios of requests that may fail, and be slow.
 #[derive(Clone, Copy)]
-pub enum Answer {
-    Status(u16),
-    /// A 200, so late.
-    After(u64),
-    Never,
-    /// A 200 with a body of unknown length.
-    Stream(&'static [Act]),
-    /// A stream of pings that ends, so late, with its only token.
-    TokenAfter(u64),
-    /// A stream that gives one token and stays open.
-    TokenThenNothing,
+pub struct Budgets {
+    pub failed: f64,
+    pub slow: f64,
+}
+
+impl Budgets {
+    /// Those of `Objective::new()`.
+    pub const DEFAULT: Self = Self { failed: 0.001, slow: 0.01 };
+}
+
+/// A request that waits. Times are seconds since the process started.
+struct Open {
+    route: &'static str,
+    start: usize,
+    end: usize,
+    outcome: &'static str,
 }
 
 pub struct Replica {
-    pub metrics: Metrics,
-    app: Router,
-    /// Requests that have not ended. Dropping one is its client's hang-up.
-    open: Vec<BoxFuture<'static, ()>>,
-    /// When each simulated minute ended.
-    scrapes: Vec<Instant>,
+    budgets: Budgets,
+    /// Each series's value when this minute began.
+    values: BTreeMap<Series, f64>,
+    /// What each counter gains, evenly, during this minute.
+    gains: BTreeMap<Series, f64>,
+    open: Vec<Open>,
+    /// The second at which this minute began.
+    clock: usize,
 }
 
 impl Replica {
-    /// Its routes are `/r0` to `/r19`. Any other path is `_UNMATCHED`, and is answered all the same.
-    pub fn start(builder: MetricsBuilder) -> Self {
-        let routes = (0..20).fold(Router::new(), |app, n| app.route(&format!("/r{n}"), any(obey)));
-        let (metrics, app) = build(builder, routes.fallback(obey));
-        Self { metrics, app, open: Vec::new(), scrapes: Vec::new() }
+    pub fn start(budgets: Budgets) -> Self {
+        let values = BTreeMap::from([(series(LABEL_SETS_LIMIT, ""), 1000.0)]);
+        Self { budgets, values, gains: BTreeMap::new(), open: Vec::new(), clock: 0 }
     }
 
-    /// `request` is a path and any labels, as in `/r0 signature=a`. The handler sets the labels.
-    pub fn send(&mut self, count: usize, request: &str, answer: Answer) -> &mut Self {
-        let mut words = request.split(' ');
-        let line = format!("GET {}", words.next().unwrap());
-        let pairs = words.map(|pair| pair.split_once('=').unwrap());
-        let labels = Labels::from_iter(pairs.map(|(name, value)| (name.into(), value.into())));
-        for _ in 0..count {
-            let Call(mut request) = call(&line);
-            request.extensions_mut().insert((answer, labels.clone()));
-            let response = self.app.clone().oneshot(request);
-            let mut exchange = async { _ = response.await.unwrap().collect().await }.boxed();
-            if (&mut exchange).now_or_never().is_none() {
-                self.open.push(exchange);
+    /// Another program, which exposes only what a test counts on it.
+    pub fn without_the_layer() -> Self {
+        Self { values: BTreeMap::new(), ..Self::start(Budgets::DEFAULT) }
+    }
+
+    /// So many requests end in this minute. `request` is a route and any labels, as in
+    /// `/a signature=s`.
+    pub fn send(&mut self, count: usize, request: &str, outcome: &str) -> &mut Self {
+        if count > 0 {
+            self.know_route(request.split(' ').next().unwrap());
+            let labels = |outcome| format!("route={request} outcome={outcome}");
+            self.count(count, OUTCOMES, &labels(outcome));
+            if outcome != REJECTED {
+                self.count(0, OUTCOMES, &labels(FAILED)).count(0, OUTCOMES, &labels(SLOW));
             }
         }
         self
     }
 
-    /// Lets the open requests run for so many milliseconds of real time.
-    pub fn wait(&mut self, millis: u64) -> &mut Self {
-        for _ in 0..millis.div_ceil(5) {
-            thread::sleep(Duration::from_millis(5));
-            self.open.retain_mut(|exchange| exchange.now_or_never().is_none());
+    /// So many requests arrive during this minute, wait so many seconds, and then end.
+    pub fn hold(
+        &mut self,
+        count: usize,
+        route: &'static str,
+        seconds: usize,
+        outcome: &'static str,
+    ) -> &mut Self {
+        self.know_route(route);
+        for start in (0..count).map(|n| self.clock + 60 * n / count) {
+            self.open.push(Open { route, start, end: start + seconds, outcome });
         }
         self
     }
 
-    /// Lets the oldest `count` open requests end, which must be due to.
-    pub fn finish(&mut self, count: usize) -> &mut Self {
-        self.open.drain(..count).for_each(|exchange| exchange.now_or_never().unwrap());
+    /// Any counter gains so much in this minute.
+    pub fn count(&mut self, gain: usize, name: &str, labels: &str) -> &mut Self {
+        self.values.entry(series(name, labels)).or_default();
+        *self.gains.entry(series(name, labels)).or_default() += gain as f64;
         self
     }
 
-    /// The clients of the oldest `count` open requests leave.
-    pub fn hang_up(&mut self, count: usize) -> &mut Self {
-        self.open.drain(..count);
-        self
+    pub fn set(&mut self, name: &str, labels: &str, value: f64) {
+        self.values.insert(series(name, labels), value);
     }
 
-    /// Ends a simulated minute. The samples are the layer's own, except that the longest wait is
-    /// converted to the simulated clock: 60 s for each minute that the wait has been part of.
-    pub fn scrape(&mut self) -> Vec<(String, Labels, f64)> {
-        self.scrapes.push(Instant::now());
-        let (text, now) = (self.metrics.render(), Instant::now());
-        let mut samples = Vec::from_iter(samples_of(&text));
-        for (_, _, wait) in samples.iter_mut().filter(|(name, ..)| name == names::LONGEST_WAIT) {
-            let since = now - Duration::from_secs_f64(*wait);
-            *wait = 60.0 * self.scrapes.iter().filter(|scrape| **scrape > since).count() as f64;
+    fn know_route(&mut self, route: &str) {
+        let Budgets { failed, slow } = self.budgets;
+        for (outcome, budget) in [(FAILED, failed), (SLOW, slow)] {
+            let labels = format!("route={route} outcome={outcome}");
+            self.set(BUDGET_RATIO, &labels, budget);
+        }
+        self.set(STALLED, &format!("route={route}"), 0.0);
+        self.set(LONGEST_WAIT, &format!("route={route}"), 0.0);
+    }
+
+    /// Ends the minute, and returns a scrape at each of these seconds of it.
+    pub fn end_minute(&mut self, seconds: &[usize]) -> Vec<BTreeMap<Series, f64>> {
+        let end = self.clock + 60;
+        let ending = self.open.iter().filter(|open| open.end <= end);
+        for (route, outcome) in Vec::from_iter(ending.map(|open| (open.route, open.outcome))) {
+            self.send(1, route, outcome);
+        }
+        let scrapes = Vec::from_iter(seconds.iter().map(|second| self.scrape(*second)));
+        for (series, gain) in std::mem::take(&mut self.gains) {
+            *self.values.get_mut(&series).unwrap() += gain;
+        }
+        self.open.retain(|open| open.end > end);
+        self.clock = end;
+        scrapes
+    }
+
+    fn scrape(&self, second: usize) -> BTreeMap<Series, f64> {
+        let mut samples = self.values.clone();
+        for (series, gain) in &self.gains {
+            *samples.get_mut(series).unwrap() += (gain * second as f64 / 60.0).floor();
+        }
+        let now = self.clock + second;
+        for open in self.open.iter().filter(|open| (open.start..open.end).contains(&now)) {
+            let (route, wait) = (format!("route={}", open.route), now - open.start);
+            *samples.get_mut(&series(STALLED, &route)).unwrap() += f64::from(wait > STALLED_AFTER);
+            let longest = samples.get_mut(&series(LONGEST_WAIT, &route)).unwrap();
+            *longest = longest.max(wait as f64);
         }
         samples
     }
 }
 
-async fn obey(mut request: Request) -> Response<Body> {
-    let (answer, labels) = request.extensions_mut().remove::<(Answer, Labels)>().unwrap();
-    let handle = RequestMetrics::from_extensions(request.extensions());
-    for (name, value) in &labels {
-        handle.set_label(name, value);
-    }
-    let response = Response::builder();
-    match answer {
-        Answer::Status(status) => response.status(status).body("answer".into()),
-        Answer::After(millis) => {
-            until(Instant::now() + Duration::from_millis(millis)).await;
-            response.body("answer".into())
-        }
-        Answer::Never => pending().await,
-        Answer::Stream(acts) => response.body(scripted(acts)),
-        Answer::TokenAfter(millis) => response.body(pings_then_token(handle, millis)),
-        Answer::TokenThenNothing => {
-            handle.mark_tokens(1);
-            response.body(scripted(&[Act::Send("token"), Act::Hang]))
-        }
-    }
-    .unwrap()
-}
-
-fn pings_then_token(handle: RequestMetrics, millis: u64) -> Body {
-    let due = Instant::now() + Duration::from_millis(millis);
-    Body::from_stream(stream::unfold(Some(handle), move |handle| async move {
-        let handle = handle?;
-        until(due.min(Instant::now() + Duration::from_millis(millis / 8))).await;
-        if Instant::now() < due {
-            return Some((Ok::<_, BoxError>("ping"), Some(handle)));
-        }
-        handle.mark_tokens(1);
-        Some((Ok("token"), None))
-    }))
-}
-
-/// A timer that needs no runtime, since the replica polls its requests itself.
-fn until(end: Instant) -> impl Future<Output = ()> {
-    poll_fn(move |_| if Instant::now() >= end { Poll::Ready(()) } else { Poll::Pending })
+fn series(name: &str, labels: &str) -> Series {
+    (name.into(), labels.into())
 }
