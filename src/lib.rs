@@ -47,13 +47,14 @@
 
 mod admission;
 mod builder;
-#[cfg(feature = "templates")]
-mod client;
+mod clashes;
 mod clock;
 mod declaration;
 mod encode;
 mod endpoint;
 mod error;
+mod features;
+mod handle;
 mod histogram;
 #[cfg(feature = "json")]
 mod json;
@@ -78,15 +79,14 @@ mod lock;
 pub mod manual;
 mod merged;
 mod meter;
-mod meter_ref;
 pub mod middleware;
 pub mod names;
-mod objective;
+mod piece;
 mod reason_counts;
 mod recorder;
 mod refusals;
 mod request;
-#[expect(dead_code, reason = "a scrape no longer asks it which names are reserved")]
+mod response;
 mod schema;
 mod store;
 mod thread_shard;
@@ -97,14 +97,14 @@ pub use metrics;
 pub use metrics_exporter_prometheus;
 
 #[cfg(feature = "templates")]
-pub use crate::client::ClientLayer;
+pub use crate::features::client::ClientLayer;
 pub use crate::{
     builder::{DEFAULT_BUCKETS, MetricsBuilder},
     endpoint::{Metrics, ScrapeBody},
     error::BuildError,
-    labels::source::Source,
+    features::{Ended, Objective, Session, Usage},
+    handle::RequestMetrics,
+    labels::{Outcome, source::Source},
     meter::Meter,
     middleware::{request_body::RequestBodyLayer, service::MetricsLayer},
-    objective::Objective,
-    request::{RequestMetrics, Session},
 };

@@ -3,6 +3,8 @@ use std::{fmt, sync::Arc};
 use http::{Method, StatusCode};
 use metrics::LabelSet;
 
+#[cfg(feature = "templates")]
+use crate::features::client::ClientLayer;
 use crate::{
     admission::FixedLabels,
     clock, declaration,
@@ -11,15 +13,13 @@ use crate::{
         GrpcStatus, LabelReader, MethodLabel, RawLabels, UNMATCHED, check_declared,
         route::check_template,
     },
-    meter_ref::{MeterCore, MeterRefs},
     middleware::service::MetricsLayer,
     recorder::{self, AppRecorder, Foreign},
+    request::{MeterCore, MeterRefs, Setup},
     schema::{LabelId, Pair, Schema},
     store::Store,
     worker::Worker,
 };
-#[cfg(feature = "templates")]
-use crate::{client::ClientLayer, labels::route::Templates, schema::FamilyId};
 
 /// The layer and its label sets, whichever recorder they write to. Clones share them.
 ///
@@ -59,6 +59,7 @@ impl Meter {
     pub(crate) fn start(
         schema: Arc<Schema>,
         reader: LabelReader,
+        Setup { features, gauges, .. }: Setup,
         to: Destination<'_>,
     ) -> Result<Self, BuildError> {
         // The first reading calibrates the clock, which no request should wait for.
@@ -68,16 +69,24 @@ impl Meter {
             Destination::Foreign(foreign) => (None, Some(foreign)),
         };
         // Upkeep has to run often enough to notice each of these times pass. An endpoint's own scrapes
-        // look for stalled requests.
-        let stall = schema.objectives.soonest_stall().filter(|_| foreign.is_some());
-        let idle = [schema.limits.idle, app.as_ref().and_then(|app| app.idle()), stall];
-        let store = Store::new(Arc::clone(&schema), foreign);
+        // set the features' gauges.
+        let of_gauges = gauges.iter().filter_map(|gauges| gauges.resolution()).reduce(f64::min);
+        let idle = [
+            schema.limits.idle,
+            app.as_ref().and_then(|app| app.idle()),
+            of_gauges.filter(|_| foreign.is_some()),
+        ];
+        let store = Store::new(Arc::clone(&schema), gauges, foreign);
         let (worker, upkeep) = Worker::new(&schema);
-        let shared = Arc::new(MeterCore::new(schema, reader, store, worker));
+        let shared = Arc::new(MeterCore::new(schema, reader, store, features, worker));
         let weak = Arc::downgrade(&shared);
         upkeep.run(idle.into_iter().flatten().reduce(f64::min), move || {
-            weak.upgrade().inspect(|shared| shared.store.upkeep());
-            app.as_ref().inspect(|app| app.upkeep());
+            if let Some(shared) = weak.upgrade() {
+                shared.store.upkeep();
+            }
+            if let Some(app) = &app {
+                app.upkeep();
+            }
         })?;
         Ok(Self { refs: MeterRefs::new(&shared) })
     }
@@ -96,8 +105,10 @@ impl Meter {
     /// [`grpc_routes`](crate::MetricsBuilder::grpc_routes), a gRPC client needs none: pass `[""; 0]`.
     /// Needs the `templates` feature.
     ///
-    /// An `Err`, in place of a response or in its body, has `status="_ERROR"`. A call that is dropped
-    /// before its response has 499. A body that is left unread keeps its response's status.
+    /// Each call has an [`outcome`](crate::manual::metrics#how-a-request-went). One that got no
+    /// whole response has a `reason` too: `timeout`, `connect`, `cancelled` or `error`. An `Err`, in
+    /// place of a response or in its body, has `status="_ERROR"`, and a call that is dropped before
+    /// its response has 499.
     ///
     /// ```
     /// use hyper_util::{client::legacy::Client, rt::TokioExecutor};
@@ -111,25 +122,15 @@ impl Meter {
     ///
     /// # Errors
     ///
-    /// If the name or a template is invalid, or a default label is called `client` too.
+    /// If the name or a template is invalid, or the app has given the name of one of the
+    /// calls' metrics or labels to something else.
     #[cfg(feature = "templates")]
     pub fn client_layer(
         &self,
         client: &str,
         templates: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<ClientLayer, BuildError> {
-        let schema = &self.shared().schema;
-        if client.is_empty() {
-            return Err(BuildError::invalid("client", client, "it needs a name"));
-        }
-        check_declared("client", client, schema.limits.value_bytes)?;
-        for family in
-            [FamilyId::CLIENT_REQUESTS, FamilyId::CLIENT_DURATION, FamilyId::CLIENT_IN_FLIGHT]
-        {
-            schema.labels.check_distinct(&schema[family])?;
-        }
-        let templates = Templates::new(&Vec::from_iter(templates))?;
-        Ok(ClientLayer::new(self.refs.clone(), client, templates))
+        ClientLayer::new(self.refs.clone(), client, &Vec::from_iter(templates))
     }
 
     /// Declares values at run time, as [`MetricsBuilder::allow`](crate::MetricsBuilder::allow)
@@ -153,8 +154,14 @@ impl Meter {
             return schema.methods.declare(&texts);
         }
         let id = schema.labels.require_bounded(label)?;
-        texts.iter().try_for_each(|text| check_declared(label, text, schema.limits.value_bytes))?;
-        store.with_admission(|admission| texts.iter().for_each(|text| admission.allow(id, text)));
+        for text in &texts {
+            check_declared(label, text, schema.limits.value_bytes)?;
+        }
+        store.with_admission(|admission| {
+            for text in texts {
+                admission.allow(id, text);
+            }
+        });
         Ok(())
     }
 

@@ -19,14 +19,6 @@ const MAX_WARNINGS: usize = 64;
 pub(crate) struct Warnings(RwLock<HashSet<u64>>);
 
 impl Warnings {
-    /// [`once`](Self::once) for each of several messages, which are told apart by their text.
-    #[inline]
-    pub(crate) fn each_once(&self, messages: Vec<String>) {
-        for message in &messages {
-            self.once(message, message);
-        }
-    }
-
     /// Logs `message` the first time that `mistake` is seen. The message names the value and the
     /// fix, and must hold no text of a client's.
     ///

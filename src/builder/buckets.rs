@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use super::MetricsBuilder;
 use crate::{
     encode::ExposedType,
     error::BuildError,
-    labels::syntax::{check_identifier, is_misspelling, misspelt_histogram},
-    schema::{Family, MetricType, table::Quantity},
+    labels::syntax::check_identifier,
+    schema::{Family, MetricType, Schema},
 };
 
 /// The default upper bounds, in seconds: Prometheus's usual 5 ms to 10 s, widened to run from
@@ -16,16 +17,34 @@ pub const DEFAULT_BUCKETS: &[f64] = &[
     120.0, 300.0, 600.0,
 ];
 
-/// Finest from 10 to 50 ms, where most models' tokens fall.
-const TOKEN_GAP_BUCKETS: &[f64] = &[
-    0.001, 0.0025, 0.005, 0.0075, 0.01, 0.015, 0.02, 0.025, 0.03, 0.04, 0.05, 0.075, 0.1, 0.15,
-    0.25, 0.5, 1.0, 2.5, 10.0,
-];
+/// # Buckets
+impl MetricsBuilder {
+    /// The upper bounds, in increasing order, of the durations of requests and outbound calls, the
+    /// first byte, the first token and all of the app's own histograms; [`DEFAULT_BUCKETS`] by default.
+    pub fn buckets(mut self, bounds: impl AsRef<[f64]>) -> Self {
+        self.families.buckets.default = Some(bounds.as_ref().to_vec());
+        self
+    }
 
-/// From a second to a day.
-const SESSION_BUCKETS: &[f64] = &[
-    1.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1_800.0, 3_600.0, 7_200.0, 21_600.0, 86_400.0,
-];
+    /// The upper bounds of one histogram: the app's, or the layer's by either of its names.
+    pub fn buckets_for(mut self, metric: impl Into<String>, bounds: impl AsRef<[f64]>) -> Self {
+        let bounds = Distribution::Buckets(bounds.as_ref().to_vec());
+        self.families.buckets.by_metric.push((metric.into(), bounds));
+        self
+    }
+
+    /// Exposes one of the app's histograms as a summary, with these quantiles of the last minute.
+    /// Summaries cannot be added up across replicas, so the layer's own histograms refuse this.
+    pub fn quantiles_for(
+        mut self,
+        metric: impl Into<String>,
+        quantiles: impl AsRef<[f64]>,
+    ) -> Self {
+        let quantiles = Distribution::Quantiles(quantiles.as_ref().to_vec());
+        self.families.buckets.by_metric.push((metric.into(), quantiles));
+        self
+    }
+}
 
 #[derive(Clone, Debug)]
 pub(super) enum Distribution {
@@ -40,28 +59,20 @@ pub(super) struct BucketSettings {
 }
 
 impl BucketSettings {
-    pub(super) fn default_bounds(&self, quantity: Quantity) -> Result<Arc<[f64]>, BuildError> {
-        match quantity {
-            Quantity::Bytes => Ok((3..=13).map(|power| f64::from(4_u32.pow(power))).collect()),
-            Quantity::TokenGaps => Ok(TOKEN_GAP_BUCKETS.into()),
-            Quantity::SessionLengths => Ok(SESSION_BUCKETS.into()),
-            _ => check_buckets(self.default.as_deref().unwrap_or(DEFAULT_BUCKETS)),
-        }
+    /// The bounds of `buckets`.
+    pub(super) fn durations(&self) -> Result<Arc<[f64]>, BuildError> {
+        check_buckets(self.default.as_deref().unwrap_or(DEFAULT_BUCKETS))
     }
 
     /// Gives `families` the bounds that were chosen for them.
     pub(super) fn apply(&self, families: &mut [Family]) -> Result<(), BuildError> {
         for (metric, distribution) in &self.by_metric {
+            let Some(position) = Family::position(families, metric) else { continue };
             let refuse = |cause| Err(BuildError::invalid("metric name", metric, cause));
-            let Some(family) = families.iter_mut().find(|family| family.is_called(metric)) else {
-                continue;
-            };
-            match (distribution, &mut family.kind) {
+            match (distribution, &mut families[position].kind) {
                 (Distribution::Buckets(bounds), MetricType::Histogram(layout)) => {
                     layout.bounds = check_buckets(bounds)?;
                 }
-                // The setting may be for a histogram that the app has under this name.
-                _ if family.id.gives_way() => {}
                 (_, MetricType::Counter | MetricType::Gauge) => {
                     return refuse("it is not a histogram");
                 }
@@ -75,12 +86,11 @@ impl BucketSettings {
     /// would join one of the layer's families.
     pub(super) fn of_app(
         &self,
-        families: &[Family],
+        schema: &Schema,
     ) -> Result<BTreeMap<String, ExposedType>, BuildError> {
-        let ours = || families.iter().filter(|family| !family.id.gives_way());
         let mut kinds = BTreeMap::new();
         for (metric, distribution) in &self.by_metric {
-            if !ours().any(|family| family.is_called(metric)) {
+            if !schema.enabled().any(|family| family.is_called(metric)) {
                 let kind = match distribution {
                     Distribution::Buckets(bounds) => ExposedType::Histogram(check_buckets(bounds)?),
                     Distribution::Quantiles(ranks) => ExposedType::Summary(check_quantiles(ranks)?),
@@ -88,23 +98,10 @@ impl BucketSettings {
                 kinds.insert(app_name(metric)?, kind);
             }
         }
-        let histograms = ours().filter(|family| matches!(family.kind, MetricType::Histogram(_)));
+        let histograms =
+            schema.enabled().filter(|family| matches!(family.kind, MetricType::Histogram(_)));
         kinds.extend(histograms.map(|family| (family.exposed.to_string(), (&family.kind).into())));
         Ok(kinds)
-    }
-
-    /// A warning for each name in `buckets_for` that looks like a slip for one of the layer's.
-    pub(super) fn misspellings(&self, families: &[Family]) -> Vec<String> {
-        let histograms =
-            || families.iter().filter(|family| matches!(family.kind, MetricType::Histogram(_)));
-        let misspelling = |(metric, _): &(String, Distribution)| {
-            let meant = histograms().find(|family| {
-                is_misspelling(metric, &family.name) || is_misspelling(metric, &family.exposed)
-            })?;
-            let is_known = families.iter().any(|family| family.is_called(metric));
-            (!is_known).then(|| misspelt_histogram(metric, &meant.name))
-        };
-        self.by_metric.iter().filter_map(misspelling).collect()
     }
 }
 

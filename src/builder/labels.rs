@@ -2,15 +2,92 @@
 
 use std::collections::BTreeMap;
 
-use super::families::FamilySettings;
+use super::{MetricsBuilder, strings};
 use crate::{
     error::BuildError,
     labels::{environment, source::Source, syntax::check_label_name},
-    schema::{LabelDef, LabelId, LabelMask, Labels, MAX_DYNAMIC, Pair, table::OptIn},
+    schema::{LabelDef, LabelId, LabelMask, Labels, MAX_DYNAMIC, Pair},
 };
 
-/// The app may have labels under the same names as these, as long as no one family has both.
-const MAY_SHARE_A_NAME: LabelMask = LabelMask::of(&[LabelId::CLIENT, LabelId::OUTCOME]);
+/// # Labels
+impl MetricsBuilder {
+    /// Adds a label to every series of the endpoint, the app's own included. A later call with the
+    /// same name overrides this one, and so does a label of that name on one of the app's metrics.
+    pub fn default_label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.add_default(name.into(), value.into());
+        self
+    }
+
+    /// Adds default labels from an environment variable that holds a JSON object, such as
+    /// `{"model_id":"qwen3-30b","shard":2}`. The variable is read now.
+    ///
+    /// Unset, blank or `{}` adds nothing. Numbers and booleans become text, as they are written.
+    /// Anything else is an error that names the variable.
+    pub fn default_labels_from_env(mut self, variable: impl Into<String>) -> Self {
+        self.labels.add_defaults_from(variable.into());
+        self
+    }
+
+    /// Adds a dynamic label, or gives `signature` a source. There can be 15 beside `signature`.
+    ///
+    /// Call it again with the same name to add sources: the first that has a value gives it. A
+    /// request with no value does not have the label.
+    pub fn label(mut self, name: impl Into<String>, source: Source) -> Self {
+        self.labels.sources.push((name.into(), source));
+        self
+    }
+
+    /// Declares values of a dynamic label, of `route` for a
+    /// [`route_callback`](Self::route_callback), or of `method`, such as `PROPFIND`.
+    /// [`Meter::allow`](crate::Meter::allow) does the same at run time.
+    ///
+    /// A declared value is recorded from its first request on, whatever the status, and no flood
+    /// can take its successes' place. An undeclared one is `_OTHER` until a request that carries it succeeds.
+    pub fn allow(
+        mut self,
+        label: impl Into<String>,
+        values: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Self {
+        self.labels.allowed.push((label.into(), strings(values)));
+        self
+    }
+
+    /// Records only the declared values of a dynamic label, or of `route` for a
+    /// [`route_callback`](Self::route_callback). Every other value is `_OTHER`.
+    pub fn strict(mut self, label: impl Into<String>) -> Self {
+        self.labels.strict.push(label.into());
+        self
+    }
+
+    /// Says that a dynamic label's values come from the app's code, such as an error type, so that
+    /// they need no success to have a series. They fold as declared values do, and
+    /// [`max_undeclared_values`](Self::max_undeclared_values) and the budgets still hold.
+    ///
+    /// With `route`, it is about those of a callback and of
+    /// [`set_route`](crate::RequestMetrics::set_route).
+    ///
+    /// Do not trust a label that a client can choose: its junk would take the places.
+    pub fn trusted(mut self, label: impl Into<String>) -> Self {
+        self.labels.trusted.push(label.into());
+        self
+    }
+
+    /// Exposes one of the layer's labels, such as `route`, as `exposed`. Its old name is then free
+    /// for a label of the app's.
+    pub fn rename_label(mut self, label: impl Into<String>, exposed: impl Into<String>) -> Self {
+        self.labels.renames.insert(label.into(), exposed.into());
+        self
+    }
+
+    /// Adds the label `grpc_status`, with the code from the trailers or headers of a 200 response;
+    /// off by default. A gRPC call then counts as a success only with the code 0.
+    ///
+    /// For the code's name, give `grpc_code` to [`labels_for`](Self::labels_for) instead.
+    pub fn grpc_status(mut self, enabled: bool) -> Self {
+        self.labels.grpc_status = enabled;
+        self
+    }
+}
 
 /// A default label, or what was wrong with the variable that should have held some.
 #[derive(Clone, Debug)]
@@ -60,11 +137,11 @@ impl LabelSettings {
         }
     }
 
-    pub(super) fn check(&self, families: &FamilySettings) -> Result<Labels, BuildError> {
-        let all = self.exposed(self.names(families)?)?;
+    pub(super) fn check(&self) -> Result<Labels, BuildError> {
+        let all = self.definitions()?;
         let present = LabelMask::from_iter(all.iter().map(|label| label.id));
         let mut labels = Labels {
-            defaults: self.checked_defaults(&all)?,
+            defaults: self.checked_defaults()?,
             all,
             present,
             dynamic: present.within(LabelMask::DYNAMIC),
@@ -84,84 +161,82 @@ impl LabelSettings {
         Ok(labels)
     }
 
-    fn names(&self, families: &FamilySettings) -> Result<Vec<(LabelId, &str)>, BuildError> {
-        let mut names = vec![
+    /// The app's labels, and then the layer's. Whether two of one name clash depends on the
+    /// families that have them, and is checked with those.
+    fn definitions(&self) -> Result<Vec<LabelDef>, BuildError> {
+        let mut fixed = vec![
+            (LabelId::CLIENT, "client"),
             (LabelId::METHOD, "method"),
             (LabelId::ROUTE, "route"),
             (LabelId::STATUS, "status"),
+            (LabelId::STATUS_CLASS, "status_class"),
+            (LabelId::GRPC_CODE, "grpc_code"),
+            (LabelId::OUTCOME, "outcome"),
             (LabelId::LABEL, "label"),
             (LabelId::REASON, "reason"),
         ];
-        names.extend(self.grpc_status.then_some((LabelId::GRPC_STATUS, "grpc_status")));
-        let mut dynamic = vec!["signature"];
-        for (name, _) in &self.sources {
-            if name == "route" {
-                return Err(
-                    taken(name).with_advice("`route_callback` and `set_route` can name a route")
-                );
-            } else if names.iter().any(|(_, fixed)| fixed == name) {
-                return Err(taken(name));
-            } else if !dynamic.contains(&name.as_str()) {
-                dynamic.push(name);
-            }
-        }
-        if let Some(name) = dynamic.get(MAX_DYNAMIC) {
-            let cause = format!("there can be {MAX_DYNAMIC} dynamic labels, `signature` included");
-            return Err(BuildError::invalid("label name", name, cause));
-        }
-        // These two names are the app's to use, unless a family asks for the layer's label.
-        for (id, name) in
-            [(LabelId::STATUS_CLASS, "status_class"), (LabelId::GRPC_CODE, "grpc_code")]
-        {
-            names.extend(
-                (families.asks_for(name) && !dynamic.contains(&name)).then_some((id, name)),
-            );
-        }
-        names.extend((0..).map(LabelId::dynamic).zip(dynamic));
-        names.push((LabelId::CLIENT, "client"));
-        let has_objective = families.opted_in.contains(&OptIn::Objective);
-        names.extend(has_objective.then_some((LabelId::OUTCOME, "outcome")));
-        Ok(names)
-    }
-
-    fn exposed(&self, names: Vec<(LabelId, &str)>) -> Result<Vec<LabelDef>, BuildError> {
+        fixed.extend(self.grpc_status.then_some((LabelId::GRPC_STATUS, "grpc_status")));
+        let dynamic = (0..).map(LabelId::dynamic).zip(self.dynamic_names()?);
+        let names = Vec::from_iter(dynamic.chain(fixed));
         let known = Vec::from_iter(names.iter().map(|(_, name)| *name));
         super::check_renames("label name", &self.renames, &known)?;
-        let mut all = Vec::<LabelDef>::new();
-        for (id, name) in names {
-            let exposed = self.renames.get(name).map_or(name, String::as_str);
+
+        let mut all = Vec::new();
+        for (position, &(id, name)) in names.iter().enumerate() {
+            // Of two labels with one name, the layer's is the one that gets renamed.
+            let is_renamable = !known[position + 1..].contains(&name);
+            let exposed =
+                self.renames.get(name).filter(|_| is_renamable).map_or(name, String::as_str);
             check_label_name(exposed)?;
-            if !MAY_SHARE_A_NAME.has(id) && all.iter().any(|other| *other.exposed == *exposed) {
-                return Err(taken(exposed));
-            }
             all.push(LabelDef { id, name: name.into(), exposed: exposed.into() });
         }
         Ok(all)
     }
 
-    fn checked_defaults(&self, ours: &[LabelDef]) -> Result<Vec<Pair>, BuildError> {
+    fn dynamic_names(&self) -> Result<Vec<&str>, BuildError> {
+        let mut names = vec!["signature"];
+        for (name, _) in &self.sources {
+            if name == "route" {
+                let cause = "it is reserved for one of the layer's own labels, but `route_callback` \
+                             and `set_route` can name a route";
+                return Err(BuildError::invalid("label name", name, cause));
+            } else if !names.contains(&name.as_str()) {
+                names.push(name);
+            }
+        }
+        if let Some(name) = names.get(MAX_DYNAMIC) {
+            let cause = format!("there can be {MAX_DYNAMIC} dynamic labels, `signature` included");
+            return Err(BuildError::invalid("label name", name, cause));
+        }
+        Ok(names)
+    }
+
+    fn checked_defaults(&self) -> Result<Vec<Pair>, BuildError> {
         let mut defaults = Vec::<Pair>::new();
         for default in self.defaults.iter().cloned() {
-            let (name, value, variable) = match default {
-                DefaultLabel::Label { name, value, variable } => (name, value, variable),
+            let (name, value) = match default {
+                DefaultLabel::Label { name, value, .. } => (name, value),
                 DefaultLabel::Unreadable { variable, cause } => {
                     return Err(BuildError::Environment { variable, cause });
                 }
             };
-            let is_taken =
-                ours.iter().any(|label| !MAY_SHARE_A_NAME.has(label.id) && *label.exposed == *name);
-            let checked = if is_taken { Err(taken(&name)) } else { check_label_name(&name) };
-            checked.map_err(|error| match variable {
-                Some(variable) => BuildError::Environment { variable, cause: error.to_string() },
-                None => error,
-            })?;
+            check_label_name(&name).map_err(|error| self.blame(error))?;
             defaults.retain(|(earlier, _)| **earlier != *name);
             defaults.push((name.into(), value.into()));
         }
         Ok(defaults)
     }
-}
 
-fn taken(label: &str) -> BuildError {
-    BuildError::invalid("label name", label, "it is reserved for one of the layer's own labels")
+    /// Has an error about a label's name point to the environment variable that gave it, if one did.
+    pub(super) fn blame(&self, error: BuildError) -> BuildError {
+        let BuildError::Invalid { value: refused, .. } = &error else { return error };
+        let variable = self.defaults.iter().find_map(|default| match default {
+            DefaultLabel::Label { name, variable, .. } if name == refused => variable.clone(),
+            _ => None,
+        });
+        match variable {
+            Some(variable) => BuildError::Environment { variable, cause: error.to_string() },
+            None => error,
+        }
+    }
 }

@@ -1,15 +1,109 @@
 //! The settings of routes and exclusions, and their checks.
 
-use super::labels::LabelSettings;
+use std::{borrow::Cow, sync::Arc};
+
+use http::request::Parts;
+
+use super::{MetricsBuilder, labels::LabelSettings};
 use crate::{
     error::BuildError,
+    features::FeatureSettings,
     labels::{
-        LabelReader, NamedRoute, Predicate, Rank, Rule, UNMATCHED,
+        LabelReader, Predicate, Rank, Rule, UNMATCHED,
         route::{Templates, check_template},
         source::Callback,
     },
     schema::{LabelId, Schema},
 };
+
+/// # Routes
+impl MetricsBuilder {
+    /// Declares route templates, such as `/users/{id}`, `/assets/{*path}` or
+    /// `/v1/models/{model}:predict`. Needs the `templates` feature.
+    ///
+    /// They are matched against the whole original path, and win over a route callback and axum's
+    /// own route. They only name requests, and route nothing.
+    #[cfg(feature = "templates")]
+    pub fn route_templates(
+        mut self,
+        templates: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.routes.templates.extend(templates.into_iter().map(Into::into));
+        self
+    }
+
+    /// Like [`route_templates`](Self::route_templates), but they name only requests that have no
+    /// route otherwise, such as `/{*path}` for a fallback. Needs the `templates` feature.
+    #[cfg(feature = "templates")]
+    pub fn fallback_templates(
+        mut self,
+        templates: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.routes.fallback_templates.extend(templates.into_iter().map(Into::into));
+        self
+    }
+
+    /// Computes the route of requests that match no declared template. It wins over axum's route,
+    /// so that it can split a catch-all; return `None` to keep axum's, or `_UNMATCHED`.
+    ///
+    /// The result is bounded as a dynamic value, so it may come from the path.
+    ///
+    /// ```
+    /// // One route for each upstream of a proxy.
+    /// let metrics = tower_meter::Metrics::builder()
+    ///     .route_callback(|request| {
+    ///         let upstream = request.uri.path().strip_prefix("/proxy/")?.split('/').next()?;
+    ///         Some(format!("/proxy/{upstream}").into())
+    ///     })
+    ///     .build()?;
+    /// # Ok::<(), tower_meter::BuildError>(())
+    /// ```
+    pub fn route_callback(
+        mut self,
+        callback: impl Fn(&Parts) -> Option<Cow<'_, str>> + Send + Sync + 'static,
+    ) -> Self {
+        self.routes.callback = Some(Arc::new(callback));
+        self
+    }
+
+    /// Takes a gRPC call's path for its route, such as `/shop.Cart/Add`, with no list of methods to
+    /// keep; off by default. It wins over a wildcard route of axum's.
+    ///
+    /// A method is `_OTHER` until a call of it has ended with the code 0 or one that blames the
+    /// server, so a scan makes no series. There can be
+    /// [`max_undeclared_values`](Self::max_undeclared_values) such methods.
+    ///
+    /// ```
+    /// use tower_meter::{Metrics, names};
+    ///
+    /// let metrics = Metrics::builder()
+    ///     .grpc_routes(true)
+    ///     .labels_for(names::REQUESTS, ["route", "grpc_code"])
+    ///     .build()?;
+    /// # Ok::<(), tower_meter::BuildError>(())
+    /// ```
+    pub fn grpc_routes(mut self, enabled: bool) -> Self {
+        self.routes.grpc = enabled;
+        self
+    }
+
+    /// Leaves out requests with this `route` label, such as `/health`, `/users/{id}` or
+    /// `_UNMATCHED`, and unmatched requests for exactly this path. It is no pattern: for all that is
+    /// below a prefix, use [`exclude_if`](Self::exclude_if).
+    pub fn exclude_route(mut self, route: impl Into<String>) -> Self {
+        self.routes.excluded.push(route.into());
+        self
+    }
+
+    /// Leaves out requests for which `predicate` is true. Each call adds a predicate.
+    pub fn exclude_if(
+        mut self,
+        predicate: impl Fn(&Parts) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.routes.exclusions.push(Arc::new(predicate));
+        self
+    }
+}
 
 #[derive(Clone, Default)]
 pub(super) struct RouteSettings {
@@ -19,35 +113,23 @@ pub(super) struct RouteSettings {
     pub(super) grpc: bool,
     pub(super) excluded: Vec<String>,
     pub(super) exclusions: Vec<Predicate>,
-    /// `None` unless `llm_routes` was called.
-    pub(super) llm: Option<Vec<String>>,
 }
 
 impl RouteSettings {
     pub(super) fn check(
         &self,
         labels: &LabelSettings,
+        features: &FeatureSettings,
         schema: &Schema,
     ) -> Result<LabelReader, BuildError> {
-        if self.llm.as_ref().is_some_and(Vec::is_empty) {
-            return Err(BuildError::invalid("setting", "llm_routes", "it was given no route"));
-        }
         let has_free_routes = self.callback.is_some() || schema.labels.trusted.has(LabelId::ROUTE);
         let mut bounded = labels.strict.iter().chain(labels.allowed.iter().map(|(label, _)| label));
         if !has_free_routes && !self.grpc && bounded.any(|label| label == "route") {
             return Err(BuildError::route_needs_callback());
         }
-        let named_routes = self.named_routes(labels, schema);
         // A callback or a handler can give a route any text.
-        for (setter, route) in
-            named_routes.iter().filter(|(_, route)| !has_free_routes && route != UNMATCHED)
-        {
-            check_template(route).map_err(|error| match *setter {
-                "exclude_route" if route.contains("/*") => error.with_advice(
-                    "it must equal a route's template; to leave out all below a prefix, use `exclude_if`",
-                ),
-                _ => error,
-            })?;
+        if !has_free_routes {
+            self.check_named_routes(labels, features)?;
         }
         let rules = rules(labels, schema)?;
         Ok(LabelReader {
@@ -63,27 +145,28 @@ impl RouteSettings {
                 .cloned()
                 .collect(),
             rules,
-            named_routes: named_routes
-                .into_iter()
-                .map(|(setter, route)| NamedRoute { setter, route, is_seen: false.into() })
-                .collect(),
             limits: schema.limits,
         })
     }
 
-    /// Every route that a setting names, after the name of that setting.
-    fn named_routes(&self, labels: &LabelSettings, schema: &Schema) -> Vec<(&'static str, String)> {
+    /// Refuses a route in any setting that could not be a template, and so would match nothing.
+    fn check_named_routes(
+        &self,
+        labels: &LabelSettings,
+        features: &FeatureSettings,
+    ) -> Result<(), BuildError> {
+        if let Some(pattern) = self.excluded.iter().find(|route| route.contains("/*")) {
+            let advice = "it must equal a route's template; to leave out all below a prefix, use `exclude_if`";
+            check_template(pattern).map_err(|error| error.with_advice(advice))?;
+        }
         let of_sources =
             labels.sources.iter().flat_map(|(_, source)| source.routes.iter().flatten());
-        let of_sources = of_sources.filter(|route| !schema.llm_routes.contains(route));
-        let mut named = Vec::new();
-        named.extend(self.excluded.iter().map(|route| ("exclude_route", route.clone())));
-        named.extend(of_sources.map(|route| ("Source::on_routes", route.clone())));
-        named.extend(
-            schema.objectives.named_routes().map(|route| ("Objective::on_routes", route.into())),
-        );
-        named.extend(schema.llm_routes.iter().map(|route| ("llm_routes", route.clone())));
-        named
+        for route in self.excluded.iter().chain(of_sources).chain(features.named_routes()) {
+            if route != UNMATCHED {
+                check_template(route)?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -6,13 +6,7 @@ use super::{
     assembly::{Assembly, Origin},
     hooks::{HookList, Hooks, RunOn},
 };
-use crate::{
-    encode::{MetricFamily, Snapshot},
-    merged,
-    meter::Meter,
-    recorder::AppRecorder,
-    schema::{FamilyId, Schema},
-};
+use crate::{encode::Snapshot, merged, meter::Meter, recorder::AppRecorder, schema::Schema};
 
 pub(super) struct Collector {
     pub(super) meter: Meter,
@@ -22,7 +16,7 @@ pub(super) struct Collector {
 
 impl Collector {
     pub(super) fn new(meter: Meter, recorder: Arc<AppRecorder>, hooks: HookList) -> Self {
-        let hooks = Hooks::new(hooks, Arc::clone(&recorder), Arc::clone(&meter.shared().schema));
+        let hooks = Hooks::new(hooks, Arc::clone(&recorder), meter.clone());
         Self { meter, recorder, hooks }
     }
 
@@ -35,15 +29,8 @@ impl Collector {
     pub(super) fn snapshot(&self, run_hooks_on: RunOn, time_left: Duration) -> Snapshot {
         let texts = self.hooks.run_blocking(run_hooks_on, time_left);
         let schema = self.schema();
-        let mut of_layer = self.meter.shared().store.snapshot();
-        of_layer.extend(MetricFamily::by_reason(
-            schema,
-            FamilyId::HOOK_FAILURES,
-            &self.hooks.failures,
-        ));
-
         let mut assembly = Assembly::new(schema);
-        assembly.add(Origin::Layer, of_layer);
+        assembly.add(Origin::Layer, self.meter.shared().store.snapshot());
         assembly.add(Origin::App, self.recorder.snapshot());
         for (site, text) in texts {
             let families = merged::read(text, &site, schema, self.recorder.max_series());

@@ -7,7 +7,6 @@
 //! The syntax is JSON's, with what common backends also accept: a byte order mark, `NaN` and the
 //! infinities, and strings that are not Unicode.
 
-mod chunks;
 mod input;
 mod nested;
 mod object;
@@ -19,7 +18,6 @@ mod visitor;
 #[cfg(feature = "llm")]
 pub(crate) use self::object::BYTE_ORDER_MARK;
 pub(crate) use self::{
-    chunks::read_chunks,
     input::is_whitespace,
     object::ObjectParser,
     visitor::{BadText, JsonValue, Visitor},

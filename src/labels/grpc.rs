@@ -30,6 +30,7 @@ impl GrpcStatus {
     pub(crate) const OK: Self = Self(0);
     pub(crate) const CANCELED: Self = Self(1);
     const UNKNOWN: Self = Self(2);
+    pub(crate) const DEADLINE_EXCEEDED: Self = Self(4);
     const PERMISSION_DENIED: Self = Self(7);
     const UNIMPLEMENTED: Self = Self(12);
     pub(crate) const INTERNAL: Self = Self(13);

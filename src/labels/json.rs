@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use bytes::Buf;
-
 use super::{FoldReason, RawValue};
-use crate::json::{BadText, JsonValue, ObjectParser, Visitor, is_whitespace, read_chunks};
+use crate::{
+    json::{BadText, JsonValue, ObjectParser, Visitor, is_whitespace},
+    piece::Piece,
+};
 
 /// Finds fields in a body as it passes. Of two equal keys the last counts, as it does for the
 /// backend, so the scanner reads on to the end of the object.
@@ -42,9 +43,9 @@ impl Scanner {
     }
 
     /// Reads the next piece of the body.
-    pub(crate) fn feed(&mut self, piece: &impl Buf) {
+    pub(crate) fn feed(&mut self, piece: &Piece<'_>) {
         // What follows a gap means nothing.
-        if !read_chunks(piece, |chunk| self.read(chunk)) {
+        if !piece.read(|chunk| self.read(chunk)) {
             self.room = 0;
         }
     }
@@ -147,6 +148,8 @@ fn fold_reason(fault: BadText) -> FoldReason {
 mod tests {
     use std::io::IoSlice;
 
+    use bytes::Buf;
+
     use super::*;
 
     const UNREADABLE: Option<Result<&str, FoldReason>> = Some(Err(FoldReason::Unreadable));
@@ -173,7 +176,7 @@ mod tests {
             (r#"{"m":null"#, None, None),
         ] {
             let mut scanner = scanner();
-            scanner.feed(&json.as_bytes());
+            scanner.feed(&Piece::of(&json.as_bytes()));
             assert_eq!([scanner.value(0), scanner.value(1)], [as_string, as_scalar], "{json}");
         }
     }
@@ -207,15 +210,15 @@ mod tests {
     fn a_piece_may_have_any_number_of_chunks() {
         let json = format!(r#"{{"a":"{}","m":"x"}}"#, "a".repeat(500));
         let mut scanner = scanner();
-        scanner.feed(&Scattered { bytes: json.as_bytes(), shown: usize::MAX });
+        scanner.feed(&Piece::of(&Scattered { bytes: json.as_bytes(), shown: usize::MAX }));
         assert_eq!(scanner.value(0), Some(Ok("x")));
     }
 
     #[test]
     fn nothing_is_read_after_bytes_that_a_piece_hides() {
         let mut scanner = scanner();
-        scanner.feed(&Scattered { bytes: br#"{"m":"abc"#, shown: 7 });
-        scanner.feed(&&br#""}"#[..]);
+        scanner.feed(&Piece::of(&Scattered { bytes: br#"{"m":"abc"#, shown: 7 }));
+        scanner.feed(&Piece::of(&&br#""}"#[..]));
         assert_eq!(scanner.value(0), UNREADABLE);
     }
 }

@@ -16,12 +16,12 @@ pub(crate) mod source;
 pub(crate) mod syntax;
 mod value;
 
+pub use self::outcome::Outcome;
 pub(crate) use self::{
     grpc::{GrpcStatus, is_grpc, is_grpc_call},
     method::{MethodLabel, Methods},
-    outcome::Outcome,
     raw::{Rank, RawLabels, RouteKind},
-    reader::{LabelReader, NamedRoute, Predicate, Routing, Rule},
+    reader::{LabelReader, Predicate, Routing, Rule},
     reason::Reason,
     value::{FoldReason, RawValue, check_declared, check_value},
 };

@@ -1,11 +1,20 @@
-/// How a request measured up to its objective: the value of the label `outcome`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Outcome {
+use std::fmt;
+
+/// How a request went: the value of the label `outcome`. The manual has
+/// [the table](crate::manual::metrics#how-a-request-went) that decides it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The server did what was asked.
     // From 1, so that 0 can stand for no outcome.
     Good = 1,
+    /// The server failed.
     Failed,
+    /// The client waited for longer than the route's [objective](crate::Objective) allows.
     Slow,
+    /// The client gave up before it had an answer.
     Abandoned,
+    /// The client made a mistake.
     Rejected,
 }
 
@@ -13,7 +22,8 @@ impl Outcome {
     /// The outcomes that an objective has a budget for.
     pub(crate) const BUDGETED: [Self; 2] = [Self::Failed, Self::Slow];
 
-    pub(crate) fn as_str(self) -> &'static str {
+    /// The value of the label, such as `good`.
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Good => "good",
             Self::Failed => "failed",
@@ -21,5 +31,11 @@ impl Outcome {
             Self::Abandoned => "abandoned",
             Self::Rejected => "rejected",
         }
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
     }
 }

@@ -9,7 +9,10 @@ use foldhash::{SharedSeed, fast::FoldHasher};
 #[cfg(feature = "json")]
 use super::json::Scanner;
 use super::{FoldReason, OTHER, RawValue, UNMATCHED};
-use crate::schema::{LabelId, LabelMask};
+use crate::{
+    piece::Piece,
+    schema::{LabelId, LabelMask},
+};
 
 /// Who gave a value. The lowest rank wins: the handler, then the sources in the builder's order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,14 +67,14 @@ pub(crate) struct RawLabels {
     /// Every event of the request has the route in its key, so it is hashed once.
     route_hash: u64,
     route_kind: RouteKind,
-    /// Indexed by label. Only the dynamic labels and `client` are used.
-    slots: [Slot; LabelId::TEXTS],
+    /// Indexed by label, up to the last that was ever given. Only `client` and dynamic labels are.
+    slots: Vec<Slot>,
     /// The labels that may have a value. The others have none.
     given: LabelMask,
     #[cfg(feature = "json")]
     body_labels: Vec<BodyLabel>,
     #[cfg(feature = "json")]
-    pub(crate) json: Option<Box<Scanner>>,
+    json: Option<Box<Scanner>>,
 }
 
 impl RawLabels {
@@ -79,7 +82,8 @@ impl RawLabels {
     #[inline]
     pub(crate) fn clear(&mut self) {
         self.route.clear();
-        (self.route_hash, self.route_kind) = (0, RouteKind::Template);
+        self.route_hash = 0;
+        self.route_kind = RouteKind::Template;
         for label in std::mem::take(&mut self.given).iter() {
             let slot = &mut self.slots[label.index()];
             slot.value.clear();
@@ -94,11 +98,11 @@ impl RawLabels {
 
     /// A copy that no later value changes, in which the `folded` labels stay folded.
     pub(crate) fn frozen(&self, folded: LabelMask) -> Self {
-        let mut copy = Self { route_kind: self.route_kind, given: self.given, ..Self::default() };
+        let mut copy = Self { route_kind: self.route_kind, ..Self::default() };
         for label in (self.given | LabelId::ROUTE.into()).iter() {
             let value = match label {
                 LabelId::ROUTE => &mut copy.route,
-                _ => &mut copy.slots[label.index()].value,
+                _ => &mut copy.give(label).value,
             };
             match self.value(label) {
                 Ok(text) if !folded.has(label) => value.set(text, usize::MAX),
@@ -113,13 +117,16 @@ impl RawLabels {
     pub(crate) fn mount(&mut self, inner: Self) {
         for label in inner.given.iter() {
             let Slot { value, rank } = &inner.slots[label.index()];
-            self.take_slot(label, *rank).into_iter().for_each(|slot| slot.clone_from(value));
+            if let Some(slot) = self.take_slot(label, *rank) {
+                slot.clone_from(value);
+            }
         }
-        (self.route, self.route_hash) = (inner.route, inner.route_hash);
+        self.route = inner.route;
+        self.route_hash = inner.route_hash;
         #[cfg(feature = "json")]
         if inner.json.is_some() {
-            self.given = self.given | inner.given;
-            (self.json, self.body_labels) = (inner.json, inner.body_labels);
+            self.json = inner.json;
+            self.body_labels = inner.body_labels;
         }
     }
 
@@ -164,7 +171,7 @@ impl RawLabels {
 
     /// Whether no lower rank has given the label a value.
     pub(crate) fn is_open(&self, label: LabelId, rank: Rank) -> bool {
-        rank <= self.slots[label.index()].rank
+        self.slots.get(label.index()).is_none_or(|slot| rank <= slot.rank)
     }
 
     /// Sets the handler's value, which wins over every source. An empty one clears the label.
@@ -184,12 +191,20 @@ impl RawLabels {
     }
 
     fn take_slot(&mut self, label: LabelId, rank: Rank) -> Option<&mut RawValue> {
-        let slot = &mut self.slots[label.index()];
+        let slot = self.give(label);
         (rank <= slot.rank).then(|| {
-            self.given.add(label);
             slot.rank = rank;
             &mut slot.value
         })
+    }
+
+    /// Counts the label among those that may have a value, and returns its slot.
+    fn give(&mut self, label: LabelId) -> &mut Slot {
+        self.given.add(label);
+        if self.slots.len() <= label.index() {
+            self.slots.resize_with(label.index() + 1, Slot::default);
+        }
+        &mut self.slots[label.index()]
     }
 
     /// The route, as `on_routes` and `exclude_route` name it.
@@ -225,7 +240,7 @@ impl RawLabels {
         if let Some(value) = self.json.as_ref().and_then(|json| self.in_body(json, label)) {
             return value;
         }
-        self.slots[label.index()].value.get()
+        self.slots.get(label.index()).map_or(Ok(""), |slot| slot.value.get())
     }
 
     /// A label's value as bytes that tell it from every other value, and never hold `0xff`.
@@ -235,7 +250,7 @@ impl RawLabels {
         if let Some(value) = self.json.as_ref().and_then(|json| self.in_body(json, label)) {
             return value.map_or_else(|reason| reason.marker(), str::as_bytes);
         }
-        self.slots[label.index()].value.key_bytes()
+        self.slots.get(label.index()).map_or(&[], |slot| slot.value.key_bytes())
     }
 
     #[cfg(feature = "json")]
@@ -258,6 +273,15 @@ impl RawLabels {
         false
     }
 
+    /// Looks for labels in the next piece of the request body.
+    #[cfg_attr(not(feature = "json"), expect(unused_variables))]
+    pub(crate) fn read_body(&mut self, data: &Piece<'_>) {
+        #[cfg(feature = "json")]
+        if let Some(json) = &mut self.json {
+            json.feed(data);
+        }
+    }
+
     /// Whether one of `labels` waits for a field that the request body has not shown yet.
     pub(crate) fn awaits_body(&self, labels: LabelMask) -> bool {
         self.given
@@ -275,7 +299,7 @@ impl RawLabels {
         (name, scalars): (&Arc<str>, bool),
         scanner: impl FnOnce() -> Scanner,
     ) {
-        self.given.add(label);
+        self.give(label);
         let json = self.json.get_or_insert_with(|| Box::new(scanner()));
         let field = json.want(Arc::clone(name), scalars);
         self.body_labels.push(BodyLabel { label, rank, field });

@@ -1,6 +1,6 @@
 //! Reads a request's head: its route, its labels and whether it is excluded.
 
-use std::sync::{Arc, atomic::AtomicBool};
+use std::sync::Arc;
 
 use http::request::Parts;
 
@@ -43,23 +43,10 @@ pub(crate) struct Routing {
 }
 
 impl Routing {
-    /// Whether the route is the whole of axum's template.
-    pub(crate) fn is_axums(self) -> bool {
-        self.origin == RouteOrigin::Axum && !self.is_sub_request
-    }
-
     /// Whether the request has at best a fallback's route.
     pub(crate) fn is_unrouted(self) -> bool {
         matches!(self.origin, RouteOrigin::FallbackTemplate | RouteOrigin::Nobody)
     }
-}
-
-/// A route that one of the builder's settings names.
-pub(crate) struct NamedRoute {
-    pub(crate) setter: &'static str,
-    pub(crate) route: String,
-    /// A request has ended on it, so it is no mistake.
-    pub(crate) is_seen: AtomicBool,
 }
 
 pub(crate) struct LabelReader {
@@ -73,7 +60,6 @@ pub(crate) struct LabelReader {
     pub(crate) rules: Vec<Rule>,
     /// Those of `rules` that read the response.
     pub(crate) response_rules: Vec<Rule>,
-    pub(crate) named_routes: Vec<NamedRoute>,
     pub(crate) limits: Limits,
 }
 
@@ -111,7 +97,7 @@ impl LabelReader {
         } else {
             return Routing { origin: RouteOrigin::Nobody, is_sub_request };
         };
-        raw.set_route(text, kind, self.limits.value_bytes);
+        raw.set_route(text, kind, self.limits.kept_bytes());
         Routing { origin, is_sub_request }
     }
 
@@ -187,7 +173,7 @@ impl LabelReader {
             return;
         }
         let offer = |raw: &mut RawLabels, value: &[u8]| {
-            raw.offer(*label, *rank, value, self.limits.value_bytes);
+            raw.offer(*label, *rank, value, self.limits.kept_bytes());
         };
         if let Some(default) = &source.default {
             offer(raw, default.as_bytes());
@@ -196,7 +182,7 @@ impl LabelReader {
             #[cfg(feature = "json")]
             super::source::SourceKind::Json { field, scalars } => {
                 let scanner =
-                    || super::json::Scanner::new(self.limits.json_bytes, self.limits.value_bytes);
+                    || super::json::Scanner::new(self.limits.json_bytes, self.limits.kept_bytes());
                 raw.await_field(*label, *rank, (field, *scalars), scanner);
             }
             #[cfg(feature = "templates")]

@@ -1,11 +1,13 @@
 /// The label `reason` of a request: why it is incomplete, or why its answer could not be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(feature = "llm"), expect(dead_code))]
+#[cfg_attr(not(all(feature = "llm", feature = "templates")), expect(dead_code))]
 pub(crate) enum Reason {
     // From 1, so that 0 can stand for no reason.
     Cancelled = 1,
     Error,
     Panic,
+    Timeout,
+    Connect,
     Compressed,
     Malformed,
     OtherShape,
@@ -20,6 +22,8 @@ impl Reason {
             Self::Cancelled => "cancelled",
             Self::Error => "error",
             Self::Panic => "panic",
+            Self::Timeout => "timeout",
+            Self::Connect => "connect",
             Self::Compressed => "compressed",
             Self::Malformed => "malformed",
             Self::OtherShape => "other_shape",

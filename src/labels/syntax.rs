@@ -27,21 +27,3 @@ pub(crate) fn check_label_name(name: &str) -> Result<(), BuildError> {
     }
     Ok(())
 }
-
-/// Whether `given` differs from `name` by a slip of the keys or a missing unit. Very short names,
-/// and those that differ in their digits, are taken to be two names.
-pub(crate) fn is_misspelling(given: &str, name: &str) -> bool {
-    let letters = |text: &str| text.replace(|character: char| character.is_ascii_digit(), "");
-    let lacks_unit =
-        ["_seconds", "_bytes"].iter().any(|unit| name.strip_suffix(unit) == Some(given));
-    let slips = strsim::osa_distance(&letters(given), &letters(name));
-    lacks_unit || (1..=2).contains(&slips) && name.len() >= 8 * slips
-}
-
-/// The warning for a setting of buckets or quantiles whose name [`is_misspelling`].
-pub(crate) fn misspelt_histogram(given: &str, meant: &str) -> String {
-    format!(
-        "buckets or quantiles were set for {given:?}, which is no histogram so far. If {meant:?} was \
-         meant, correct the name"
-    )
-}

@@ -52,7 +52,9 @@ fn the_reader_agrees_with_a_whole_parse_however_the_answer_is_cut() {
             while !rest.is_empty() {
                 let piece = rest.split_off(..rng.usize(..=longest_piece).min(rest.len())).unwrap();
                 let (front, back) = piece.split_at(rng.usize(..=piece.len()));
-                reader.read(&front.chain(back), &mut |finding| found.push(finding));
+                reader.read(&crate::piece::Piece::of(&front.chain(back)), &mut |finding| {
+                    found.push(finding)
+                });
             }
             reader.finish(&mut |finding| found.push(finding));
             assert_eq!(found, expected, "seed {seed}: {body:?}");

@@ -1,7 +1,7 @@
 //! What the reader finds in an answer.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Finding {
+pub(crate) enum Finding {
     /// A streamed event with text, reasoning or a tool call. It comes before that event's totals.
     Token,
     /// The total so far, cached tokens included. Each is greater than the one before.
@@ -18,7 +18,7 @@ pub(super) enum Finding {
 
 /// Why an answer, or a part of it, could not be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Unreadable {
+pub(crate) enum Unreadable {
     Compressed,
     /// The answer or an event is not the JSON object that it should be.
     Malformed,

@@ -2,13 +2,12 @@
 //!
 //! [`AnswerReader`] turns the bytes of an answer into [`Finding`]s. `event_stream` splits a stream
 //! into events, `payload` picks out what an event or a whole answer says, and `transcript` decides
-//! what of that is reported. [`AnswerMeter`] records the findings for a request.
+//! what of that is reported.
 
 #[cfg(test)]
 mod differential;
 mod event_stream;
 mod finding;
-mod meter;
 #[expect(dead_code, unreachable_pub, unused_imports, reason = "it will replace its siblings")]
 mod next;
 mod payload;
@@ -19,8 +18,7 @@ mod shapes;
 mod transcript;
 mod usage;
 
-pub(crate) use self::meter::AnswerMeter;
-use self::{
+pub(crate) use self::{
     finding::{Finding, Unreadable},
     reader::AnswerReader,
 };

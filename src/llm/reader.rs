@@ -2,7 +2,6 @@
 
 use std::mem;
 
-use bytes::Buf;
 use http::{HeaderMap, header::CONTENT_ENCODING};
 
 use super::{
@@ -12,7 +11,10 @@ use super::{
     prefix::Prefix,
     transcript::Transcript,
 };
-use crate::json::{BYTE_ORDER_MARK, ObjectParser, is_whitespace, read_chunks};
+use crate::{
+    json::{BYTE_ORDER_MARK, ObjectParser, is_whitespace},
+    piece::Piece,
+};
 
 /// How the body is laid out. Its first byte tells, since servers mislabel their `Content-Type`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +30,7 @@ enum Framing {
 /// Reads one response body as it passes, in constant memory. What it finds does not depend on how
 /// the body is cut into pieces.
 #[derive(Debug)]
-pub(super) struct AnswerReader {
+pub(crate) struct AnswerReader {
     framing: Framing,
     events: EventStream,
     /// The start of the current event's data, which may be `[DONE]` and not JSON.
@@ -40,7 +42,7 @@ pub(super) struct AnswerReader {
 }
 
 impl AnswerReader {
-    pub(super) fn new(response_headers: &HeaderMap) -> Self {
+    pub(crate) fn new(response_headers: &HeaderMap) -> Self {
         let compressed = response_headers.get_all(CONTENT_ENCODING).iter().any(|coding| {
             !coding.is_empty() && !coding.as_bytes().eq_ignore_ascii_case(b"identity")
         });
@@ -60,13 +62,13 @@ impl AnswerReader {
     }
 
     /// Whether the body has begun as one JSON object, and not as a stream of events.
-    pub(super) fn is_whole_answer(&self) -> bool {
+    pub(crate) fn is_whole_answer(&self) -> bool {
         self.framing == Framing::Whole
     }
 
     /// Reads the next piece, and reports what each event that ends in it says.
-    pub(super) fn read(&mut self, piece: &impl Buf, report: &mut impl FnMut(Finding)) {
-        if !read_chunks(piece, |chunk| self.read_chunk(chunk, report)) {
+    pub(crate) fn read(&mut self, piece: &Piece<'_>, report: &mut impl FnMut(Finding)) {
+        if !piece.read(|chunk| self.read_chunk(chunk, report)) {
             // What follows a gap means nothing.
             self.framing = Framing::Opaque(Unreadable::Malformed);
             self.transcript.cannot_read(Unreadable::Malformed, report);
@@ -74,7 +76,7 @@ impl AnswerReader {
     }
 
     /// The body has ended cleanly. An empty one has nothing to read, and so is not unreadable.
-    pub(super) fn finish(&mut self, report: &mut impl FnMut(Finding)) {
+    pub(crate) fn finish(&mut self, report: &mut impl FnMut(Finding)) {
         match self.framing {
             Framing::Whole if !self.is_whole() => {
                 self.transcript.cannot_read(Unreadable::Malformed, report);

@@ -17,7 +17,7 @@ const TEXT: &str = r#"{"choices":[{"delta":{"content":"a"}}]}"#;
 fn read(headers: &HeaderMap, body: &str, piece_len: usize) -> [Vec<Finding>; 2] {
     let (mut reader, mut found) = (AnswerReader::new(headers), Vec::new());
     for piece in body.as_bytes().chunks(piece_len) {
-        reader.read(&piece, &mut |finding| found.push(finding));
+        reader.read(&crate::piece::Piece::of(&piece), &mut |finding| found.push(finding));
     }
     let before_end = found.clone();
     reader.finish(&mut |finding| found.push(finding));
@@ -244,7 +244,11 @@ impl Buf for Secretive {
 #[test]
 fn nothing_is_read_after_bytes_that_a_piece_hides() {
     let (mut reader, mut found) = (AnswerReader::new(&HeaderMap::new()), Vec::new());
-    reader.read(&Secretive(b": a comment"), &mut |finding| found.push(finding));
-    reader.read(&&b"\n\ndata: [DONE]\n\n"[..], &mut |finding| found.push(finding));
+    reader.read(&crate::piece::Piece::of(&Secretive(b": a comment")), &mut |finding| {
+        found.push(finding)
+    });
+    reader.read(&crate::piece::Piece::of(&&b"\n\ndata: [DONE]\n\n"[..]), &mut |finding| {
+        found.push(finding)
+    });
     assert_eq!(found, [MALFORMED]);
 }

@@ -7,7 +7,8 @@ use std::{
 use http_body::{Body, SizeHint};
 use pin_project_lite::pin_project;
 
-use super::{guard::Guard, progress::Polled};
+use super::guard::Guard;
+use crate::response::Polled;
 
 pin_project! {
     /// A response body that records its request when it ends or is dropped. Its frames, size hint
@@ -40,7 +41,7 @@ impl<B: Body> Body for ResponseBody<B> {
     #[inline]
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Polled<B>> {
         let this = self.project();
-        Guard::send(this.guard, this.inner, cx)
+        Guard::poll_body(this.guard, this.inner, cx)
     }
 
     fn is_end_stream(&self) -> bool {

@@ -9,11 +9,11 @@ use http_body::Body;
 use pin_project_lite::pin_project;
 
 use super::{body::ResponseBody, guard::Guard};
-use crate::labels::Reason;
+use crate::{labels::Reason, response::Stop};
 
 pin_project! {
-    /// The future of a measured service or client. Dropping it before it is ready
-    /// records the request with status 499.
+    /// The future of a measured service. Dropping it before it is ready records the request with
+    /// status 499.
     pub struct ResponseFuture<F> {
         // Dropped first, so that a label which the handler sets as it is dropped still counts.
         #[pin]
@@ -23,8 +23,11 @@ pin_project! {
 }
 
 impl<F> ResponseFuture<F> {
-    pub(crate) fn new(inner: F, mut guard: Option<Box<Guard>>) -> Self {
-        set_failure(&mut guard, None);
+    #[inline]
+    pub(super) fn new(inner: F, mut guard: Option<Box<Guard>>) -> Self {
+        if let Some(guard) = &mut guard {
+            guard.set_stop(Stop::Dropped);
+        }
         Self { inner, guard }
     }
 }
@@ -39,30 +42,24 @@ where
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        // If the inner future unwinds, this stays, and the guard records a panic.
-        set_failure(this.guard, Some(Reason::Panic));
-        let poll = this.inner.poll(cx);
-        set_failure(this.guard, None);
+        let poll = match this.guard {
+            Some(guard) => guard.poll_handler(this.inner, cx),
+            None => this.inner.poll(cx),
+        };
         match poll {
             Poll::Ready(Ok(mut response)) => {
                 let guard = this.guard.take().and_then(|guard| guard.respond(&mut response));
                 Poll::Ready(Ok(response.map(|body| ResponseBody::new(body, guard))))
             }
             Poll::Ready(Err(error)) => {
-                set_failure(&mut this.guard.take(), Some(Reason::Error));
+                if let Some(mut guard) = this.guard.take() {
+                    guard.set_stop(Stop::Broke(Reason::Error));
+                }
                 Poll::Ready(Err(error))
             }
-            Poll::Pending => {
-                this.guard.iter().for_each(|guard| guard.handler_waits());
-                Poll::Pending
-            }
+            Poll::Pending => Poll::Pending,
         }
     }
-}
-
-#[inline]
-fn set_failure(guard: &mut Option<Box<Guard>>, failure: Option<Reason>) {
-    guard.iter_mut().for_each(|guard| guard.set_failure(failure));
 }
 
 impl<F> fmt::Debug for ResponseFuture<F> {

@@ -2,6 +2,7 @@
 
 use std::{
     cell::RefCell,
+    mem,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -10,109 +11,104 @@ use std::{
 use http::{Response, request::Parts};
 use http_body::Body;
 
-use super::{
-    progress::{Advance, Polled, Progress},
-    request_body::{can_watch_in_place, watch_in_place},
-};
+use super::axum_body;
 use crate::{
-    labels::Reason,
-    meter_ref::MeterRef,
-    request::{Arrival, RequestMetrics, SharedRecord},
-    schema::FamilyId,
+    handle::RequestMetrics,
+    piece::Piece,
+    request::{Arrival, Head, Interest, MeterRef, SharedRequest},
+    response::{Advance, BodyLength, Polled, Progress, Side, Stop},
 };
 
 const MAX_POOLED: usize = 64;
 
 thread_local! {
-    /// Guards whose records nothing else refers to. A request takes one from here, and so allocates
-    /// neither a guard nor a record.
+    /// Guards whose requests nothing else refers to. A request takes one from here, and so
+    /// allocates neither.
     #[allow(clippy::vec_box)]
     static POOL: RefCell<Vec<Box<Guard>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// The layer's side of a request. It follows the response without a lock, and tells the record
-/// only what that needs to know. If it is dropped early, it records the request as it stands.
+/// The layer's side of a served request. It follows the response without a lock. If it is dropped
+/// early, it records the request as it stands.
 ///
 /// It lives in a box, since every future and response that holds it is copied several times. They
 /// hold `None` once the request is recorded, or if a layer further out records it.
 #[derive(Default)]
-pub(crate) struct Guard {
-    record: Arc<SharedRecord>,
+pub(super) struct Guard {
+    request: Arc<SharedRequest>,
+    /// The request has started, and has not been recorded.
     is_running: bool,
     progress: Progress,
-    /// The response is a stream under an objective, whose wait pauses while the client reads.
-    times_frames: bool,
-    #[cfg(feature = "llm")]
-    answer: Option<Box<crate::llm::AnswerMeter>>,
+    interest: Interest,
 }
 
 impl Guard {
-    /// Starts the clock and takes the request in. If one of the app's callbacks panics, that is
-    /// recorded.
+    /// Starts the clock and takes the request in. It counts as a panic until the caller has called
+    /// the inner service and [`set_stop`](Self::set_stop).
     #[inline]
     pub(super) fn start<B: 'static>(
         meter: &MeterRef,
         parts: &mut Parts,
         body: &mut B,
     ) -> Option<Box<Self>> {
-        let inherited = match Arrival::of(parts, meter) {
+        let inherited = match Self::arrive(meter, parts) {
             Arrival::New { inherited } => inherited,
-            Arrival::Again => return None,
-            Arrival::Mounted(outer, route) => {
-                outer.mount(parts, &route);
-                return None;
-            }
+            Arrival::Again | Arrival::Routed(_) => return None,
         };
-        let mut guard = Self::from_pool(meter, parts);
-        let (method, can_watch) = (guard.progress.method(), can_watch_in_place(body));
-        guard.record.start(meter, |record, meter| {
-            record.start(meter, parts, method, inherited);
-            if can_watch {
-                record.claim_body();
+        let pooled = POOL.try_with(|pool| pool.borrow_mut().pop()).ok().flatten();
+        let mut guard = pooled.unwrap_or_default();
+        let method = meter.schema.methods.label(&parts.method);
+        guard.is_running = true;
+        guard.progress = Progress::new(Side::Served, method, parts);
+        guard.set_stop(Stop::Panicked);
+        guard.request.start(meter, |request| {
+            request.start(parts, method, inherited);
+            if axum_body::is_axums(body) {
+                request.claim_upload();
             }
         });
-        watch_in_place(body, &guard.record);
+        axum_body::watch(body, &guard.request);
         // A thread-local would be cheaper, but would lose a handler that runs in another task.
-        parts.extensions.insert(RequestMetrics::original(Arc::clone(&guard.record)));
+        parts.extensions.insert(RequestMetrics::original(Arc::clone(&guard.request)));
         Some(guard)
     }
 
-    /// Starts the clock of an outbound call, with this client, route and kind of route.
-    #[cfg(feature = "templates")]
-    pub(crate) fn start_outbound(
-        meter: &MeterRef,
-        parts: &Parts,
-        names: (&str, &str, crate::labels::RouteKind),
-    ) -> Box<Self> {
-        let mut guard = Self::from_pool(meter, parts);
-        guard.progress.is_outbound = true;
-        let method = guard.progress.method();
-        guard
-            .record
-            .start(meter, |record, meter| record.start_outbound(meter, parts, method, names));
-        guard
-    }
-
+    /// Tells whether the request has passed a layer before, and if so passes on a new route.
     #[inline]
-    fn from_pool(meter: &MeterRef, parts: &Parts) -> Box<Self> {
-        let pooled = POOL.try_with(|pool| pool.borrow_mut().pop()).ok().flatten();
-        let mut guard = pooled.unwrap_or_default();
-        (guard.is_running, guard.times_frames) = (true, false);
-        guard.progress = Progress::new(&meter.schema, parts);
-        guard
-    }
-
-    /// Sets how the inner service has failed, if it has. Until its `call` returns, that is a panic.
-    #[inline]
-    pub(super) fn set_failure(&mut self, failure: Option<Reason>) {
-        self.progress.failure = failure;
-    }
-
-    /// Notes that the inner service's future is not ready.
-    pub(super) fn handler_waits(&self) {
-        if self.record.meter().schema.enabled.has(FamilyId::STARTED) {
-            self.record.update(|record, meter| record.handler_waits(meter));
+    fn arrive(meter: &MeterRef, parts: &mut Parts) -> Arrival {
+        let Some(RequestMetrics { request: Some(outer), is_copy }) = parts.extensions.get() else {
+            return Arrival::New { inherited: None };
+        };
+        let arrival = outer.update(|outer| outer.arrival(parts, *is_copy, meter));
+        if let Arrival::Routed(route) = &arrival {
+            Arc::clone(outer).mount(parts, route);
         }
+        arrival
+    }
+
+    /// Sets how the request would have stopped if the guard were dropped now.
+    #[inline]
+    pub(super) fn set_stop(&mut self, stop: Stop) {
+        self.progress.set_stop(stop);
+    }
+
+    /// Polls the inner service's future.
+    #[inline]
+    pub(super) fn poll_handler<F: Future>(
+        &mut self,
+        future: Pin<&mut F>,
+        cx: &mut Context<'_>,
+    ) -> Poll<F::Output> {
+        let poll = self.progress.run_inner(|| future.poll(cx));
+        if poll.is_pending() {
+            self.tell_handler_pending();
+        }
+        poll
+    }
+
+    fn tell_handler_pending(&self) {
+        self.request
+            .update(|request| request.tell(|observer, record| observer.on_handler_pending(record)));
     }
 
     /// Takes in the response's head. Returns the guard if a body is still to come.
@@ -121,24 +117,14 @@ impl Guard {
         mut self: Box<Self>,
         response: &mut Response<B>,
     ) -> Option<Box<Self>> {
-        let Self { record, progress, .. } = &mut *self;
-        let meter = record.meter();
-        if !meter.reader.response_rules.is_empty() && !progress.is_outbound {
-            progress.run_inner(|| with_parts(response, |parts| record.read_response(parts)));
+        let Self { request, progress, interest, .. } = &mut *self;
+        if !request.meter().reader.response_rules.is_empty() {
+            progress.run_inner(|| with_parts(response, |parts| request.read_response(parts)));
         }
-        let advance = progress.respond(response);
-        // For most requests nothing can happen between now and the end, so the record is left alone.
-        if Arc::strong_count(record) > 1 || progress.may_stream() || meter.schema.follows_responses
-        {
-            let (status, may_stream) = (response.status(), progress.may_stream());
-            self.times_frames =
-                record.update(|record, meter| record.respond(meter, status, may_stream));
-            #[cfg(feature = "llm")]
-            if advance != Advance::Ends {
-                self.answer = crate::llm::AnswerMeter::start(&self.record, response);
-            }
-        }
-        if advance == Advance::Ends {
+        let length = progress.respond(response);
+        let head = Head { status: response.status(), headers: response.headers(), length };
+        *interest = request.update(|request| request.respond(&head));
+        if length == BodyLength::NoneDue {
             self.finish();
             return None;
         }
@@ -147,46 +133,50 @@ impl Guard {
 
     /// Polls the response body, and finishes the guard in `slot` if that ends it.
     #[inline]
-    pub(super) fn send<B: Body>(
+    pub(super) fn poll_body<B: Body>(
         slot: &mut Option<Box<Self>>,
         mut body: Pin<&mut B>,
         cx: &mut Context<'_>,
     ) -> Poll<Polled<B>> {
         let Some(guard) = slot else { return body.poll_frame(cx) };
-        guard.set_frame_unread(false);
+        if guard.interest == Interest::Frames {
+            guard.tell_frame_wanted();
+        }
         let poll = guard.progress.run_inner(|| body.as_mut().poll_frame(cx));
         let Poll::Ready(polled) = &poll else { return poll };
-        guard.set_frame_unread(true);
-        let is_end_stream = guard.progress.run_inner(|| body.is_end_stream());
-        let advance = guard.progress.advance(polled, is_end_stream);
-        #[cfg(feature = "llm")]
-        if let Some(answer) = &mut guard.answer {
-            let piece = polled.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
-            answer.read(&guard.record, piece, guard.progress.is_whole());
+        let advance = guard.progress.advance(polled, &*body);
+        if guard.interest == Interest::Frames
+            && let Some(Ok(frame)) = polled
+        {
+            guard.tell_frame(&Piece::of_frame(frame));
         }
         match advance {
             Advance::Continues => {}
-            Advance::BeginsStream => {
-                guard.record.update(|record, meter| record.begin_stream(meter))
+            Advance::BeginsStream => guard.request.update(|request| request.begin_stream()),
+            Advance::Ends => {
+                if let Some(guard) = slot.take() {
+                    guard.finish();
+                }
             }
-            Advance::Ends => slot.take().into_iter().for_each(Self::finish),
         }
         poll
     }
 
-    #[inline]
-    fn set_frame_unread(&self, is_unread: bool) {
-        if self.times_frames {
-            self.record.update(|record, _| record.set_frame_unread(is_unread));
-        }
+    fn tell_frame_wanted(&self) {
+        self.request
+            .update(|request| request.tell(|observer, record| observer.on_frame_wanted(record)));
+    }
+
+    fn tell_frame(&self, data: &Piece<'_>) {
+        self.request
+            .update(|request| request.tell(|observer, record| observer.on_frame(record, data)));
     }
 
     /// Records the request, and keeps the guard for another unless a handle is still out.
     fn finish(mut self: Box<Self>) {
-        #[cfg(feature = "llm")]
-        self.answer.take();
-        if self.record_end() {
-            // While the thread exits there are no pooled guards, and the guard is just dropped.
+        self.is_running = false;
+        if self.request.finish(&self.progress) {
+            // While the thread exits there is no pool, and the guard is just dropped.
             let _ = POOL.try_with(|pool| {
                 let pool = &mut *pool.borrow_mut();
                 if pool.len() < MAX_POOLED {
@@ -195,18 +185,12 @@ impl Guard {
             });
         }
     }
-
-    /// Returns whether the record can be pooled.
-    fn record_end(&mut self) -> bool {
-        self.is_running = false;
-        self.record.finish(|marks| self.progress.ending(marks))
-    }
 }
 
 impl Drop for Guard {
     fn drop(&mut self) {
         if self.is_running {
-            self.record_end();
+            self.request.finish(&self.progress);
         }
     }
 }
@@ -214,10 +198,11 @@ impl Drop for Guard {
 /// Lends out a response's head as `Parts`, without moving the response.
 fn with_parts<B>(response: &mut Response<B>, read: impl FnOnce(&http::response::Parts)) {
     let (mut parts, ()) = Response::new(()).into_parts();
-    (parts.status, parts.version) = (response.status(), response.version());
+    parts.status = response.status();
+    parts.version = response.version();
     let mut swap = |parts: &mut http::response::Parts| {
-        std::mem::swap(&mut parts.headers, response.headers_mut());
-        std::mem::swap(&mut parts.extensions, response.extensions_mut());
+        mem::swap(&mut parts.headers, response.headers_mut());
+        mem::swap(&mut parts.extensions, response.extensions_mut());
     };
     swap(&mut parts);
     read(&parts);

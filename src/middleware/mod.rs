@@ -1,17 +1,15 @@
 //! The service, future and body types that the layers produce. Most apps never name them.
 
+mod axum_body;
 mod body;
 mod future;
 mod guard;
 #[cfg(feature = "axum")]
 mod hang_up;
-mod progress;
 pub(crate) mod request_body;
 pub(crate) mod service;
 mod upload;
 
-#[cfg(feature = "templates")]
-pub(crate) use self::guard::Guard;
 pub use self::{
     body::ResponseBody,
     future::ResponseFuture,
@@ -19,4 +17,4 @@ pub use self::{
     service::MetricsService,
 };
 #[cfg(feature = "templates")]
-pub use crate::client::ClientService;
+pub use crate::features::client::{ClientBody, ClientFuture, ClientService};

@@ -1,13 +1,8 @@
-//! Watching the request body as the app reads it.
-//!
-//! The main layer leaves the body's type alone, or requests without one would pay for axum to box
-//! it again. It swaps an axum body in place; any other type needs a layer that changes the type.
+//! Watching a request body of any type as the app reads it.
 
 use std::{
-    any::Any,
     fmt,
     pin::Pin,
-    sync::Arc,
     task::{Context, Poll},
 };
 
@@ -17,11 +12,8 @@ use pin_project_lite::pin_project;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::{
-    progress::Polled,
-    upload::{HangUpSign, UploadWatcher},
-};
-use crate::request::{RequestMetrics, SharedRecord};
+use super::upload::{HangUpSign, UploadWatcher};
+use crate::{handle::RequestMetrics, response::Polled};
 
 /// Lets the layer see request bodies other than axum's, such as hyper's `Incoming`.
 ///
@@ -88,9 +80,9 @@ impl<S: Service<Request<RequestBody<B>>>, B> Service<Request<B>> for RequestBody
             _ => HangUpSign::Length,
         };
         let watcher = RequestMetrics::from_extensions(request.extensions())
-            .record
-            .filter(|shared| shared.update(|record, _| record.claim_body()))
-            .map(|record| UploadWatcher::new(record, sign));
+            .request
+            .filter(|shared| shared.update(|served| served.claim_upload()))
+            .map(|shared| UploadWatcher::new(shared, sign));
         self.inner.call(request.map(|inner| RequestBody { inner, watcher }))
     }
 }
@@ -110,12 +102,11 @@ impl<B: Body> Body for RequestBody<B> {
     type Error = B::Error;
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Polled<B>> {
-        let mut this = self.project();
-        let Some(watcher) = this.watcher else { return this.inner.poll_frame(cx) };
-        watcher.before_poll(&*this.inner);
-        let poll = this.inner.as_mut().poll_frame(cx);
-        watcher.after_poll(&poll, &*this.inner);
-        poll
+        let this = self.project();
+        match this.watcher {
+            Some(watcher) => watcher.poll(this.inner, cx),
+            None => this.inner.poll_frame(cx),
+        }
     }
 
     fn is_end_stream(&self) -> bool {
@@ -130,35 +121,5 @@ impl<B: Body> Body for RequestBody<B> {
 impl<B: fmt::Debug> fmt::Debug for RequestBody<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RequestBody").field("inner", &self.inner).finish_non_exhaustive()
-    }
-}
-
-/// Whether `body` is axum's, which can hold any other body, and so a watched one.
-#[cfg_attr(not(feature = "axum"), allow(unused_variables))]
-#[inline]
-pub(super) fn can_watch_in_place(body: &dyn Any) -> bool {
-    #[cfg(feature = "axum")]
-    return body.is::<axum::body::Body>();
-    #[cfg(not(feature = "axum"))]
-    false
-}
-
-/// Swaps `body` for a watched one, if it is axum's and not empty.
-#[cfg_attr(not(feature = "axum"), allow(unused_variables))]
-#[inline]
-pub(super) fn watch_in_place(body: &mut dyn Any, record: &Arc<SharedRecord>) {
-    #[cfg(feature = "axum")]
-    if let Some(body) = body.downcast_mut::<axum::body::Body>().filter(|body| !body.is_end_stream())
-    {
-        let watcher = Some(UploadWatcher::new(Arc::clone(record), HangUpSign::ErrorText));
-        let watched = RequestBody { inner: std::mem::take(body), watcher };
-        let record = Arc::clone(record);
-        *body = axum::body::Body::new(http_body_util::BodyExt::map_err(watched, move |error| {
-            if super::hang_up::is_hang_up(&error) {
-                record.update(|record, _| record.end_upload(crate::request::Upload::Abandoned));
-            }
-            // `Body::new` wraps errors once more, and axum unwraps only so often to find a 413.
-            error.into_inner()
-        }));
     }
 }

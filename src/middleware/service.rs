@@ -9,7 +9,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::{ResponseBody, ResponseFuture, guard::Guard};
-use crate::meter_ref::{MeterRef, MeterRefs};
+use crate::request::{MeterRef, MeterRefs};
 
 /// The tower layer that measures requests, from [`Meter::layer`](crate::Meter::layer).
 ///
@@ -18,7 +18,8 @@ use crate::meter_ref::{MeterRef, MeterRefs};
 ///
 /// With axum, add it through `Router::layer` after the routes: a layer wrapped around the router
 /// runs before the route is known. Where one meter's layer is applied twice, only the outer one
-/// records, with the inner one's route if it had none. Where two meters measure one request, the handler's labels reach the inner one.
+/// records, with the inner one's route if it had none. Where two meters measure one request, the
+/// handler's labels reach the inner one.
 #[derive(Clone)]
 pub struct MetricsLayer {
     pub(crate) refs: MeterRefs,

@@ -1,14 +1,21 @@
-//! Tells a request's record how its upload goes.
+//! Tells a request how its upload goes.
 
-use std::{any::type_name, sync::Arc, task::Poll};
+use std::{
+    any::type_name,
+    pin::Pin,
+    sync::{Arc, Weak},
+    task::{Context, Poll, Wake, Waker},
+};
 
-use bytes::Buf;
 use http_body::Body;
 
-use super::progress::Polled;
-use crate::request::{SharedRecord, Upload};
+use crate::{
+    piece::Piece,
+    request::SharedRequest,
+    response::{Polled, Upload},
+};
 
-/// What tells whether a body failed because its client left. A `RequestBody` cannot look into an
+/// What tells whether a body failed because its client left. The watcher cannot look into an
 /// error, whose type has no bounds.
 #[derive(Clone, Copy)]
 pub(super) enum HangUpSign {
@@ -21,71 +28,122 @@ pub(super) enum HangUpSign {
     ErrorText,
 }
 
+/// Polls a request body for the app.
 pub(super) struct UploadWatcher {
-    record: Arc<SharedRecord>,
+    request: Arc<SharedRequest>,
     sign: HangUpSign,
     /// How many of the announced bytes have yet to come. `None` before the first poll.
     due: Option<u64>,
+    /// The last poll found nothing.
     is_pending: bool,
 }
 
 impl UploadWatcher {
-    pub(super) fn new(record: Arc<SharedRecord>, sign: HangUpSign) -> Self {
-        Self { record, sign, due: None, is_pending: false }
+    pub(super) fn new(request: Arc<SharedRequest>, sign: HangUpSign) -> Self {
+        Self { request, sign, due: None, is_pending: false }
     }
 
-    pub(super) fn before_poll(&mut self, body: &impl Body) {
+    #[inline]
+    pub(super) fn poll<B: Body>(
+        &mut self,
+        mut body: Pin<&mut B>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Polled<B>> {
         self.due.get_or_insert_with(|| body.size_hint().lower());
+        let mut poll = body.as_mut().poll_frame(cx);
+        if poll.is_pending()
+            && let Some(waker) = self.begin_waiting(cx.waker())
+        {
+            poll = body.as_mut().poll_frame(&mut Context::from_waker(&waker));
+        }
+        self.is_pending = poll.is_pending();
+        if let Poll::Ready(polled) = &poll {
+            self.note(polled, &*body);
+        }
+        poll
     }
 
-    pub(super) fn after_poll<B: Body>(&mut self, poll: &Poll<Polled<B>>, body: &B) {
-        self.set_pending(poll.is_pending());
-        let upload = match poll {
-            Poll::Pending => return,
-            Poll::Ready(Some(Ok(frame))) => {
-                let piece = frame.data_ref();
-                let bytes = piece.map_or(0, Buf::remaining) as u64;
-                self.due = self.due.map(|due| due.saturating_sub(bytes));
-                return self.record.update(|record, meter| {
-                    record.marks.is_uploading = false;
-                    piece.into_iter().for_each(|piece| record.read_body(meter, piece));
+    /// Notes that the app waits for the client. If anyone observes the request, returns a waker for
+    /// the body that notes when more has come.
+    ///
+    /// The next poll cannot tell that. A parser such as axum's `Multipart` reads ahead until the
+    /// body is pending, and the handler may then work for a long time before it polls again.
+    fn begin_waiting(&self, task: &Waker) -> Option<Waker> {
+        let is_observed = self.request.update(|request| {
+            request.await_upload();
+            !request.observers.is_empty()
+        });
+        let arrival = || DataArrival { request: Arc::downgrade(&self.request), task: task.clone() };
+        is_observed.then(|| Arc::new(arrival()).into())
+    }
+
+    #[inline]
+    fn note<B: Body>(&mut self, polled: &Polled<B>, body: &B) {
+        let failure = match polled {
+            Some(Ok(frame)) => {
+                let data = Piece::of_frame(frame);
+                self.due = self.due.map(|due| due.saturating_sub(data.len() as u64));
+                return self.request.update(|request| {
+                    request.resume_upload();
+                    request.read_upload(&data);
                 });
             }
-            Poll::Ready(Some(Err(_))) => self.judge_failure(body),
+            Some(Err(_)) => self.judge_failure(body),
             // hyper up to 1.9 ends a cancelled HTTP/2 upload without an error.
-            Poll::Ready(None) if self.due > Some(0) => Upload::Abandoned,
-            Poll::Ready(None) => {
-                return self.record.update(|record, _| record.marks.is_uploading = false);
-            }
+            None if self.due > Some(0) => Some(Upload::Abandoned),
+            None => None,
         };
-        self.record.update(|record, _| record.end_upload(upload));
+        self.request.update(|request| {
+            request.resume_upload();
+            if let Some(failure) = failure {
+                request.break_upload(failure);
+            }
+        });
     }
 
-    fn judge_failure<B: Body>(&self, failed: &B) -> Upload {
+    /// What the failure of a body says about its client, if anything.
+    fn judge_failure<B: Body>(&self, failed: &B) -> Option<Upload> {
         // The crate depends on no server. The tests over real sockets fail if the name changes.
         let is_hypers = type_name::<B::Error>().starts_with("hyper::");
         let is_short = failed.size_hint().lower() > 0;
         match self.sign {
-            HangUpSign::LengthOrHyperError if is_hypers => Upload::Abandoned,
-            HangUpSign::Length if is_hypers && is_short => Upload::Abandoned,
-            HangUpSign::LengthOrHyperError | HangUpSign::Length if is_short => Upload::CutShort,
-            _ => Upload::NoSignOfHangUp,
+            HangUpSign::LengthOrHyperError if is_hypers => Some(Upload::Abandoned),
+            HangUpSign::Length if is_hypers && is_short => Some(Upload::Abandoned),
+            HangUpSign::LengthOrHyperError | HangUpSign::Length if is_short => {
+                Some(Upload::CutShort)
+            }
+            _ => None,
         }
     }
 
-    fn set_pending(&mut self, is_pending: bool) {
-        if std::mem::replace(&mut self.is_pending, is_pending) != is_pending {
-            self.record.update(|record, _| {
-                record.marks.is_uploading |= is_pending;
-                record.set_upload_pending(is_pending);
-            });
-        }
+    /// The body's error has shown that the client left.
+    #[cfg(feature = "axum")]
+    pub(super) fn note_hang_up(&self) {
+        self.request.update(|request| request.break_upload(Upload::Abandoned));
     }
 }
 
 /// An app that drops the body no longer waits for it.
 impl Drop for UploadWatcher {
     fn drop(&mut self) {
-        self.set_pending(false);
+        if self.is_pending {
+            self.request.update(|request| request.stop_awaiting_upload());
+        }
+    }
+}
+
+/// Wakes the task that reads a body, and notes that it no longer waits for the client.
+struct DataArrival {
+    /// A connection may keep its waker long after the request.
+    request: Weak<SharedRequest>,
+    task: Waker,
+}
+
+impl Wake for DataArrival {
+    fn wake(self: Arc<Self>) {
+        if let Some(request) = self.request.upgrade() {
+            request.update(|request| request.resume_upload());
+        }
+        self.task.wake_by_ref();
     }
 }

@@ -99,7 +99,9 @@ macro_rules! backend {
                 fn record(&self, value: f64, count: usize) {
                     let histogram =
                         self.target.with(|to| to.register_histogram(&self.key, &METADATA));
-                    (0..count).for_each(|_| histogram.record(value));
+                    for _ in 0..count {
+                        histogram.record(value);
+                    }
                 }
             }
         }

@@ -1,46 +1,66 @@
 //! Recording the layer's series into a recorder that the app owns.
 //!
-//! That recorder is the app's code, and must not run under one of our locks. So a write only joins
-//! its thread's queue, which the thread flushes once it has unlocked everything.
+//! That recorder is the app's code, and must not run under one of our locks. So a write joins a
+//! list on the caller's stack, and is made once the caller has unlocked everything.
 
 use std::{
-    collections::VecDeque,
     fmt,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicUsize, Ordering, fence},
     },
 };
 
-use crossbeam_utils::CachePadded;
 use metrics::atomics::AtomicU64;
 
 use super::backend::{Backend, Writer};
 use crate::{
     histogram::Amount,
-    lock::lock,
     schema::{Family, FamilyId, MetricType, Pair, Schema},
-    thread_shard::{SHARDS, current_shard},
 };
-
-/// For each shard of threads, the series to write to, and what to add to each.
-type WriteQueues = [CachePadded<Mutex<VecDeque<(Arc<ForeignSeries>, Amount)>>>; SHARDS];
 
 /// A write that changes nothing, but makes the recorder expose the series.
 const NOTHING: Amount = Amount { value: 0.0, count: 0, sum: 0.0 };
 
+/// Writes that wait for a lock to be released: the series, and what to add to each.
+#[derive(Debug, Default)]
+pub(crate) struct ForeignWrites(Vec<(Arc<ForeignSeries>, Amount)>);
+
+impl ForeignWrites {
+    pub(crate) fn add(&mut self, series: &Arc<ForeignSeries>, amount: Amount) {
+        self.0.push((Arc::clone(series), amount));
+    }
+
+    /// Makes the recorder expose the series, without changing it.
+    pub(crate) fn register(&mut self, series: &Arc<ForeignSeries>) {
+        self.add(series, NOTHING);
+    }
+
+    pub(crate) fn set(&mut self, gauge: &Arc<ForeignSeries>, level: f64) {
+        gauge.level.store(level.to_bits(), Ordering::SeqCst);
+        self.register(gauge);
+    }
+
+    pub(crate) fn take_from(&mut self, other: &mut Self) {
+        self.0.append(&mut other.0);
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+/// A recorder that the app owns.
 pub(crate) struct Foreign {
     backend: Arc<dyn Backend>,
     /// The identity of the recorder that was last seen.
     known: AtomicUsize,
-    queues: Arc<WriteQueues>,
 }
 
 impl Foreign {
     pub(super) fn new(backend: Arc<dyn Backend>) -> Self {
-        let queues = Arc::new(std::array::from_fn(|_| CachePadded::default()));
-        Self { backend, known: AtomicUsize::new(0), queues }
+        Self { backend, known: AtomicUsize::new(0) }
     }
 
     /// True once for each recorder that appears, such as a global one that is installed late.
@@ -50,10 +70,9 @@ impl Foreign {
             && self.known.swap(identity, Ordering::Relaxed) != identity
     }
 
-    /// Sends the recorder this thread's writes. The caller must hold no lock.
-    pub(crate) fn flush(&self, schema: &Schema) {
-        let next = || lock(&self.queues[current_shard()]).pop_front();
-        while let Some((series, amount)) = next() {
+    /// Makes the writes, and empties the list. The caller must hold no lock.
+    pub(crate) fn write(&self, writes: &mut ForeignWrites, schema: &Schema) {
+        for (series, amount) in writes.0.drain(..) {
             // Help comes with a series, since the app may have the name of a family that is unused.
             let recorder = self.known.load(Ordering::Relaxed);
             if series.described_to.load(Ordering::Relaxed) != recorder {
@@ -65,16 +84,13 @@ impl Foreign {
     }
 
     pub(crate) fn series(&self, family: &Family, labels: &[Pair]) -> Arc<ForeignSeries> {
-        let series = Arc::new(ForeignSeries {
+        Arc::new(ForeignSeries {
             writer: Arc::clone(&self.backend).writer(&family.exposed, labels),
             family: family.id,
             described_to: AtomicUsize::new(0),
             kind: family.kind.clone(),
             level: AtomicU64::new(0),
-            queues: Arc::clone(&self.queues),
-        });
-        series.register();
-        series
+        })
     }
 }
 
@@ -93,6 +109,7 @@ impl fmt::Debug for Foreign {
     }
 }
 
+/// One of the layer's series in a foreign recorder.
 pub(crate) struct ForeignSeries {
     writer: Box<dyn Writer>,
     family: FamilyId,
@@ -102,24 +119,9 @@ pub(crate) struct ForeignSeries {
     /// As `f64` bits: the sum of the fractions that a counter was given, or a gauge's value. If the
     /// recorder kept that, a gauge that expired during a long request would come back as -1.
     level: AtomicU64,
-    queues: Arc<WriteQueues>,
 }
 
 impl ForeignSeries {
-    /// Makes the recorder expose the series, without changing it.
-    pub(crate) fn register(self: &Arc<Self>) {
-        self.add(NOTHING);
-    }
-
-    pub(crate) fn add(self: &Arc<Self>, amount: Amount) {
-        lock(&self.queues[current_shard()]).push_back((Arc::clone(self), amount));
-    }
-
-    pub(crate) fn set(self: &Arc<Self>, level: f64) {
-        self.level.store(level.to_bits(), Ordering::SeqCst);
-        self.register();
-    }
-
     fn write(&self, Amount { value, count, sum }: Amount) {
         match &self.kind {
             // The recorder's counters are whole numbers, so fractions wait until they add up.

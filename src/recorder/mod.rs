@@ -22,5 +22,5 @@ pub(crate) use self::{
     app_labels::add_defaults,
     app_settings::AppSettings,
     backend::v025,
-    foreign::{Foreign, ForeignSeries},
+    foreign::{Foreign, ForeignSeries, ForeignWrites},
 };

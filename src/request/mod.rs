@@ -1,19 +1,29 @@
-//! What is known of one request, and the handler's handle on it.
+//! What is known of one request, and the seam through which features hear of it.
+//!
+//! Nothing here names a feature. A [`Feature`] adds an [`Observer`] to the requests that use it,
+//! and that observer writes through the request's [`Record`].
 
-mod ending;
-mod handle;
+mod deferred;
+mod feature;
 mod lineage;
+mod meter_ref;
 mod mistakes;
+mod observer;
+mod observers;
 mod record;
-mod session;
+mod served;
 mod shared;
-mod tokens;
+mod state;
 
 pub(crate) use self::{
-    ending::{Ending, Marks, Upload},
+    deferred::Deferred,
+    feature::{Epilogue, Feature, Setup},
     lineage::Arrival,
+    meter_ref::{MeterCore, MeterRef, MeterRefs},
+    observer::{End, Head, Interest, Observer, UploadWait},
+    observers::Observers,
     record::Record,
-    shared::SharedRecord,
-    tokens::TokenSource,
+    served::Served,
+    shared::SharedRequest,
+    state::{Awaited, Signal, State},
 };
-pub use self::{handle::RequestMetrics, session::Session};

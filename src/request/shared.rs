@@ -1,91 +1,117 @@
-//! A request's record behind a lock, as the guard and the handles share it.
+//! A served request, as its guard, its body and its handles share it.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
 use http::{request, response};
 
-use super::{Ending, Marks, Record};
-use crate::{lock::lock, meter_ref::MeterRef};
+use super::{
+    deferred::Deferred,
+    feature::Epilogue,
+    meter_ref::MeterRef,
+    served::{Served, ServedData},
+};
+use crate::{lock::lock, response::Progress, store::Samples};
 
-const HAS_METER: &str = "only a pooled record has no meter";
-
+/// Keeps the lock around a served request, and runs the app's code only outside it.
 #[derive(Default)]
-pub(crate) struct SharedRecord {
-    /// `None` while the record is pooled, so that it keeps no meter alive.
+pub(crate) struct SharedRequest {
+    /// `None` while the request is pooled, so that it keeps no meter alive.
     meter: Option<MeterRef>,
-    record: Mutex<Record>,
+    data: Mutex<ServedData>,
 }
 
-impl SharedRecord {
-    /// Gives a pooled record to `meter`, and lets `start` fill it in. It has one owner until then, so
-    /// no lock is held and `start` may call the app's code.
+impl SharedRequest {
+    /// Gives a pooled request to `meter`, and lets `start` fill it in. It has one owner until then,
+    /// so no lock is held and `start` may call the app's code.
     #[inline]
     pub(crate) fn start(
         self: &mut Arc<Self>,
         meter: &MeterRef,
-        start: impl FnOnce(&mut Record, &MeterRef),
+        start: impl FnOnce(&mut Served<'_>),
     ) {
-        let shared = Arc::get_mut(self).expect("a pooled record has one owner");
+        let shared = Arc::get_mut(self).expect("a pooled request has one owner");
         let meter = shared.meter.insert(meter.clone());
-        start(shared.record.get_mut().unwrap_or_else(PoisonError::into_inner), meter);
-        meter.store.flush();
-    }
-
-    /// Records the request's end. If no handle is still out, clears the record and returns true.
-    #[inline]
-    pub(crate) fn finish(self: &mut Arc<Self>, ending: impl FnOnce(Marks) -> Ending) -> bool {
-        let (mut taken, mut locked) = (None, None);
-        // Only a record that has other owners needs its lock.
-        let (record, meter, has_handles) = match Arc::get_mut(self) {
-            Some(Self { meter, record }) => {
-                let record = record.get_mut().unwrap_or_else(PoisonError::into_inner);
-                (record, &*taken.insert(meter.take().expect(HAS_METER)), false)
-            }
-            None => (&mut **locked.insert(lock(&self.record)), self.meter(), true),
-        };
-        let mut ending = ending(record.marks);
-        let is_new = record.finish(meter, &mut ending, has_handles);
-        let mistakes = if is_new { record.mistakes(meter, &ending) } else { Vec::new() };
-        if !has_handles {
-            record.clear();
-        }
-        drop(locked);
-        meter.store.flush();
-        if is_new {
-            meter.schema.warnings.each_once(mistakes);
-        }
-        !has_handles
+        let data = shared.data.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let mut deferred = Deferred::default();
+        start(&mut data.open(meter, &mut deferred));
+        deferred.run(&meter.store);
     }
 
     #[inline]
     pub(crate) fn meter(&self) -> &MeterRef {
-        self.meter.as_ref().expect(HAS_METER)
+        self.meter.as_ref().expect("only a pooled request has no meter")
     }
 
-    /// Runs `update` under the record's lock, so it must call none of the app's code.
-    #[inline(never)]
-    pub(crate) fn update<T>(&self, update: impl FnOnce(&mut Record, &MeterRef) -> T) -> T {
-        let meter = self.meter();
-        let result = update(&mut lock(&self.record), meter);
-        meter.store.flush();
+    /// Runs `update` under the request's lock, so it must call none of the app's code.
+    #[inline]
+    pub(crate) fn update<T>(&self, update: impl FnOnce(&mut Served<'_>) -> T) -> T {
+        let (meter, mut deferred) = (self.meter(), Deferred::default());
+        let result = {
+            let data = &mut *lock(&self.data);
+            let request = &mut data.open(meter, &mut deferred);
+            let result = update(request);
+            request.observers.deliver_signals(&mut request.record);
+            result
+        };
+        deferred.run(&meter.store);
         result
+    }
+
+    /// Gives the request the route that a mounted router has `matched`, unless it has one.
+    pub(crate) fn mount(&self, parts: &mut request::Parts, matched: &str) {
+        let Some(outer) = self.update(|request| request.provisional_routing()) else { return };
+        let reader = &self.meter().reader;
+        let (raw, routing) = reader.read_mounted(parts, matched, outer);
+        let is_excluded = reader.is_route_excluded(parts, routing, &raw);
+        self.update(|request| request.mount(raw, routing, is_excluded));
     }
 
     /// Reads the labels whose sources are in the response's head.
     pub(crate) fn read_response(&self, parts: &response::Parts) {
         for rule in &self.meter().reader.response_rules {
-            let applies = rule.source.applies_to(&lock(&self.record).raw);
-            if let Some(value) = applies.then(|| rule.source.read_response(parts)).flatten() {
-                self.update(|record, meter| record.offer_label(meter, rule, &value));
+            if self.update(|request| rule.source.applies_to(request.record.labels()))
+                && let Some(value) = rule.source.read_response(parts)
+            {
+                self.update(|request| request.offer_label(rule, &value));
             }
         }
     }
 
-    /// Gives a request that had no route the one that a mounted router has now `matched`.
-    pub(crate) fn mount(&self, parts: &mut request::Parts, matched: &str) {
-        let (reader, outer) = (&self.meter().reader, lock(&self.record).routing);
-        let (raw, routing) = reader.read_mounted(parts, matched, outer);
-        let is_excluded = reader.is_route_excluded(parts, routing, &raw);
-        self.update(|record, meter| record.mount(meter, raw, routing, is_excluded));
+    /// Records the request's end. Returns whether it can be reused, as no handle is still out.
+    #[inline]
+    pub(crate) fn finish(self: &mut Arc<Self>, progress: &Progress) -> bool {
+        self.count(progress, Arc::strong_count(self) > 1);
+        let Some(Self { meter, data }) = Arc::get_mut(self) else { return false };
+        data.get_mut().unwrap_or_else(PoisonError::into_inner).clear();
+        *meter = None;
+        true
+    }
+
+    /// Concludes the request, runs the features' epilogues under no lock, and counts it.
+    #[inline]
+    fn count(&self, progress: &Progress, has_handles: bool) {
+        let meter = self.meter();
+        let mut epilogues = Vec::<Epilogue<'_>>::new();
+        let uncounted = self.update(|request| {
+            let end = request.conclude(progress)?;
+            for feature in &meter.features {
+                epilogues.extend(feature.epilogue(&request.record, request.observers, &end));
+            }
+            if epilogues.is_empty() {
+                request.count_end(&end, has_handles);
+                return None;
+            }
+            Some(end)
+        });
+        if let Some(end) = uncounted {
+            let mut samples = Samples::default();
+            for epilogue in epilogues {
+                samples.take_from(&mut epilogue(&meter.store));
+            }
+            self.update(|request| {
+                request.record.add_samples(&mut samples);
+                request.count_end(&end, has_handles);
+            });
+        }
     }
 }

@@ -4,72 +4,40 @@ use std::{iter, sync::Arc};
 
 use metrics::Unit;
 
-use super::{
-    LabelMask, Pair,
-    table::{BUILT_IN, FIRST_GIVING_WAY, position},
-};
-use crate::{histogram::Layout, names};
+use super::{LabelMask, Pair, Subject, Use, Write};
+use crate::histogram::Layout;
 
-/// The most request counters and histograms that the app can declare.
-pub(crate) const MAX_MEASURES: usize = 32;
-
-/// A family's position in the schema.
+/// A family's position in the schema. The core's have constants, and a feature is given the ids of
+/// those that it declares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct FamilyId(u8);
 
 impl FamilyId {
-    pub(crate) const REQUESTS: Self = Self::named(names::REQUESTS);
-    pub(crate) const DURATION: Self = Self::named(names::DURATION);
-    pub(crate) const FIRST_BYTE: Self = Self::named(names::FIRST_BYTE);
-    pub(crate) const FIRST_TOKEN: Self = Self::named(names::FIRST_TOKEN);
-    pub(crate) const BETWEEN_TOKENS: Self = Self::named(names::BETWEEN_TOKENS);
-    pub(crate) const OUTPUT_TOKENS: Self = Self::named(names::OUTPUT_TOKENS);
-    pub(crate) const INCOMPLETE: Self = Self::named(names::INCOMPLETE);
-    pub(crate) const IN_FLIGHT: Self = Self::named(names::IN_FLIGHT);
-    pub(crate) const STREAMS_STARTED: Self = Self::named(names::STREAMS_STARTED);
-    pub(crate) const STREAMS_ENDED: Self = Self::named(names::STREAMS_ENDED);
-    pub(crate) const REQUEST_SIZE: Self = Self::named(names::REQUEST_SIZE);
-    pub(crate) const RESPONSE_SIZE: Self = Self::named(names::RESPONSE_SIZE);
-    pub(crate) const OVERFLOW: Self = Self::named(names::OVERFLOW);
-    pub(crate) const OVERFLOW_SERVED: Self = Self::named(names::OVERFLOW_SERVED);
-    pub(crate) const APP_REFUSED: Self = Self::named(names::APP_REFUSED);
-    pub(crate) const LABEL_SETS: Self = Self::named(names::LABEL_SETS);
-    pub(crate) const LABEL_SETS_LIMIT: Self = Self::named(names::LABEL_SETS_LIMIT);
-    pub(crate) const SHARE_FULL: Self = Self::named(names::SHARE_FULL);
-    pub(crate) const HOOK_FAILURES: Self = Self::named(names::HOOK_FAILURES);
-    pub(crate) const STARTED: Self = Self::named(names::STARTED);
-    pub(crate) const OUTCOMES: Self = Self::named(names::OUTCOMES);
-    pub(crate) const STALLED: Self = Self::named(names::STALLED);
-    pub(crate) const LONGEST_WAIT: Self = Self::named(names::LONGEST_WAIT);
-    pub(crate) const BUDGET_RATIO: Self = Self::named(names::BUDGET_RATIO);
-    pub(crate) const SESSIONS_OPEN: Self = Self::named(names::SESSIONS_OPEN);
-    pub(crate) const SESSION_DURATION: Self = Self::named(names::SESSION_DURATION);
-    pub(crate) const INPUT_TOKENS: Self = Self::named(names::INPUT_TOKENS);
-    pub(crate) const TIME_PER_TOKEN: Self = Self::named(names::TIME_PER_TOKEN);
-    pub(crate) const UNREADABLE_ANSWERS: Self = Self::named(names::UNREADABLE_ANSWERS);
-    pub(crate) const CLIENT_REQUESTS: Self = Self::named(names::CLIENT_REQUESTS);
-    pub(crate) const CLIENT_DURATION: Self = Self::named(names::CLIENT_DURATION);
-    pub(crate) const CLIENT_IN_FLIGHT: Self = Self::named(names::CLIENT_IN_FLIGHT);
+    pub(crate) const REQUESTS: Self = Self(0);
+    pub(crate) const DURATION: Self = Self(1);
+    pub(crate) const FIRST_BYTE: Self = Self(2);
+    pub(crate) const INCOMPLETE: Self = Self(3);
+    pub(crate) const IN_FLIGHT: Self = Self(4);
+    pub(crate) const STREAMS_STARTED: Self = Self(5);
+    pub(crate) const STREAMS_ENDED: Self = Self(6);
+    pub(crate) const OVERFLOW: Self = Self(7);
+    pub(crate) const OVERFLOW_SERVED: Self = Self(8);
+    pub(crate) const APP_REFUSED: Self = Self(9);
+    pub(crate) const HOOK_FAILURES: Self = Self(10);
+    pub(crate) const LABEL_SETS: Self = Self(11);
+    pub(crate) const LABEL_SETS_LIMIT: Self = Self(12);
+    pub(crate) const SHARE_FULL: Self = Self(13);
 
     /// The most families that a meter can have.
-    pub(crate) const COUNT: usize = BUILT_IN.len() + MAX_MEASURES;
-
-    /// Fails to compile if the name has no row in the table.
-    const fn named(name: &str) -> Self {
-        Self::at(position(name))
-    }
+    pub(crate) const COUNT: usize = 96;
 
     pub(crate) const fn at(index: usize) -> Self {
+        assert!(index < Self::COUNT);
         Self(index as u8)
     }
 
     pub(crate) fn index(self) -> usize {
         self.0.into()
-    }
-
-    /// Whether the family yields its name to a metric that the app has under that name.
-    pub(crate) fn gives_way(self) -> bool {
-        (FIRST_GIVING_WAY..BUILT_IN.len()).contains(&self.index())
     }
 }
 
@@ -77,35 +45,8 @@ impl FamilyId {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct FamilyMask(u128);
 
-const _: () = assert!(FamilyId::COUNT <= u128::BITS as usize);
-
 impl FamilyMask {
     pub(crate) const NONE: Self = Self(0);
-
-    /// The families that take no sample: an event adds 1 to them.
-    pub(crate) const COUNTS_EVENTS: Self = Self::of(&[
-        FamilyId::REQUESTS,
-        FamilyId::INCOMPLETE,
-        FamilyId::IN_FLIGHT,
-        FamilyId::STREAMS_STARTED,
-        FamilyId::OVERFLOW,
-        FamilyId::OVERFLOW_SERVED,
-        FamilyId::STARTED,
-        FamilyId::OUTCOMES,
-        FamilyId::SESSIONS_OPEN,
-        FamilyId::UNREADABLE_ANSWERS,
-        FamilyId::CLIENT_REQUESTS,
-        FamilyId::CLIENT_IN_FLIGHT,
-    ]);
-
-    /// The families whose series an event holds until a later one releases it. The release lowers a
-    /// gauge, or raises the counter of ended streams. A series that is held is never freed.
-    pub(crate) const HELD: Self = Self::of(&[
-        FamilyId::IN_FLIGHT,
-        FamilyId::STREAMS_ENDED,
-        FamilyId::SESSIONS_OPEN,
-        FamilyId::CLIENT_IN_FLIGHT,
-    ]);
 
     pub(crate) const fn of(families: &[FamilyId]) -> Self {
         match families {
@@ -134,6 +75,7 @@ impl FamilyMask {
         Self(self.0 & other.0)
     }
 
+    /// The mask as two words, of which the second has only its lower half in use.
     pub(crate) fn words(self) -> [u64; 2] {
         [self.0 as u64, (self.0 >> 64) as u64]
     }
@@ -160,7 +102,7 @@ pub(crate) enum MetricType {
     Histogram(Layout),
 }
 
-/// A row of the table, with the builder's settings applied.
+/// A declared [`Metric`](super::Metric), with the builder's settings applied.
 #[derive(Clone, Debug)]
 pub(crate) struct Family {
     pub(crate) id: FamilyId,
@@ -169,6 +111,9 @@ pub(crate) struct Family {
     pub(crate) exposed: Arc<str>,
     pub(crate) help: Arc<str>,
     pub(crate) kind: MetricType,
+    pub(crate) write: Write,
+    pub(crate) subject: Subject,
+    pub(crate) used: Use,
     pub(crate) unit: Option<Unit>,
     pub(crate) labels: LabelMask,
     /// A measure with a label of its own is one family for each of that label's values. They share
@@ -179,6 +124,12 @@ pub(crate) struct Family {
 }
 
 impl Family {
+    /// Where the family is that a setter means by `name`. A measure, which comes last, may have the
+    /// name of a metric that the layer does not use.
+    pub(crate) fn position(families: &[Self], name: &str) -> Option<usize> {
+        families.iter().rposition(|family| family.is_called(name))
+    }
+
     /// Setters take either of its names.
     pub(crate) fn is_called(&self, name: &str) -> bool {
         self.name == name || *self.exposed == *name

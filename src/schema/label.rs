@@ -3,7 +3,7 @@
 use std::{iter, ops::BitOr, sync::Arc};
 
 /// The most dynamic labels, `signature` included. A fixed number keeps label sets off the heap.
-pub(crate) const MAX_DYNAMIC: usize = 8;
+pub(crate) const MAX_DYNAMIC: usize = 16;
 
 /// A label, as its position in the order of exposure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -62,9 +62,9 @@ impl LabelMask {
         self.0 |= 1 << label.0;
     }
 
-    /// The bits of a mask whose labels are all below [`LabelId::TEXTS`]. They fit in 16.
+    /// The bits of a mask whose labels are all below [`LabelId::TEXTS`]. Three such fit in a word.
     pub(crate) fn text_bits(self) -> u64 {
-        const { assert!(LabelId::TEXTS <= 16) };
+        const { assert!(3 * LabelId::TEXTS <= 64) };
         self.0.into()
     }
 

@@ -7,7 +7,7 @@ use crate::error::BuildError;
 
 #[derive(Debug)]
 pub(crate) struct Labels {
-    /// If the app has a label called `client` or `outcome`, it comes before the layer's.
+    /// A label of the app's comes before one of the layer's that has the same name.
     pub(crate) all: Vec<LabelDef>,
     /// The ids of `all`. The next three masks are parts of it.
     pub(crate) present: LabelMask,
@@ -30,8 +30,8 @@ impl Labels {
     pub(crate) fn why_not_dynamic(&self, name: &str) -> String {
         let fix = match self.find(name) {
             Some(LabelId::ROUTE) => "a route comes from `route_callback` or `set_route`",
-            None | Some(LabelId::CLIENT | LabelId::OUTCOME) => "add it with `label`",
-            Some(_) => "the layer sets this one itself",
+            Some(LabelId::METHOD | LabelId::STATUS) => "the layer sets this one itself",
+            _ => "add it with `label`",
         };
         format!("it is not one of the dynamic labels {:?}; {fix}", self.names(self.dynamic))
     }
@@ -60,7 +60,10 @@ impl Labels {
             Vec::from_iter(family.labels.iter().map(|id| &self[id].exposed).chain(pairs));
         names.sort();
         let Some(twice) = names.windows(2).find(|pair| pair[0] == pair[1]) else { return Ok(()) };
-        let cause = format!("{} would have it twice; rename one of the two", family.name);
+        let cause = format!(
+            "it is reserved in {}, which would have it twice; rename one of the two",
+            family.name
+        );
         Err(BuildError::invalid("label name", twice[0], cause))
     }
 }

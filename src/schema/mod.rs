@@ -1,18 +1,21 @@
 //! The checked settings that decide which series can exist.
 
+mod core_metrics;
 mod family;
 mod label;
 mod labels;
-mod objectives;
-pub(crate) mod table;
+mod metric;
 
 use std::{fmt::Display, ops::Index, sync::Arc};
 
+use http::Extensions;
+
 pub(crate) use self::{
-    family::{Family, FamilyId, FamilyMask, MAX_MEASURES, MetricType},
+    core_metrics::CORE_METRICS,
+    family::{Family, FamilyId, FamilyMask, MetricType},
     label::{LabelDef, LabelId, LabelMask, MAX_DYNAMIC},
     labels::Labels,
-    objectives::{Objectives, Targets},
+    metric::{Kind, Metric, Subject, Use, Write},
 };
 use crate::{
     clock::Seconds,
@@ -41,23 +44,36 @@ pub(crate) struct Limits {
     pub(crate) idle: Option<Seconds>,
 }
 
+impl Limits {
+    /// The length up to which a request keeps a value. That is more than a series may have, since
+    /// the app's hooks get the value as it came.
+    pub(crate) fn kept_bytes(&self) -> usize {
+        self.value_bytes.max(1_024)
+    }
+}
+
+/// The families of a meter, with the builder's settings applied.
+#[derive(Debug)]
+pub(crate) struct Families {
+    /// Indexed by [`FamilyId`]: the core's, the features' and then the app's measures.
+    pub(crate) all: Vec<Family>,
+    pub(crate) first_measure: usize,
+    pub(crate) enabled: FamilyMask,
+}
+
 #[derive(Debug)]
 pub(crate) struct Schema {
     pub(crate) labels: Labels,
-    /// Indexed by [`FamilyId`]: the rows of the table, and then the app's measures.
+    /// Indexed by [`FamilyId`].
     pub(crate) families: Vec<Family>,
+    first_measure: usize,
     pub(crate) enabled: FamilyMask,
+    /// The ids of the families that are written on demand, in a type of each feature's own.
+    on_demand: Extensions,
     pub(crate) methods: Methods,
     pub(crate) limits: Limits,
-    pub(crate) objectives: Objectives,
-    pub(crate) llm_routes: Vec<String>,
     /// The dynamic labels that the app's own metrics get.
     pub(crate) app_labels: LabelMask,
-    pub(crate) exemplars: bool,
-    /// Some setting needs the codes of gRPC calls.
-    pub(crate) reads_grpc: bool,
-    /// Some setting needs to know when a response begins, even of a request that has no handle out.
-    pub(crate) follows_responses: bool,
     pub(crate) warnings: Warnings,
     pub(crate) refusals: Refusals,
 }
@@ -65,37 +81,39 @@ pub(crate) struct Schema {
 impl Schema {
     pub(crate) fn new(
         labels: Labels,
-        (families, enabled): (Vec<Family>, FamilyMask),
+        families: Families,
+        on_demand: Extensions,
         limits: Limits,
-        objectives: Objectives,
-        llm_routes: Vec<String>,
-        grpc_routes: bool,
     ) -> Self {
-        let has_exemplars = |family: &Family| matches!(&family.kind, MetricType::Histogram(layout) if layout.exemplars);
-        let has_grpc_label =
-            [LabelId::GRPC_STATUS, LabelId::GRPC_CODE].map(|id| labels.present.has(id));
         let mut schema = Self {
             app_labels: labels.dynamic,
-            exemplars: families.iter().any(has_exemplars),
-            reads_grpc: grpc_routes || objectives.any() || has_grpc_label.contains(&true),
-            follows_responses: objectives.any()
-                || !llm_routes.is_empty()
-                || enabled.has(FamilyId::STARTED),
             methods: Methods::default(),
             warnings: Warnings::default(),
             refusals: Refusals::default(),
             labels,
-            families,
-            enabled,
+            families: families.all,
+            first_measure: families.first_measure,
+            enabled: families.enabled,
+            on_demand,
             limits,
-            objectives,
-            llm_routes,
         };
         // `signature` is there unasked, so it goes when the app has left it out of every family.
-        if !schema.labels_of(enabled).has(LabelId::SIGNATURE) {
+        if !schema.labels_of(schema.enabled).has(LabelId::SIGNATURE) {
             schema.app_labels = schema.app_labels.without(LabelId::SIGNATURE.into());
         }
         schema
+    }
+
+    /// The family under which this one is exposed. That is itself, unless it is a later part of a
+    /// measure with a label of its own.
+    pub(crate) fn first_part<'a>(&'a self, family: &'a Family) -> &'a Family {
+        let is_part = |other: &&Family| family.own_label.is_some() && other.name == family.name;
+        self.measures().iter().find(is_part).unwrap_or(family)
+    }
+
+    /// The ids that a feature has kept of its families.
+    pub(crate) fn ids<T: Copy + Send + Sync + 'static>(&self) -> T {
+        *self.on_demand.get().expect("every feature is set up for every meter")
     }
 
     pub(crate) fn enabled(&self) -> impl Iterator<Item = &Family> {
@@ -105,21 +123,6 @@ impl Schema {
     /// The labels that any of `families` has, leaving out those that are disabled.
     pub(crate) fn labels_of(&self, families: FamilyMask) -> LabelMask {
         families.within(self.enabled).iter().fold(LabelMask::NONE, |all, id| all | self[id].labels)
-    }
-
-    /// The enabled families whose names no metric of the app's can take.
-    pub(crate) fn reserved(&self) -> impl Iterator<Item = &Family> {
-        self.enabled().filter(|family| !family.id.gives_way())
-    }
-
-    /// The reserved family that is exposed under this name.
-    pub(crate) fn reserved_as(&self, exposed: &str) -> Option<&Family> {
-        self.reserved().find(|family| *family.exposed == *exposed)
-    }
-
-    /// Whether this is the exposed name of a family that gives way to the app's.
-    pub(crate) fn gives_way(&self, exposed: &str) -> bool {
-        self.enabled().any(|family| family.id.gives_way() && *family.exposed == *exposed)
     }
 
     /// Counts something of the app's that is dropped or folded. The first time for this reason and
@@ -150,11 +153,27 @@ impl Schema {
 
     /// The app's `request_counter`s and `request_histogram`s.
     pub(crate) fn measures(&self) -> &[Family] {
-        &self.families[table::BUILT_IN.len()..]
+        &self.families[self.first_measure..]
+    }
+
+    /// The measure that takes `value` from the app's `observe` or `observe_as`. If there is none,
+    /// the app is told why, so the caller must hold none of this crate's locks.
+    pub(crate) fn measure_for(
+        &self,
+        name: &str,
+        label_value: Option<&str>,
+        value: f64,
+    ) -> Option<&Family> {
+        let Some(family) = self.measure(name, label_value) else {
+            let warning = format!("`observe` ignores {name:?}: {}", self.why_not_a_measure(name));
+            self.warnings.once(&warning, &warning);
+            return None;
+        };
+        self.accepts(family, value).then_some(family)
     }
 
     /// The measure of this name whose own label has this value, or that has no such label.
-    pub(crate) fn measure(&self, name: &str, label_value: Option<&str>) -> Option<&Family> {
+    fn measure(&self, name: &str, label_value: Option<&str>) -> Option<&Family> {
         self.measures().iter().find(|family| {
             family.is_called(name)
                 && family.own_label.as_ref().map(|(_, value)| &**value) == label_value
@@ -162,7 +181,7 @@ impl Schema {
     }
 
     /// Why [`measure`](Self::measure) did not find `name`, and what to do about that.
-    pub(crate) fn why_not_a_measure(&self, name: &str) -> String {
+    fn why_not_a_measure(&self, name: &str) -> String {
         let called = Vec::from_iter(self.measures().iter().filter(|family| family.is_called(name)));
         let values =
             Vec::from_iter(called.iter().filter_map(|family| Some(&family.own_label.as_ref()?.1)));

@@ -9,7 +9,7 @@ use super::{Samples, key::Key, tally::Tally};
 use crate::{
     admission::SeriesId,
     histogram::Trace,
-    recorder::ForeignSeries,
+    recorder::{ForeignSeries, ForeignWrites},
     schema::{FamilyId, LabelMask},
 };
 
@@ -20,11 +20,8 @@ pub(crate) struct Receipt {
     pub(crate) is_deferred: bool,
     /// The shard had no entry for the event, which is rare enough to pay for slow checks.
     pub(crate) was_miss: bool,
-    /// The series that the event [held](crate::schema::FamilyMask::HELD), for a later one to release.
-    pub(crate) held: Option<SeriesId>,
-    /// The series of the gauge of stalled requests, if that is among the event's families. Since that
-    /// has no label but `route`, objectives use it as the route's id.
-    pub(crate) stalled: Option<SeriesId>,
+    /// The event's series in a family that later events or upkeep write to, if it has such a family.
+    pub(crate) series: Option<SeriesId>,
     /// The labels that were `_OTHER` in every family.
     pub(crate) folded: LabelMask,
     /// The `losses_counted` of the request's next event.
@@ -44,10 +41,12 @@ pub(super) struct Cell {
 pub(super) struct Increment {
     pub(super) series: SeriesId,
     pub(super) by: i8,
-    pub(super) foreign: Option<Arc<ForeignSeries>>,
 }
 
-/// A usual entry is one allocation, since among thousands each further one costs a cache miss.
+/// The series that events with one key go to, and their counts since the last collection.
+///
+/// The lists are inline, since a busy service has thousands of entries and each further allocation
+/// would cost a request a cache miss.
 #[derive(Debug)]
 pub(super) struct Entry {
     pub(super) key: Key,
@@ -58,8 +57,10 @@ pub(super) struct Entry {
     pub(super) events: u64,
     pub(super) cells: SmallVec<[Cell; 1]>,
     pub(super) increments: SmallVec<[Increment; 3]>,
-    /// The increments are for a foreign recorder, so they cannot wait for a collection.
-    pub(super) is_foreign: bool,
+    /// The increments for a foreign recorder, which cannot wait for a collection.
+    pub(super) foreign_increments: Vec<(Arc<ForeignSeries>, i8)>,
+    /// The series that each event holds, so that it is not freed.
+    pub(super) holds: Option<SeriesId>,
     /// The series that each event releases.
     pub(super) releases: Option<SeriesId>,
     pub(super) app_labels: Option<Arc<[Label]>>,
@@ -68,26 +69,23 @@ pub(super) struct Entry {
 impl Entry {
     /// Counts one event. Returns by how many bytes the entry has grown.
     #[inline]
-    pub(super) fn add(&mut self, samples: &Samples, trace: Trace<'_>) -> usize {
+    pub(super) fn add(
+        &mut self,
+        samples: &Samples,
+        trace: Trace<'_>,
+        writes: &mut ForeignWrites,
+    ) -> usize {
         self.events += 1;
-        let mut grown = 0;
-        for Cell { family, tally, .. } in &mut self.cells {
-            grown += tally.add(samples.first(*family).into(), trace);
+        for (series, by) in &self.foreign_increments {
+            writes.add(series, f64::from(*by).into());
         }
-        if self.is_foreign || !samples.more().is_empty() && !self.cells.is_empty() {
-            grown += self.add_rest(samples, trace);
+        let mut grown = 0;
+        for &(family, amount) in samples.amounts() {
+            if let Some(cell) = self.cells.iter_mut().find(|cell| cell.family == family) {
+                grown += cell.tally.add(amount, trace, writes);
+            }
         }
         grown
-    }
-
-    fn add_rest(&mut self, samples: &Samples, trace: Trace<'_>) -> usize {
-        for Increment { by, foreign, .. } in &self.increments {
-            foreign.iter().for_each(|series| series.add(f64::from(*by).into()));
-        }
-        let grown = samples.more().iter().filter_map(|&(family, amount)| {
-            Some(self.cells.iter_mut().find(|cell| cell.family == family)?.tally.add(amount, trace))
-        });
-        grown.sum()
     }
 
     /// About how much memory the entry takes, with its place in a shard's table.
@@ -98,6 +96,7 @@ impl Entry {
             + self.key.heap_bytes()
             + spilled(self.cells.spilled(), size_of_val(&*self.cells))
             + spilled(self.increments.spilled(), size_of_val(&*self.increments))
+            + size_of_val(&*self.foreign_increments)
             + self.cells.iter().map(|cell| cell.tally.heap_bytes()).sum::<usize>()
             + labels.map(|label| size_of_val(label) + label.value().len()).sum::<usize>()
     }

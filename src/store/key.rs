@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::{
     admission::{Event, SeriesId, ValueFilter},
-    labels::{RawLabels, check_value},
+    labels::{FoldReason, RawLabels, check_value},
     schema::{LabelId, LabelMask},
 };
 
@@ -36,12 +36,17 @@ impl Key {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Unseen {
     labels: LabelMask,
-    /// Those of `labels` whose values could never have a series, which is another fold reason.
+    /// Those of `labels` whose values could never have a series, each for a fold reason of its own.
     invalid: LabelMask,
+    too_long: LabelMask,
 }
 
 impl Unseen {
-    pub(super) fn of(Event { raw, values, .. }: &Event<'_>, filter: &ValueFilter) -> Self {
+    pub(super) fn of(
+        Event { raw, values, .. }: &Event<'_>,
+        filter: &ValueFilter,
+        max_bytes: usize,
+    ) -> Self {
         let mut unseen = Self::default();
         for label in (*values | LabelId::ROUTE.into()).iter() {
             if raw.needs_admission(label)
@@ -50,8 +55,10 @@ impl Unseen {
                 && !filter.may_know(label, text.as_bytes())
             {
                 unseen.labels.add(label);
-                if check_value(text, usize::MAX).is_err() {
-                    unseen.invalid.add(label);
+                match check_value(text, max_bytes) {
+                    Ok(()) => {}
+                    Err(FoldReason::TooLong) => unseen.too_long.add(label),
+                    Err(_) => unseen.invalid.add(label),
                 }
             }
         }
@@ -76,16 +83,20 @@ impl<'e> KeyRef<'e> {
             true => (&[][..], 0),
             false => (raw.route_bytes(), raw.route_hash()),
         };
-        let masks = values.text_bits()
-            | event.losses_counted.text_bits() << 16
-            | unseen.labels.text_bits() << 32
-            | unseen.invalid.text_bits() << 48;
-        let rest = u64::from(SeriesId::to_bits(event.releases))
-            | (event.purpose as u64) << 32
-            | (event.stage as u64) << 40
-            | (raw.route_kind() as u64) << 48;
         let [families, more_families] = event.families.words();
-        let words = [families, more_families, event.fixed.bits(), masks, rest];
+        let words = [
+            families,
+            more_families | u64::from(SeriesId::to_bits(event.releases)) << 32,
+            event.fixed.bits(),
+            values.text_bits()
+                | event.losses_counted.text_bits() << 24
+                | (event.purpose as u64) << 48
+                | (event.stage as u64) << 52
+                | (raw.route_kind() as u64) << 56,
+            unseen.labels.text_bits()
+                | unseen.invalid.text_bits() << LabelId::TEXTS
+                | unseen.too_long.text_bits() << (2 * LabelId::TEXTS),
+        ];
 
         let mut hasher = FoldHasher::with_seed(seed, SharedSeed::global_random());
         for label in values.iter() {
@@ -131,7 +142,7 @@ mod tests {
         let share_a_key = |a: (&str, &str, u16), b: (&str, &str, u16)| {
             let raws = [a, b].map(|(route, value, _)| RawLabels::with_signature(route, value));
             let events = [Event::ending(&raws[0], a.2), Event::ending(&raws[1], b.2)];
-            let [a, b] = events.map(|e| KeyRef::new(&e, Unseen::of(&e, admission.filter())));
+            let [a, b] = events.map(|e| KeyRef::new(&e, Unseen::of(&e, admission.filter(), 128)));
             a.matches(&b.to_key())
         };
         assert!(share_a_key(("/a", "junk", 404), ("/a", "more junk", 404)));
@@ -139,6 +150,7 @@ mod tests {
         for other in [
             ("/a", "known", 404),
             ("/a", "", 404),
+            ("/a", &"long".repeat(33), 404),
             ("/a", "\n", 404),
             ("/b", "junk", 404),
             ("/a", "junk", 400),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use metrics::Label;
 use smallvec::SmallVec;
 
@@ -16,10 +17,8 @@ use crate::{
     clock::{self, Seconds},
     encode::{self, LabelText, MetricPoint},
     histogram::Histogram,
-    labels::Outcome,
-    objective::Survey,
-    recorder::{Foreign, ForeignSeries},
-    schema::{Family, FamilyId, FamilyMask, LabelId, Pair, Schema},
+    recorder::{Foreign, ForeignWrites},
+    schema::{FamilyId, LabelId, Pair, Schema, Write},
 };
 
 #[derive(Debug)]
@@ -33,11 +32,14 @@ struct Total {
     holders: i64,
 }
 
+/// What the store keeps behind its one shared lock.
 #[derive(Debug)]
-pub(super) struct Ledger {
+pub(crate) struct Ledger {
     schema: Arc<Schema>,
     foreign: Option<Arc<Foreign>>,
-    pub(super) admission: Admission,
+    /// The writes that whoever holds the lock has to make after releasing it.
+    pub(super) writes: ForeignWrites,
+    pub(crate) admission: Admission,
     /// Indexed by series.
     totals: Vec<Option<Total>>,
     /// When idle values were last looked for.
@@ -50,6 +52,7 @@ impl Ledger {
             admission: Admission::new(Arc::clone(&schema)),
             schema,
             foreign,
+            writes: ForeignWrites::default(),
             totals: Vec::new(),
             last_expiry: clock::now(),
         }
@@ -63,7 +66,11 @@ impl Ledger {
         self.totals[series.index()].get_or_insert_with(|| {
             let (family, pairs) = self.admission.describe(series);
             let tally = match self.foreign.as_ref().filter(|_| self.schema.enabled.has(family)) {
-                Some(foreign) => Tally::Foreign(foreign.series(&self.schema[family], &pairs)),
+                Some(foreign) => {
+                    let series = foreign.series(&self.schema[family], &pairs);
+                    self.writes.register(&series);
+                    Tally::Foreign(series)
+                }
                 None => Tally::new(&self.schema[family].kind),
             };
             let (labels, start) = (LabelText::new(pairs), clock::unix_time());
@@ -72,17 +79,18 @@ impl Ledger {
     }
 
     /// Puts a series in the scrape, at zero if it is new.
-    pub(super) fn expose(&mut self, series: SeriesId) {
+    pub(crate) fn expose(&mut self, series: SeriesId) {
         self.total(series);
     }
 
     /// Asks admission about an event, and makes an entry of the verdict.
     pub(super) fn entry(&mut self, event: &Event<'_>) -> (Entry, Validity) {
         let verdict = self.admission.judge(event, clock::now());
+        // The key comes after the verdict, since a value that was just admitted is no longer one of
+        // the unseen, and its verdict is for it alone.
+        let unseen = Unseen::of(event, self.admission.filter(), self.schema.limits.value_bytes);
         let mut entry = Entry {
-            // The key comes after the verdict, since a value that was just admitted is no longer
-            // one of the unseen, and its verdict is for it alone.
-            key: KeyRef::new(event, Unseen::of(event, self.admission.filter())).to_key(),
+            key: KeyRef::new(event, unseen).to_key(),
             epoch: (verdict.validity != Validity::Lasting).then(|| self.admission.epoch()),
             receipt: Receipt {
                 is_deferred: verdict.is_deferred,
@@ -93,40 +101,49 @@ impl Ledger {
             events: 0,
             cells: SmallVec::new(),
             increments: SmallVec::new(),
-            is_foreign: self.foreign.is_some(),
+            foreign_increments: Vec::new(),
+            holds: None,
             releases: event.releases,
             // The texts are copied, so that threads share no reference count.
             app_labels: verdict.app_labels.map(|pairs| pairs.iter().map(copy_label).collect()),
         };
-        verdict.zeros.into_iter().for_each(|series| self.expose(series));
+        for series in verdict.zeros {
+            self.expose(series);
+        }
         for series in verdict.series {
             let total = self.total(series);
             let (family, foreign) = (total.family, total.tally.foreign());
-            if FamilyMask::HELD.has(family) {
-                entry.receipt.held = Some(series);
+            let write = self.schema[family].write;
+            if matches!(write, Write::WhileHeld | Write::OnRelease) {
+                entry.holds = Some(series);
+                entry.receipt.series = Some(series);
             }
-            match family {
-                FamilyId::STALLED => entry.receipt.stalled = Some(series),
-                // It rises when it is released.
-                FamilyId::STREAMS_ENDED => {}
-                _ if FamilyMask::COUNTS_EVENTS.has(family) => {
-                    entry.increments.push(Increment { series, by: 1, foreign });
-                }
-                _ => {
+            match write {
+                Write::One | Write::WhileHeld => self.add_increment(&mut entry, series, 1),
+                Write::Samples => {
                     let new = || Tally::new(&self.schema[family].kind);
                     let tally = foreign.map_or_else(new, Tally::Foreign);
                     entry.cells.push(Cell { family, series, tally });
                 }
+                Write::ByUpkeep => entry.receipt.series = Some(series),
+                Write::OnRelease => {}
             }
         }
         if let Some(series) = event.releases {
-            let Total { family, tally, .. } = self.total(series);
-            let by = if *family == FamilyId::STREAMS_ENDED { 1 } else { -1 };
-            entry.increments.push(Increment { series, by, foreign: tally.foreign() });
+            let family = self.total(series).family;
+            let by = if self.schema[family].write == Write::OnRelease { 1 } else { -1 };
+            self.add_increment(&mut entry, series, by);
         }
         entry.cells.shrink_to_fit();
         entry.increments.shrink_to_fit();
         (entry, verdict.validity)
+    }
+
+    fn add_increment(&mut self, entry: &mut Entry, series: SeriesId, by: i8) {
+        match self.total(series).tally.foreign() {
+            Some(foreign) => entry.foreign_increments.push((foreign, by)),
+            None => entry.increments.push(Increment { series, by }),
+        }
     }
 
     /// Moves an entry's counts to the totals. `offset` turns the clock's readings into Unix time.
@@ -143,8 +160,12 @@ impl Ledger {
                 *total += f64::from(increment.by) * events as f64;
             }
         }
-        entry.receipt.held.inspect(|series| self.total(*series).holders += events as i64);
-        entry.releases.inspect(|series| self.total(*series).holders -= events as i64);
+        if let Some(series) = entry.holds {
+            self.total(series).holders += events as i64;
+        }
+        if let Some(series) = entry.releases {
+            self.total(series).holders -= events as i64;
+        }
     }
 
     /// Moves a shard's counts to the totals, and returns the bytes that it still holds.
@@ -153,11 +174,15 @@ impl Ledger {
     }
 
     /// Frees the values that are due, and returns the series that went with them, or `None` if
-    /// none was due. The shards must have been collected.
-    pub(super) fn free(&mut self, open: &Survey, now: Seconds) -> Option<Vec<SeriesId>> {
+    /// none was due. A series that is held or `in_use` keeps its values. The shards must have been collected.
+    pub(super) fn free(
+        &mut self,
+        in_use: &HashSet<SeriesId>,
+        now: Seconds,
+    ) -> Option<Vec<SeriesId>> {
         let is_held = |series: SeriesId| {
             let total = self.totals.get(series.index()).and_then(Option::as_ref);
-            open.contains_key(&series) || total.is_some_and(|total| total.holders != 0)
+            in_use.contains(&series) || total.is_some_and(|total| total.holders != 0)
         };
         let freed = self.admission.free(now, is_held)?;
         for series in &freed {
@@ -167,13 +192,24 @@ impl Ledger {
     }
 
     /// Sets one of the gauges that the layer works out itself, if it is enabled.
-    pub(super) fn set_gauge(&mut self, family: FamilyId, labels: &[(LabelId, &str)], level: f64) {
+    pub(crate) fn set_gauge(&mut self, family: FamilyId, labels: &[(LabelId, &str)], level: f64) {
         if self.schema.enabled.has(family) {
             let series = self.admission.grant(family, labels);
-            match &mut self.total(series).tally {
-                Tally::Foreign(gauge) => gauge.set(level),
-                tally => *tally = Tally::Sum(level),
+            let tally = &mut self.total(series).tally;
+            match tally.foreign() {
+                Some(gauge) => self.writes.set(&gauge, level),
+                None => *tally = Tally::Sum(level),
             }
+        }
+    }
+
+    /// Adds 1 to a counter of the layer's own health, if it is enabled.
+    pub(super) fn count(&mut self, family: FamilyId, labels: &[(LabelId, &str)]) {
+        if self.schema.enabled.has(family) {
+            let series = self.admission.grant(family, labels);
+            let mut writes = ForeignWrites::default();
+            self.total(series).tally.add(1.0.into(), None, &mut writes);
+            self.writes.take_from(&mut writes);
         }
     }
 
@@ -186,44 +222,27 @@ impl Ledger {
         }
     }
 
-    /// Sets the gauges of each route with an objective. Those are the routes that have a series of
-    /// stalled requests, which is kept for this purpose even if that gauge is disabled.
-    pub(super) fn update_objective_gauges(&mut self, open: &Survey) {
-        for series in self.series_of(FamilyId::STALLED) {
-            let (waits, name) = (open.get(&series).copied(), self.admission.route_of(series));
-            let (waits, route) = (waits.unwrap_or_default(), (LabelId::ROUTE, &*name));
-            self.set_gauge(FamilyId::STALLED, &[route], waits.stalled.into());
-            self.set_gauge(FamilyId::LONGEST_WAIT, &[route], waits.longest);
-            let Some(&targets) = self.schema.objectives.of(name.as_bytes()) else { continue };
-            for (outcome, ratio) in Outcome::BUDGETED.into_iter().zip(targets.allowed_ratios) {
-                let labels = [route, (LabelId::OUTCOME, outcome.as_str())];
-                self.set_gauge(FamilyId::BUDGET_RATIO, &labels, ratio);
-            }
-        }
-    }
-
-    fn series_of(&self, family: FamilyId) -> Vec<SeriesId> {
+    pub(crate) fn series_of(&self, family: FamilyId) -> Vec<SeriesId> {
         let is_of_family =
             |total: &Option<Total>| total.as_ref().is_some_and(|t| t.family == family);
         let found = (0..).zip(&self.totals).filter(|(_, total)| is_of_family(total));
         found.map(|(index, _)| SeriesId::at(index)).collect()
     }
 
-    /// The series of these families in a foreign recorder.
-    pub(super) fn foreign_series(&self, families: FamilyMask) -> Vec<Arc<ForeignSeries>> {
-        let totals = self.totals.iter().flatten().filter(|total| families.has(total.family));
-        totals.filter_map(|total| total.tally.foreign()).collect()
+    /// Has a foreign recorder expose every series, as one that was installed late does not yet.
+    pub(super) fn register_all(&mut self) {
+        for series in self.totals.iter().flatten().filter_map(|total| total.tally.foreign()) {
+            self.writes.register(&series);
+        }
     }
 
     /// A copy of the totals, with one item for each family of the schema.
     pub(super) fn snapshot(&self) -> Vec<encode::MetricFamily> {
         let mut families =
             Vec::from_iter(self.schema.families.iter().map(encode::MetricFamily::of));
-        // A measure with a label of its own has several rows, and is one family in the scrape.
-        let first_rows = Vec::from_iter(self.schema.families.iter().map(|family| {
-            let is_sibling = |row: &&Family| family.own_label.is_some() && row.name == family.name;
-            self.schema.measures().iter().find(is_sibling).unwrap_or(family).id.index()
-        }));
+        let first_parts = Vec::from_iter(
+            self.schema.families.iter().map(|family| self.schema.first_part(family).id.index()),
+        );
         for Total { family, labels, tally, start, .. } in self.totals.iter().flatten() {
             let value = match tally {
                 _ if !self.schema.enabled.has(*family) => continue,
@@ -232,7 +251,7 @@ impl Ledger {
                 Tally::Foreign(_) => continue,
             };
             let series = encode::TimeSeries { labels: labels.clone(), value, start: Some(*start) };
-            families[first_rows[family.index()]].series.push(series);
+            families[first_parts[family.index()]].series.push(series);
         }
         families
     }

@@ -2,6 +2,7 @@
 //! the ledger's lock and asks admission. Whoever holds both locks took the ledger's first.
 
 mod entry;
+mod gauges;
 mod key;
 mod ledger;
 mod samples;
@@ -14,16 +15,18 @@ use std::sync::{
 };
 
 use crossbeam_utils::CachePadded;
+use foldhash::HashSet;
 use metrics::Label;
 
 use self::{
     entry::Entry,
     key::{KeyRef, Unseen},
-    ledger::Ledger,
     shard::Shard,
 };
 pub(crate) use self::{
     entry::Receipt,
+    gauges::Gauges,
+    ledger::Ledger,
     samples::{NO_SAMPLES, Samples},
 };
 use crate::{
@@ -31,10 +34,8 @@ use crate::{
     clock::{self, Seconds},
     encode,
     histogram::Trace,
-    labels::OTHER,
     lock::lock,
-    objective::OpenRequests,
-    recorder::{Foreign, ForeignSeries},
+    recorder::{Foreign, ForeignWrites},
     schema::{FamilyId, LabelId, Schema},
     thread_shard::SHARDS,
 };
@@ -44,7 +45,7 @@ const MAX_CACHED_BYTES: usize = 48 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Store {
-    schema: Arc<Schema>,
+    pub(crate) schema: Arc<Schema>,
     /// Admission's epoch, as of the last time that the ledger was unlocked.
     epoch: AtomicU32,
     filter: Arc<ValueFilter>,
@@ -52,32 +53,28 @@ pub(crate) struct Store {
     /// About what the entries of all shards take.
     cached_bytes: CachePadded<AtomicUsize>,
     ledger: CachePadded<Mutex<Ledger>>,
-    pub(crate) open_requests: OpenRequests,
+    gauges: Vec<Arc<dyn Gauges>>,
     foreign: Option<Arc<Foreign>>,
-    /// The budget's gauges in a foreign recorder, which may let them expire.
-    budget_gauges: Vec<Arc<ForeignSeries>>,
 }
 
 impl Store {
-    pub(crate) fn new(schema: Arc<Schema>, foreign: Option<Foreign>) -> Self {
+    pub(crate) fn new(
+        schema: Arc<Schema>,
+        gauges: Vec<Arc<dyn Gauges>>,
+        foreign: Option<Foreign>,
+    ) -> Self {
         let foreign = foreign.map(Arc::new);
         let mut ledger = Ledger::new(Arc::clone(&schema), foreign.clone());
-        ledger.update_budget_gauges();
-        let budget_gauges = ledger.foreign_series(schema.enabled);
-        for route in schema.objectives.named_routes() {
-            ledger.admission.allow(LabelId::ROUTE, route);
-            let series = ledger.admission.grant(FamilyId::STALLED, &[(LabelId::ROUTE, route)]);
-            ledger.expose(series);
+        for gauges in &gauges {
+            gauges.start(&mut ledger);
         }
-        let folded_routes = ledger.admission.grant(FamilyId::STALLED, &[(LabelId::ROUTE, OTHER)]);
         let store = Self {
             epoch: AtomicU32::new(0),
             filter: Arc::clone(ledger.admission.filter()),
             shards: Box::new(std::array::from_fn(|_| CachePadded::default())),
             cached_bytes: CachePadded::default(),
             ledger: Mutex::new(ledger).into(),
-            open_requests: OpenRequests::new(folded_routes),
-            budget_gauges,
+            gauges,
             foreign,
             schema,
         };
@@ -87,7 +84,7 @@ impl Store {
 
     /// Counts an event in all of its families, in one step that no scrape can come between.
     ///
-    /// The caller must [`flush`](Self::flush) once it holds no lock.
+    /// What is for a foreign recorder goes to `writes`, which the caller must [`flush`](Self::flush).
     #[inline]
     pub(crate) fn add_event(
         &self,
@@ -95,19 +92,26 @@ impl Store {
         event: &Event<'_>,
         samples: &Samples,
         trace: Trace<'_>,
+        writes: &mut ForeignWrites,
     ) -> Receipt {
-        let (receipt, grown) = self.with_entry(shard, event, |entry, was_miss| {
-            (Receipt { was_miss, ..entry.receipt }, entry.add(samples, trace))
+        let (receipt, grown) = self.with_entry(shard, event, writes, |entry, was_miss, writes| {
+            (Receipt { was_miss, ..entry.receipt }, entry.add(samples, trace, writes))
         });
         if grown > 0 {
-            self.grow(grown);
+            self.grow(grown, writes);
         }
         receipt
     }
 
     /// The answer to an event that asks for the labels of the app's own metrics.
-    pub(crate) fn app_labels(&self, shard: usize, event: &Event<'_>) -> Arc<[Label]> {
-        self.with_entry(shard, event, |entry, _| entry.app_labels.clone()).unwrap_or_default()
+    pub(crate) fn app_labels(
+        &self,
+        shard: usize,
+        event: &Event<'_>,
+        writes: &mut ForeignWrites,
+    ) -> Arc<[Label]> {
+        self.with_entry(shard, event, writes, |entry, _, _| entry.app_labels.clone())
+            .unwrap_or_default()
     }
 
     /// Runs `visit` on the event's entry, and tells it whether that had to be made.
@@ -116,13 +120,14 @@ impl Store {
         &self,
         shard: usize,
         event: &Event<'_>,
-        visit: impl FnOnce(&mut Entry, bool) -> T,
+        writes: &mut ForeignWrites,
+        visit: impl FnOnce(&mut Entry, bool, &mut ForeignWrites) -> T,
     ) -> T {
         let key = KeyRef::new(event, Unseen::default());
         let mut locked = lock(&self.shards[shard]);
         match locked.find(&key, self.epoch.load(Ordering::Acquire)) {
-            Some(entry) => visit(entry, false),
-            None => self.with_entry_of_unseen((shard, locked), event, visit),
+            Some(entry) => visit(entry, false, writes),
+            None => self.with_entry_of_unseen((shard, locked), event, writes, visit),
         }
     }
 
@@ -132,27 +137,20 @@ impl Store {
         &self,
         (shard, mut locked): (usize, MutexGuard<'_, Shard>),
         event: &Event<'_>,
-        visit: impl FnOnce(&mut Entry, bool) -> T,
+        writes: &mut ForeignWrites,
+        visit: impl FnOnce(&mut Entry, bool, &mut ForeignWrites) -> T,
     ) -> T {
-        let key = KeyRef::new(event, Unseen::of(event, &self.filter));
+        let key =
+            KeyRef::new(event, Unseen::of(event, &self.filter, self.schema.limits.value_bytes));
         if let Some(entry) = locked.find(&key, self.epoch.load(Ordering::Acquire)) {
-            return visit(entry, false);
+            return visit(entry, false, writes);
         }
         drop(locked);
-        self.with_new_entry(shard, event, |entry| visit(entry, true))
-    }
-
-    fn with_new_entry<T>(
-        &self,
-        shard: usize,
-        event: &Event<'_>,
-        visit: impl FnOnce(&mut Entry) -> T,
-    ) -> T {
-        self.with_ledger(|ledger| {
+        self.with_ledger(writes, |ledger| {
             self.drain_shards_if_full(ledger);
             let (mut entry, validity) = ledger.entry(event);
             let bytes = entry.bytes();
-            let result = visit(&mut entry);
+            let result = visit(&mut entry, true, &mut ledger.writes);
             let shard = &mut *lock(&self.shards[shard]);
             if let Some(mut stale) = shard.remove(entry.key.hash) {
                 ledger.take_from(&mut stale, clock::unix_offset());
@@ -169,37 +167,28 @@ impl Store {
 
     /// Notes that an entry has grown, as one does for a new exemplar or native bucket.
     #[cold]
-    fn grow(&self, bytes: usize) {
+    fn grow(&self, bytes: usize, writes: &mut ForeignWrites) {
         if self.cached_bytes.fetch_add(bytes, Ordering::Relaxed) > MAX_CACHED_BYTES {
-            self.with_ledger(|ledger| self.drain_shards_if_full(ledger));
+            self.with_ledger(writes, |ledger| self.drain_shards_if_full(ledger));
         }
     }
 
-    /// Sends a foreign recorder the writes that this thread has queued. The recorder is the app's
-    /// code, so the caller must hold no lock.
-    #[inline]
-    pub(crate) fn flush(&self) {
-        if let Some(foreign) = &self.foreign {
-            self.flush_to(foreign);
-        }
-    }
-
-    fn flush_to(&self, foreign: &Foreign) {
+    /// Makes the writes to a foreign recorder. That is the app's code, so the caller must hold no
+    /// lock.
+    pub(crate) fn flush(&self, writes: &mut ForeignWrites) {
+        let Some(foreign) = &self.foreign else { return };
         if foreign.has_new_recorder() {
-            let all = lock(&self.ledger).foreign_series(self.schema.enabled);
-            all.iter().for_each(ForeignSeries::register);
+            self.with_ledger(writes, Ledger::register_all);
         }
-        foreign.flush(&self.schema);
-    }
-
-    /// Brings back the budget's gauges, in case a foreign recorder has let them expire.
-    #[inline]
-    pub(crate) fn refresh_budget_gauges(&self) {
-        self.budget_gauges.iter().for_each(ForeignSeries::register);
+        foreign.write(writes, &self.schema);
     }
 
     /// Runs `change` under the ledger's lock, and then publishes admission's epoch.
-    fn with_ledger<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
+    fn with_ledger<T>(
+        &self,
+        writes: &mut ForeignWrites,
+        change: impl FnOnce(&mut Ledger) -> T,
+    ) -> T {
         let ledger = &mut *lock(&self.ledger);
         let label_sets = ledger.admission.label_sets(FamilyId::DURATION);
         let result = change(ledger);
@@ -210,14 +199,22 @@ impl Store {
         if self.epoch.load(Ordering::Relaxed) != ledger.admission.epoch() {
             self.epoch.store(ledger.admission.epoch(), Ordering::Release);
         }
+        writes.take_from(&mut ledger.writes);
         result
     }
 
     /// For a caller that holds no lock.
     fn with_ledger_then_flush<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
-        let result = self.with_ledger(change);
-        self.flush();
+        let mut writes = ForeignWrites::default();
+        let result = self.with_ledger(&mut writes, change);
+        self.flush(&mut writes);
         result
+    }
+
+    /// Counts a failure of one of the app's hooks. The caller must hold no lock.
+    pub(crate) fn count_hook_failure(&self, reason: &str) {
+        let labels = [(LabelId::REASON, reason)];
+        self.with_ledger_then_flush(|ledger| ledger.count(FamilyId::HOOK_FAILURES, &labels));
     }
 
     /// For what the app asks of admission outside a request, short of retiring a value.
@@ -233,7 +230,9 @@ impl Store {
     ) -> Result<(), usize> {
         self.with_ledger_then_flush(|ledger| {
             let all = ledger.admission.declare_series(texts, rows)?;
-            all.into_iter().for_each(|series| ledger.expose(series));
+            for series in all {
+                ledger.expose(series);
+            }
             Ok(())
         })
     }
@@ -244,7 +243,7 @@ impl Store {
             self.drain_shards(ledger);
             let now = clock::now();
             texts.retain(|text| !ledger.admission.retire(label, text, now));
-            self.survey_and_free(ledger, now);
+            self.free_and_set_gauges(ledger, now);
             texts
         })
     }
@@ -277,20 +276,21 @@ impl Store {
                 self.cached_bytes.store(bytes.sum(), Ordering::Relaxed);
             }
         }
-        self.survey_and_free(ledger, now);
+        self.free_and_set_gauges(ledger, now);
         ledger.update_budget_gauges();
     }
 
-    /// Frees the values that are due and that no open request needs, and sets the objectives' gauges.
-    fn survey_and_free(&self, ledger: &mut Ledger, now: Seconds) {
-        let open = self.open_requests.survey(now);
-        if let Some(freed) = ledger.free(&open, now) {
+    /// Frees the values that are due and that no open request needs, and sets the features' gauges.
+    fn free_and_set_gauges(&self, ledger: &mut Ledger, now: Seconds) {
+        let in_use = HashSet::from_iter(self.gauges.iter().flat_map(|gauges| gauges.in_use()));
+        let freed = ledger.free(&in_use, now);
+        if freed.is_some() {
             // An entry may name a freed series, whose number will be another's.
             self.drain_shards(ledger);
-            self.open_requests.forget(&freed);
         }
-        if self.schema.objectives.any() {
-            ledger.update_objective_gauges(&open);
+        for gauges in &self.gauges {
+            gauges.forget(freed.as_deref().unwrap_or_default());
+            gauges.set(ledger, now);
         }
     }
 
@@ -324,10 +324,18 @@ mod tests {
 
     #[test]
     fn a_flood_of_junk_asks_admission_once_and_hides_no_value_that_is_then_proven() {
-        let store = Store::new(Metrics::builder().schema(), None);
+        let store = Store::new(Metrics::builder().schema(), Vec::new(), None);
         let send = |signature: &str, status| {
             let raw = RawLabels::with_signature("/a", signature);
-            store.add_event(0, &Event::ending(&raw, status), &NO_SAMPLES, None).was_miss
+            store
+                .add_event(
+                    0,
+                    &Event::ending(&raw, status),
+                    &NO_SAMPLES,
+                    None,
+                    &mut ForeignWrites::default(),
+                )
+                .was_miss
         };
         assert_eq!((0..100).filter(|n| send(&format!("junk{n}"), 404)).count(), 1);
         assert!(send("junk1", 200) && send("junk2", 200) && send("junk1", 404));
@@ -344,11 +352,11 @@ mod tests {
 
     #[test]
     fn a_shard_answers_for_labels_while_the_ledger_is_locked() {
-        let store = Store::new(Metrics::builder().schema(), None);
+        let store = Store::new(Metrics::builder().schema(), Vec::new(), None);
         let ask = |signature| {
             let raw = RawLabels::with_signature("/a", signature);
             let event = Event { purpose: Purpose::AppLabels, ..Event::ending(&raw, 200) };
-            store.app_labels(0, &event)[0].value().to_owned()
+            store.app_labels(0, &event, &mut ForeignWrites::default())[0].value().to_owned()
         };
         store.with_admission(|admission| admission.allow(LabelId::SIGNATURE, "known"));
         assert_eq!(["known", "junk"].map(ask), ["known", "_OTHER"]);

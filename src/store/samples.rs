@@ -11,73 +11,61 @@ use crate::{
 /// buckets stay exact, and an endless stream takes bounded memory.
 const KEPT_APART: usize = 16;
 
-#[derive(Debug)]
+/// The families that an event writes to, and what it adds to those that take samples.
+#[derive(Debug, Default)]
 pub(crate) struct Samples {
     families: FamilyMask,
-    /// For each of `families`: a counter's sum, or a histogram's first sample.
-    first: [f64; FamilyId::COUNT],
-    /// The histograms' further samples.
-    more: Vec<(FamilyId, Amount)>,
-    /// Past [`KEPT_APART`], the position in `more` for each family and pair of buckets.
+    amounts: Vec<(FamilyId, Amount)>,
+    /// Past [`KEPT_APART`], the position in `amounts` for each family and pair of buckets.
     positions: BTreeMap<(usize, (usize, i16)), usize>,
 }
 
-/// For an event that adds 1 to each of its families.
-pub(crate) static NO_SAMPLES: Samples = Samples::new();
-
-impl Default for Samples {
-    fn default() -> Self {
-        Self::new()
-    }
-}
+/// For an event whose families take no samples.
+pub(crate) static NO_SAMPLES: Samples =
+    Samples { families: FamilyMask::NONE, amounts: Vec::new(), positions: BTreeMap::new() };
 
 impl Samples {
-    const fn new() -> Self {
-        Self {
-            families: FamilyMask::NONE,
-            first: [0.0; FamilyId::COUNT],
-            more: Vec::new(),
-            positions: BTreeMap::new(),
-        }
-    }
-
-    /// Includes a family that [takes no sample](FamilyMask::COUNTS_EVENTS).
+    /// Includes a family that takes no sample, such as a count of requests.
     #[inline]
-    pub(crate) fn count_in(&mut self, family: FamilyId) {
-        debug_assert!(FamilyMask::COUNTS_EVENTS.has(family));
+    pub(crate) fn include(&mut self, family: FamilyId) {
         self.families.add(family);
-    }
-
-    /// Gives a family its one sample.
-    #[inline]
-    pub(crate) fn set(&mut self, family: FamilyId, value: f64) {
-        self.families.add(family);
-        self.first[family.index()] = value;
     }
 
     /// Adds to a counter's sum, or gives a histogram one more sample.
+    #[inline]
     pub(crate) fn add(&mut self, family: &Family, value: f64) {
-        if !self.families.has(family.id) {
-            return self.set(family.id, value);
+        let alike =
+            if self.families.has(family.id) { self.find_alike(family, value) } else { None };
+        match alike {
+            Some((_, amount)) => {
+                amount.count += 1;
+                amount.sum += value;
+            }
+            None => self.amounts.push((family.id, value.into())),
         }
-        let MetricType::Histogram(layout) = &family.kind else {
-            return self.first[family.id.index()] += value;
-        };
-        let end = self.more.len();
-        let position = match end {
-            ..KEPT_APART => end,
-            _ => *self.positions.entry((family.id.index(), layout.bins(value))).or_insert(end),
-        };
-        match self.more.get_mut(position) {
-            Some((_, alike)) => (alike.count, alike.sum) = (alike.count + 1, alike.sum + value),
-            None => self.more.push((family.id, value.into())),
-        }
+        self.families.add(family.id);
     }
 
-    /// Moves all of `other` here. It must have none of the same families.
+    /// The amount that a further value of `family` can join. If there is none, the caller has to
+    /// add one at the end.
+    fn find_alike(&mut self, family: &Family, value: f64) -> Option<&mut (FamilyId, Amount)> {
+        let MetricType::Histogram(layout) = &family.kind else {
+            return self.amounts.iter_mut().find(|(id, _)| *id == family.id);
+        };
+        let end = self.amounts.len();
+        if end < KEPT_APART {
+            return None;
+        }
+        let position = self.positions.entry((family.id.index(), layout.bins(value))).or_insert(end);
+        self.amounts.get_mut(*position)
+    }
+
+    /// Moves all of `other` here.
     pub(crate) fn take_from(&mut self, other: &mut Self) {
-        other.families.iter().for_each(|family| self.set(family, other.first(family)));
-        self.more.extend_from_slice(&other.more);
+        for family in other.families.iter() {
+            self.families.add(family);
+        }
+        self.amounts.append(&mut other.amounts);
         other.clear();
     }
 
@@ -85,19 +73,15 @@ impl Samples {
         self.families
     }
 
-    pub(super) fn first(&self, family: FamilyId) -> f64 {
-        self.first[family.index()]
-    }
-
-    pub(super) fn more(&self) -> &[(FamilyId, Amount)] {
-        &self.more
+    pub(super) fn amounts(&self) -> &[(FamilyId, Amount)] {
+        &self.amounts
     }
 
     #[inline]
     pub(crate) fn clear(&mut self) {
         self.families = FamilyMask::NONE;
-        if !self.more.is_empty() {
-            self.more.clear();
+        self.amounts.clear();
+        if !self.positions.is_empty() {
             self.positions.clear();
         }
     }
@@ -112,11 +96,13 @@ mod tests {
         let schema = crate::Metrics::builder().schema();
         let (family, mut samples) = (&schema[FamilyId::DURATION], Samples::default());
         for _ in 0..2 {
-            (0..10_000).for_each(|n| samples.add(family, f64::from(1 << (n % 4))));
-            let amounts = || samples.more().iter().map(|(_, amount)| amount);
+            for n in 0..10_000 {
+                samples.add(family, f64::from(1 << (n % 4)));
+            }
+            let amounts = || samples.amounts().iter().map(|(_, amount)| amount);
             assert_eq!(amounts().count(), KEPT_APART + 4);
-            assert_eq!(amounts().map(|amount| amount.count).sum::<u64>(), 9_999);
-            let sum = amounts().map(|amount| amount.sum).sum::<f64>() + samples.first(family.id);
+            assert_eq!(amounts().map(|amount| amount.count).sum::<u64>(), 10_000);
+            let sum = amounts().map(|amount| amount.sum).sum::<f64>();
             assert_eq!(sum, 2_500.0 * 15.0);
             samples.clear();
         }

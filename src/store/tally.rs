@@ -5,7 +5,7 @@ use std::{borrow::BorrowMut, mem, sync::Arc};
 use crate::{
     clock::Seconds,
     histogram::{Amount, Histogram, Layout, Trace},
-    recorder::ForeignSeries,
+    recorder::{ForeignSeries, ForeignWrites},
     schema::MetricType,
 };
 
@@ -40,13 +40,18 @@ impl<H: From<Histogram> + BorrowMut<Histogram>> Tally<H> {
 
     /// Returns by how many bytes the tally has grown.
     #[inline]
-    pub(super) fn add(&mut self, amount: Amount, trace: Trace<'_>) -> usize {
+    pub(super) fn add(
+        &mut self,
+        amount: Amount,
+        trace: Trace<'_>,
+        writes: &mut ForeignWrites,
+    ) -> usize {
         match self {
             Self::Sum(sum) => *sum += amount.sum,
             Self::Histogram(histogram, layout) => {
                 return histogram.borrow_mut().add(layout, amount, trace);
             }
-            Self::Foreign(series) => series.add(amount),
+            Self::Foreign(series) => writes.add(series, amount),
         }
         0
     }

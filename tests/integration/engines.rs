@@ -111,13 +111,14 @@ fn a_bad_label_of_a_measure_is_refused_by_name() {
 }
 
 #[test]
-fn a_new_name_of_the_layers_gives_way_to_the_apps() {
+fn a_name_that_the_layer_does_not_use_is_the_apps() {
     let builder = Metrics::builder()
         .request_counter(names::INPUT_TOKENS, "The app's.")
         .labels_for(names::INPUT_TOKENS, ["route"])
         .rename_metric(names::REQUESTS, names::CLIENT_REQUESTS)
-        .labels_for(names::CLIENT_REQUESTS, ["signature"])
-        .quantiles_for(names::SESSION_DURATION, [0.5])
+        .labels_for(names::REQUESTS, ["signature", "reason"])
+        .disable(names::INCOMPLETE)
+        .label("reason", tower_meter::Source::handler().default_value("own"))
         .default_label("client", "web");
     let handler = async |request: RequestMetrics| request.observe(names::INPUT_TOKENS, 4.0);
     let (metrics, app) = build(builder, Router::new().route("/", post(handler)));
@@ -125,6 +126,6 @@ fn a_new_name_of_the_layers_gives_way_to_the_apps() {
     record(&metrics, || counter!(names::SESSIONS_OPEN).increment(3));
     Scrape::of(&metrics)
         .has(names::INPUT_TOKENS, "route=/", 4)
-        .has(names::CLIENT_REQUESTS, "signature= client=web", 1)
+        .has(names::CLIENT_REQUESTS, "signature= reason=own client=web", 1)
         .has(names::SESSIONS_OPEN, "", 3);
 }

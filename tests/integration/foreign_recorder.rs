@@ -95,16 +95,16 @@ fn a_global_recorder_installed_late_is_picked_up() {
 }
 
 #[test]
+fn the_histograms_of_outbound_calls_and_sessions_are_listed_too() {
+    let listed = Metrics::builder().histograms().unwrap();
+    for name in [tower_meter::names::CLIENT_DURATION, tower_meter::names::SESSION_DURATION] {
+        assert!(listed.iter().any(|(listed, _)| listed == name), "{name}");
+    }
+}
+
+#[test]
 fn names_of_the_layers_that_are_not_in_use_stay_the_apps() {
     use tower_meter::{metrics::*, names::*};
-    let listed = |builder: tower_meter::MetricsBuilder| {
-        let names = builder.histograms().unwrap().into_iter().map(|(name, _)| name);
-        Vec::from_iter(names.filter(|name| name.contains("client") || name.contains("session")))
-    };
-    assert_eq!(listed(Metrics::builder()), [""; 0]);
-    let asking = Metrics::builder().prefix("shop").buckets_for(SESSION_DURATION, [1.0]);
-    assert!(listed(asking).contains(&format!("shop_{SESSION_DURATION}")));
-
     let exporter = std::sync::Arc::new(PrometheusBuilder::new().build_recorder());
     let meter = Metrics::builder().build_with_recorder(exporter.clone()).unwrap();
     call("GET /r0").to(&measured(routes(1), &meter));

@@ -15,7 +15,7 @@ const BUDGET: usize = 200;
 const ROUTES: usize = 40;
 const MODELS: [&str; 4] = ["m0", "m1", "m2", "m3"];
 const METHODS: [&str; 8] = ["GET", "POST", "PUT", "DELETE", "HEAD", "OPTIONS", "TRACE", "X1"];
-const FLOOD: [u16; 8] = [101, 302, 304, 400, 401, 404, 429, 503];
+const FLOOD: [u16; 8] = [301, 302, 308, 400, 401, 404, 429, 503];
 /// Only the outage has these, so its counts can be told from the floods'.
 const OUTAGE: [u16; 2] = [409, 500];
 /// Only requests with a value for every label have this.

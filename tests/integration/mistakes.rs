@@ -45,18 +45,6 @@ fn a_name_that_a_handler_gets_wrong() {
 
 #[test]
 fn buckets_that_reach_nothing() {
-    let warnings = |builder: MetricsBuilder| warnings_during(|| drop(builder.build().unwrap()));
-    for typo in
-        ["http_request_duration_second", "http_request_duration", "htpt_request_duration_seconds"]
-    {
-        let told = warnings(Metrics::builder().buckets_for(typo, [1.0]));
-        assert!(
-            told.len() == 1 && told[0].contains(typo) && told[0].contains(names::DURATION),
-            "{told:?}"
-        );
-    }
-    assert_eq!(warnings(Metrics::builder().buckets_for("db_query_seconds", [1.0])), [""; 0]);
-
     let foreign = |builder: MetricsBuilder| {
         warnings_during(|| drop(builder.build_with_recorder(NoopRecorder)))
     };
@@ -75,38 +63,15 @@ fn a_layer_around_the_whole_router() {
 }
 
 #[test]
-fn a_setting_that_names_a_route_inexactly() {
-    let b = Metrics::builder;
-    for (builder, words) in [
-        (b().exclude_route("/internal/{*rest}"), ["/internal/{*rest}", "`exclude_if`"]),
-        (b().exclude_route("/internal/{name}/"), ["/internal/{name}/", "\"/internal/{id}\""]),
-        (
-            b().objective(Objective::new().on_routes(["/internal/{x}"])),
-            ["/internal/{x}", "Objective"],
-        ),
-        (
-            b().label("a", Source::header("a").on_routes(["/internal/{x}"])),
-            ["/internal/{x}", "Source"],
-        ),
-    ] {
-        let (_metrics, app) = build(builder, Router::new().route("/internal/{id}", get(obedient)));
-        is_told_once(&words, || get_ok(&app, "/internal/secret"));
-    }
-    assert!(refusal(b().exclude_route("/internal/*")).contains("`exclude_if`"));
+fn a_pattern_in_place_of_an_excluded_route_is_refused() {
+    assert!(refusal(Metrics::builder().exclude_route("/internal/*")).contains("`exclude_if`"));
 }
 
 #[test]
-fn a_route_that_no_request_has_had_and_that_nearly_is_this_ones() {
-    for name in ["/v1/models/{m}/generat", "/models/{m}/generate", "/v1/models/big/generate"] {
-        let builder = Metrics::builder().objective(Objective::new().on_routes([name]));
-        let app = Router::new().route("/v1/models/{m}/generate", get(obedient));
-        let (_metrics, wrong) = build(builder.clone(), app.clone());
-        is_told_once(&[name, "Objective"], || get_ok(&wrong, "/v1/models/a/generate"));
-
-        let (_metrics, right) = build(builder, app.route(name, get(obedient)));
-        get_ok(&right, &name.replace("{m}", "a"));
-        assert_eq!(warnings_during(|| get_ok(&right, "/v1/models/a/generate")), [""; 0]);
-    }
+fn a_route_that_ends_like_a_named_one_is_no_mistake() {
+    let builder = Metrics::builder().objective(Objective::new().on_routes(["/search"]));
+    let (_metrics, app) = build(builder, Router::new().route("/admin/search", get(obedient)));
+    assert_eq!(warnings_during(|| get_ok(&app, "/admin/search")), [""; 0]);
 }
 
 #[test]
@@ -148,12 +113,13 @@ fn decompression_inside_the_layer() {
 }
 
 #[test]
-fn cors_inside_the_layer() {
+fn a_cors_preflight_is_no_mistake() {
     let (_metrics, app) =
         build(Metrics::builder(), routes(1).layer(tower_http::cors::CorsLayer::permissive()));
-    is_told_once(&["CORS", "outside"], || {
-        call("OPTIONS /r0").header("access-control-request-method", "GET").to(&app);
-    });
+    for line in ["OPTIONS /r0", "OPTIONS /nowhere"] {
+        let preflight = || _ = call(line).header("access-control-request-method", "GET").to(&app);
+        assert_eq!(warnings_during(preflight), [""; 0]);
+    }
 }
 
 #[test]

@@ -280,7 +280,9 @@ fn a_bad_objective_is_refused_by_name() {
         (b(o().on_routes(["_OTHER"])).trusted("route"), "_OTHER", "placeholder"),
         (b(o()).labels_for(names::OUTPUT_TOKENS, ["outcome"]), "outcome", "can have only"),
         (b(o()).default_label("outcome", "x"), "outcome", "rename"),
-        (Metrics::builder().labels_for(names::DURATION, ["outcome"]), "outcome", "needs an `objective`"),
+        (b(o()).token_routes([""; 0]), "token_routes", "no route"),
+        (b(o()).token_routes(["generate"]), "generate", "starts with"),
+        (b(o().on_routes(["/a"])).token_routes(["/b"]), "/b", "no `objective` covers it"),
     ] {
         let message = refusal(builder);
         assert!(message.contains(value) && message.contains(cause), "{message}");

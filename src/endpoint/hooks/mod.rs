@@ -22,7 +22,7 @@ use self::{
     scope::HookScope,
     time_limit::with_grace,
 };
-use crate::{reason_counts::ReasonCounts, recorder::AppRecorder, schema::Schema};
+use crate::{meter::Meter, recorder::AppRecorder};
 
 /// Where the hooks that block are run.
 #[derive(Clone, Copy, Debug)]
@@ -37,13 +37,12 @@ pub(super) enum RunOn {
 pub(super) struct Hooks {
     list: HookList,
     scope: HookScope,
-    schema: Arc<Schema>,
-    pub(super) failures: ReasonCounts,
+    meter: Meter,
 }
 
 impl Hooks {
-    pub(super) fn new(list: HookList, recorder: Arc<AppRecorder>, schema: Arc<Schema>) -> Self {
-        Self { list, scope: HookScope::new(recorder), schema, failures: ReasonCounts::default() }
+    pub(super) fn new(list: HookList, recorder: Arc<AppRecorder>, meter: Meter) -> Self {
+        Self { list, scope: HookScope::new(recorder), meter }
     }
 
     /// Awaits the async hooks in order, and returns what is left of `time_limit`.
@@ -96,7 +95,8 @@ impl Hooks {
 
     fn report(&self, site: HookSite, failure: HookFailure) {
         let (reason, advice) = failure.describe();
-        self.failures.add(reason);
-        self.schema.warnings.once((site, failure), format_args!("{site} {advice}"));
+        let store = &self.meter.shared().store;
+        store.count_hook_failure(reason);
+        store.schema.warnings.once((site, failure), format_args!("{site} {advice}"));
     }
 }

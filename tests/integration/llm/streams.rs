@@ -112,13 +112,9 @@ fn tokens_are_timed_once_though_the_handler_marks_them_ahead_of_their_events() {
 }
 
 #[test]
-fn an_app_that_has_a_counter_of_input_tokens_keeps_it_to_itself() {
-    for rig in Rig::both(reading().request_counter(INPUT, "The app's own count.")) {
-        let mut exchange = Exchange::start(&rig);
-        exchange.handle.observe(INPUT, 29.0);
-        exchange.send(Api::Chat.events().all()).end();
-        rig.scrape().has(INPUT, "", 29).has(OUTPUT, "", 5);
-    }
+fn a_measure_cannot_have_the_name_of_the_input_tokens() {
+    let message = refusal(reading().request_counter(INPUT, "The app's own count."));
+    assert!(message.contains(INPUT) && message.contains("both"), "{message}");
 }
 
 #[test]

@@ -64,14 +64,14 @@ fn a_compressed_stream_is_not_waiting_for_tokens_that_cannot_be_seen() {
 }
 
 #[test]
-fn a_whole_answer_in_pieces_is_awaited_only_until_it_begins() {
+fn a_whole_answer_in_pieces_is_awaited_to_its_end() {
     let rig = Rig::with_endpoint(reading().objective(Objective::new()));
     let mut exchange = Exchange::start(&rig);
     exchange.handle.mark_first_token();
     exchange.send("\n").wait();
     assert!(rig.scrape().sum(LONGEST_WAIT, "") > 0.0);
     exchange.send(r#"{"choices":["#).wait();
-    rig.scrape().has(LONGEST_WAIT, "route=/llm", 0);
+    assert!(rig.scrape().sum(LONGEST_WAIT, "") > 0.0);
     drop(exchange);
     rig.scrape().has(OUTCOMES, "outcome=good", 1);
 }

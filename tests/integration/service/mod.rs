@@ -2,6 +2,7 @@
 
 #![cfg(all(feature = "axum", feature = "templates"))]
 
+mod call_outcomes;
 mod clients;
 #[cfg(all(feature = "reqwest", feature = "metrics-024"))]
 mod example;

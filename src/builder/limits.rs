@@ -1,0 +1,129 @@
+//! The settings of limits, and their checks.
+
+use std::time::Duration;
+
+use super::MetricsBuilder;
+use crate::{clock::Seconds, error::BuildError, schema::Limits};
+
+/// Ids are 32 bits wide, and a scrape of this many label sets would be gigabytes.
+const MOST_LABEL_SETS: usize = 10_000_000;
+
+/// # Limits
+impl MetricsBuilder {
+    /// The budget of each histogram, in label sets; 5,000 by default. Counters and gauges have a
+    /// multiple of it. Past a [budget](crate::manual::cardinality#the-budget), labels are folded and
+    /// requests are still counted.
+    pub fn max_label_sets(mut self, limit: usize) -> Self {
+        self.limits.layer.label_sets = limit;
+        self
+    }
+
+    /// The undeclared values that each dynamic label may have on each route, and the undeclared
+    /// routes that a callback may add; 100 by default.
+    pub fn max_undeclared_values(mut self, limit: usize) -> Self {
+        self.limits.layer.undeclared_values = limit;
+        self
+    }
+
+    /// The length past which a dynamic value is `_OTHER`; 128 bytes by default.
+    pub fn max_value_bytes(mut self, limit: usize) -> Self {
+        self.limits.layer.value_bytes = limit;
+        self
+    }
+
+    /// How far into a request body to look for a [JSON field](crate::Source::json_field); 64 MiB by
+    /// default. Needs the `json` feature.
+    #[cfg(feature = "json")]
+    pub fn max_json_bytes(mut self, limit: usize) -> Self {
+        self.limits.layer.json_bytes = limit;
+        self
+    }
+
+    /// How long the series of a [retired](crate::Meter::retire) value stay after their last count; two
+    /// minutes by default. Keep it above the scrape interval, or their last counts go unseen.
+    pub fn keep_retired_for(mut self, time: Duration) -> Self {
+        self.limits.layer.keep_retired = time.as_secs_f64();
+        self
+    }
+
+    /// Retires the undeclared values that nothing has carried for this long; off by default. One
+    /// that is carried again before it is freed stays.
+    ///
+    /// A client can then win each place for undeclared values anew, at most once in this time plus
+    /// [`keep_retired_for`](Self::keep_retired_for). If the app's own metrics take a request's
+    /// labels, set [`expire_idle_app_series`](Self::expire_idle_app_series) too, or their series
+    /// pile up at that rate.
+    pub fn expire_idle_values(mut self, idle: Duration) -> Self {
+        self.limits.layer.idle = Some(idle.as_secs_f64());
+        self
+    }
+
+    /// The label sets that each of the app's own metrics may have; no limit by default. All that
+    /// come later share one more, whose values are `_OTHER`, so a counter keeps its total. A series
+    /// with no labels of its own is always kept. For a counter that is set with `absolute`, the total
+    /// holds for 10,000 folded label sets.
+    pub fn max_app_series(mut self, limit: usize) -> Self {
+        self.limits.app_series = Some(limit);
+        self
+    }
+
+    /// Drops a series of the app's own metrics that has not been used for this long; off by default.
+    ///
+    /// That includes a gauge which was set only once. A series stays while the app holds its
+    /// handle, such as the `Gauge` that `gauge!` returns.
+    pub fn expire_idle_app_series(mut self, idle: Duration) -> Self {
+        self.limits.app_idle = Some(idle.as_secs_f64());
+        self
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct LimitSettings {
+    pub(super) layer: Limits,
+    pub(super) app_series: Option<usize>,
+    pub(super) app_idle: Option<Seconds>,
+}
+
+impl Default for LimitSettings {
+    fn default() -> Self {
+        let layer = Limits {
+            label_sets: 5_000,
+            undeclared_values: 100,
+            value_bytes: 128,
+            #[cfg(feature = "json")]
+            json_bytes: 64 << 20,
+            keep_retired: 120.0,
+            idle: None,
+        };
+        Self { layer, app_series: None, app_idle: None }
+    }
+}
+
+impl LimitSettings {
+    pub(super) fn check(&self) -> Result<Limits, BuildError> {
+        let limits = self.layer;
+        check_limit("max_label_sets", limits.label_sets, MOST_LABEL_SETS)?;
+        check_limit("max_value_bytes", limits.value_bytes, usize::MAX)?;
+        check_limit("max_app_series", self.app_series.unwrap_or(1), usize::MAX)?;
+        #[cfg(feature = "json")]
+        check_limit("max_json_bytes", limits.json_bytes, usize::MAX)?;
+        for (setting, idle) in
+            [("expire_idle_values", limits.idle), ("expire_idle_app_series", self.app_idle)]
+        {
+            if idle == Some(0.0) {
+                return Err(BuildError::invalid(setting, "0s", "it must be longer than that"));
+            }
+        }
+        Ok(limits)
+    }
+}
+
+fn check_limit(setting: &'static str, limit: usize, most: usize) -> Result<(), BuildError> {
+    match limit {
+        0 => Err(BuildError::invalid(setting, limit, "it must be at least 1")),
+        _ if limit > most => {
+            Err(BuildError::invalid(setting, limit, format!("it can be at most {most}")))
+        }
+        _ => Ok(()),
+    }
+}

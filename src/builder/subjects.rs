@@ -1,0 +1,87 @@
+//! The labels and the budget that a metric has for its [`Subject`].
+
+use crate::{
+    error::BuildError,
+    labels::MethodLabel,
+    schema::{Family, LabelId, LabelMask, Labels, MetricType, Subject},
+};
+
+/// The labels that tell how a request ended.
+const OF_ENDING: LabelMask = LabelMask::of(&[
+    LabelId::STATUS,
+    LabelId::STATUS_CLASS,
+    LabelId::GRPC_STATUS,
+    LabelId::GRPC_CODE,
+]);
+
+/// The labels that a family has only if `labels_for` or its subject asks for them.
+const ON_REQUEST: LabelMask =
+    LabelMask::of(&[LabelId::STATUS_CLASS, LabelId::GRPC_CODE, LabelId::OUTCOME]);
+
+/// The labels that `labels_for` may give a family, and those that it has in any case.
+fn options(subject: Subject, labels: &Labels) -> (LabelMask, LabelMask) {
+    let ended = LabelMask::FOLDABLE | OF_ENDING | LabelId::OUTCOME.into();
+    let call = LabelMask::of(&[LabelId::METHOD, LabelId::ROUTE]);
+    let verdict = LabelMask::of(&[LabelId::OUTCOME, LabelId::REASON]);
+    let (possible, always) = match subject {
+        Subject::Request | Subject::Stream => (ended, LabelMask::NONE),
+        Subject::Incomplete => (ended, LabelId::REASON.into()),
+        Subject::Outcomes => (ended, LabelId::OUTCOME.into()),
+        Subject::Streaming => (LabelMask::FOLDABLE | OF_ENDING, LabelMask::NONE),
+        Subject::Running => (LabelMask::FOLDABLE, LabelMask::NONE),
+        Subject::Call => (call | OF_ENDING | LabelId::OUTCOME.into(), LabelId::CLIENT.into()),
+        Subject::CallOutcomes => (call | OF_ENDING | verdict, LabelId::CLIENT.into()),
+        Subject::RunningCall => (call, LabelId::CLIENT.into()),
+        Subject::Fixed(labels) => (LabelMask::NONE, LabelMask::of(labels)),
+    };
+    ((possible | always).within(labels.present), always.within(labels.present))
+}
+
+pub(super) fn default_labels(subject: Subject, labels: &Labels) -> LabelMask {
+    let (possible, always) = options(subject, labels);
+    let usual = match subject {
+        Subject::Outcomes => {
+            let model = labels.find_dynamic("model");
+            [LabelId::ROUTE, LabelId::SIGNATURE].into_iter().chain(model).collect()
+        }
+        Subject::Running => LabelId::ROUTE.into(),
+        Subject::CallOutcomes => possible.without(ON_REQUEST) | LabelId::OUTCOME.into(),
+        _ => possible.without(ON_REQUEST),
+    };
+    always | usual
+}
+
+/// The labels that `labels_for` gives a family.
+pub(super) fn choose_labels(
+    family: &Family,
+    names: &[String],
+    labels: &Labels,
+) -> Result<LabelMask, BuildError> {
+    if matches!(family.subject, Subject::Fixed(_)) {
+        return Err(BuildError::invalid("metric name", &family.name, "its labels are fixed"));
+    }
+    let (possible, mut chosen) = options(family.subject, labels);
+    for name in names {
+        let mut candidates = labels.all.iter().filter(|label| possible.has(label.id));
+        let Some(label) = candidates.find(|label| label.name == *name || *label.exposed == **name)
+        else {
+            let cause = format!("{} can have only {:?}", family.name, labels.names(possible));
+            return Err(BuildError::invalid("label name", name, cause));
+        };
+        chosen.add(label.id);
+    }
+    Ok(chosen)
+}
+
+/// A counter's or a gauge's label set is one series and a histogram's some twenty, so they have more.
+pub(super) fn budget(family: &Family, max_label_sets: usize) -> usize {
+    match (family.subject, &family.kind) {
+        (Subject::Fixed(_), _) => max_label_sets / 2,
+        (Subject::Running, _) if family.labels.has(LabelId::METHOD) => {
+            2 * MethodLabel::COUNT * max_label_sets
+        }
+        (Subject::Running, _) | (_, MetricType::Gauge) => 2 * max_label_sets,
+        (_, MetricType::Counter) => 4 * max_label_sets,
+        (_, MetricType::Histogram(_)) => max_label_sets,
+    }
+}

@@ -1,0 +1,108 @@
+//! The guard of an outbound call.
+
+use http::{Response, request::Parts};
+use http_body::Body;
+
+use super::families::CallFamilies;
+use crate::{
+    clock,
+    labels::RouteKind,
+    piece::Piece,
+    request::{Deferred, Head, Interest, MeterRef, Observers, Record, State},
+    response::{BodyLength, Progress, Side, Upload},
+    schema::LabelId,
+};
+
+/// Moves from a call's future to its response body, and records the call when it is dropped.
+/// Nothing else refers to a call, so it needs no lock.
+pub(super) struct Call {
+    meter: MeterRef,
+    families: CallFamilies,
+    state: State,
+    observers: Observers,
+    interest: Interest,
+    pub(super) progress: Progress,
+}
+
+/// What a call is labelled with, apart from its method.
+#[derive(Clone, Copy)]
+pub(super) struct Callee<'a> {
+    pub(super) client: &'a str,
+    /// Empty if the path is unmatched.
+    pub(super) route: &'a str,
+    pub(super) route_kind: RouteKind,
+}
+
+impl Call {
+    /// Starts the clock, and counts the call in flight.
+    pub(super) fn start(
+        meter: &MeterRef,
+        families: CallFamilies,
+        callee: Callee<'_>,
+        parts: &Parts,
+    ) -> Box<Self> {
+        let method = meter.schema.methods.label(&parts.method);
+        let mut call = Box::new(Self {
+            meter: meter.clone(),
+            families,
+            state: State::default(),
+            observers: Observers::default(),
+            interest: Interest::Nothing,
+            progress: Progress::new(Side::Outbound, method, parts),
+        });
+        call.state.restart(method, clock::now());
+        call.update(|record, observers, _| {
+            let labels = record.labels_mut();
+            labels.set(LabelId::CLIENT, callee.client, usize::MAX);
+            labels.set_route(callee.route, callee.route_kind, meter.schema.limits.value_bytes);
+            for feature in &meter.features {
+                feature.on_call(record, parts, observers);
+            }
+            record.count_in_flight(families.in_flight);
+        });
+        call
+    }
+
+    fn update<T>(
+        &mut self,
+        update: impl FnOnce(&mut Record<'_>, &mut Observers, &Progress) -> T,
+    ) -> T {
+        let (store, mut deferred) = (&self.meter.store, Deferred::default());
+        let record = &mut Record::new(&mut self.state, store, self.meter.shard(), &mut deferred);
+        let result = update(record, &mut self.observers, &self.progress);
+        deferred.run(store);
+        result
+    }
+
+    /// Takes in the response's head. Returns the call if a body is still to come.
+    pub(super) fn respond<B: Body>(
+        mut self: Box<Self>,
+        response: &Response<B>,
+    ) -> Option<Box<Self>> {
+        let length = self.progress.respond(response);
+        let head = Head { status: response.status(), headers: response.headers(), length };
+        self.interest = self.update(|record, observers, _| observers.tell_head(record, &head));
+        (length != BodyLength::NoneDue).then_some(self)
+    }
+
+    /// Shows the observers a frame of the response body, if they have asked for that.
+    pub(super) fn tell_frame(&mut self, data: &Piece<'_>) {
+        if self.interest == Interest::Frames {
+            self.update(|record, observers, _| {
+                observers.tell(record, |observer, record| observer.on_frame(record, data));
+            });
+        }
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        let families = self.families;
+        self.update(|record, observers, progress| {
+            let end = observers.conclude(record, progress, Upload::Settled, None);
+            record.count_at_end(families.requests);
+            record.add_sample(families.duration, clock::between(record.started(), end.at));
+            record.count_end(&end.ending, false);
+        });
+    }
+}

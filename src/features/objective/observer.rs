@@ -1,0 +1,154 @@
+//! Holds a request to its route's objective.
+
+use std::sync::Arc;
+
+use http::request::Parts;
+
+use super::{
+    gauges::ObjectiveGauges,
+    open::{Listed, TokenRoutes},
+    stopwatch::{Expectation, Part, Stopwatch},
+    targets::Targets,
+};
+use crate::{
+    admission::SeriesId,
+    clock::{self, Seconds},
+    labels::{MethodLabel, Outcome},
+    piece::Piece,
+    request::{End, Feature, Head, Interest, Observer, Observers, Record, Signal, UploadWait},
+    response::{BodyLength, Facts, Waited},
+    schema::FamilyId,
+};
+
+pub(super) struct Objectives {
+    pub(super) outcomes: FamilyId,
+    pub(super) gauges: Arc<ObjectiveGauges>,
+}
+
+impl Feature for Objectives {
+    /// The stopwatch runs for every request, since a later route may have an objective.
+    fn on_start(&self, record: &mut Record<'_>, _: &Parts, observers: &mut Observers) {
+        let watch = Stopwatch::started_at(record.started());
+        observers.add(Wait { outcomes: self.outcomes, watch, held: None });
+    }
+
+    fn on_route(&self, record: &mut Record<'_>, observers: &mut Observers) {
+        let Some(wait) = observers.find::<Wait>() else { return };
+        let ObjectiveGauges { stalled, targets, open, .. } = &*self.gauges;
+        wait.held = None;
+        if record.is_open()
+            && let Some(&targets) = targets.of(record.labels().route_label_bytes())
+            && let Some(route) = record.series_in(*stalled)
+        {
+            let listed = open.list(record.shard(), route, targets.stalled_after);
+            wait.held = Some(Held { route, targets, listed });
+            wait.show();
+        }
+    }
+}
+
+/// The objective that a request is held to.
+struct Held {
+    /// The route, as its series in the gauge of stalled requests.
+    route: SeriesId,
+    targets: Targets,
+    listed: Listed,
+}
+
+impl Held {
+    fn token_routes(&self) -> &TokenRoutes {
+        self.listed.token_routes()
+    }
+}
+
+/// Times a request's wait.
+struct Wait {
+    outcomes: FamilyId,
+    watch: Stopwatch,
+    /// `None` while the request's route has no objective.
+    held: Option<Held>,
+}
+
+impl Wait {
+    /// Makes a change to the stopwatch, at this moment.
+    #[inline]
+    fn change(&mut self, change: impl FnOnce(&mut Stopwatch)) {
+        self.watch.advance(clock::now());
+        change(&mut self.watch);
+        self.show();
+    }
+
+    /// Lets scrapes see the present wait.
+    fn show(&self) {
+        if let Some(Held { targets, listed, .. }) = &self.held {
+            let is_unsure = self.watch.expectation() == Expectation::TokenIfRouteGivesThem;
+            listed.show(self.watch.running_since(), is_unsure && !targets.awaits_tokens);
+        }
+    }
+}
+
+impl Observer for Wait {
+    fn on_upload(&mut self, _: &mut Record<'_>, wait: UploadWait) {
+        self.change(|watch| watch.set_upload_pending(wait == UploadWait::Begins));
+    }
+
+    fn on_head(&mut self, _: &mut Record<'_>, head: &Head<'_>) -> Interest {
+        let next = match head.length {
+            BodyLength::Known(1..) => Part::SizedBody,
+            BodyLength::Unknown if head.status.is_success() => Part::Stream,
+            _ => Part::Nothing,
+        };
+        self.change(|watch| watch.respond(next));
+        if next == Part::Nothing { Interest::Nothing } else { Interest::Frames }
+    }
+
+    fn on_frame_wanted(&mut self, _: &mut Record<'_>) {
+        self.change(Stopwatch::want_frame);
+    }
+
+    fn on_frame(&mut self, _: &mut Record<'_>, data: &Piece<'_>) {
+        self.change(|watch| watch.give_frame(data.len()));
+    }
+
+    fn on_signal(&mut self, _: &mut Record<'_>, signal: Signal) {
+        let is_token = matches!(signal, Signal::Token | Signal::FirstToken);
+        if let Some(held) = self.held.as_ref().filter(|_| is_token && !self.watch.has_seen_token())
+        {
+            held.token_routes().add(held.route);
+        }
+        self.change(|watch| watch.signal(signal));
+    }
+
+    fn on_stop(&mut self, _: &mut Record<'_>, facts: &mut Facts, now: Seconds) {
+        let Some(held) = &self.held else { return };
+        self.watch.advance(now);
+        let expectation = match self.watch.expectation() {
+            Expectation::TokenIfRouteGivesThem
+                if held.targets.awaits_tokens || held.token_routes().has(held.route) =>
+            {
+                Expectation::Token
+            }
+            Expectation::TokenIfRouteGivesThem => Expectation::Nothing,
+            certain => certain,
+        };
+        facts.waited = Waited {
+            longest: self.watch.longest(expectation != Expectation::Nothing),
+            within: Some(held.targets.within),
+            lacks_first_token: expectation == Expectation::Token && !self.watch.has_seen_token(),
+        };
+    }
+
+    fn on_end(&mut self, record: &mut Record<'_>, end: &End) {
+        if self.held.take().is_none() {
+            return;
+        }
+        record.count_at_end(self.outcomes);
+        let may_have_uploaded = end.request_bytes.is_none() && record.method() != MethodLabel::GET;
+        if end.ending.outcome == Outcome::Slow && may_have_uploaded {
+            record.warn(
+                "a request was `slow`, but its body is not axum's, so the time of its upload \
+                 counted against the server. Add `RequestBodyLayer` inside the metrics layer",
+            );
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! The present waits of open requests, which a scrape reads without locking any request.
+
+use std::{
+    cell::RefCell,
+    sync::{
+        Arc, Mutex, OnceLock, PoisonError, RwLock,
+        atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use crossbeam_utils::CachePadded;
+use foldhash::{HashMap, HashSet};
+
+use crate::{
+    admission::SeriesId,
+    clock::{self, Seconds},
+    lock::lock,
+    thread_shard::SHARDS,
+};
+
+const MAX_SPARE: usize = 64;
+
+thread_local! {
+    /// Listings that are still in their lists, and that no request uses. With one of these, a
+    /// request neither allocates nor locks to be listed.
+    static SPARE: RefCell<Vec<Arc<Listing>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// What one request shows of its wait.
+#[derive(Debug)]
+struct Listing {
+    /// Those of the meter whose list it is in.
+    token_routes: Arc<TokenRoutes>,
+    /// The route, as its series in the gauge of stalled requests. None while no request uses it.
+    route: AtomicU32,
+    /// When the present wait began, as `f64` bits. Infinity while the request is not waiting.
+    since: AtomicU64,
+    /// As `f64` bits.
+    stalled_after: AtomicU64,
+    /// The request is a stream with no token so far, whose wait counts only if its route gives them.
+    depends_on_route: AtomicBool,
+}
+
+/// A request's use of a listing, which ends when this is dropped.
+pub(super) struct Listed(Arc<Listing>);
+
+impl Listed {
+    #[inline]
+    pub(super) fn show(&self, since: Option<Seconds>, depends_on_route: bool) {
+        self.0.depends_on_route.store(depends_on_route, Relaxed);
+        self.0.since.store(since.unwrap_or(f64::INFINITY).to_bits(), Relaxed);
+    }
+
+    pub(super) fn token_routes(&self) -> &TokenRoutes {
+        &self.0.token_routes
+    }
+}
+
+impl Drop for Listed {
+    fn drop(&mut self) {
+        self.0.route.store(SeriesId::to_bits(None), Relaxed);
+        self.show(None, false);
+        // While the thread exits there are no spare listings, and this one leaves its list.
+        let _ = SPARE.try_with(|spare| {
+            let spare = &mut *spare.borrow_mut();
+            if spare.len() < MAX_SPARE {
+                spare.push(Arc::clone(&self.0));
+            }
+        });
+    }
+}
+
+/// The routes on which a request has given a token. A stream on one of them waits for its first.
+#[derive(Debug, Default)]
+pub(super) struct TokenRoutes {
+    routes: RwLock<HashSet<SeriesId>>,
+    /// The route `_OTHER`. It stands for many routes, so one token says nothing of the rest.
+    pub(super) folded: OnceLock<SeriesId>,
+}
+
+impl TokenRoutes {
+    pub(super) fn has(&self, route: SeriesId) -> bool {
+        self.routes.read().unwrap_or_else(PoisonError::into_inner).contains(&route)
+    }
+
+    pub(super) fn add(&self, route: SeriesId) {
+        if self.folded.get() != Some(&route) && !self.has(route) {
+            self.routes.write().unwrap_or_else(PoisonError::into_inner).insert(route);
+        }
+    }
+
+    pub(super) fn forget(&self, freed: &[SeriesId]) {
+        let mut routes = self.routes.write().unwrap_or_else(PoisonError::into_inner);
+        for series in freed {
+            routes.remove(series);
+        }
+    }
+}
+
+/// The waits of one route's open requests.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct RouteWaits {
+    pub(super) stalled: u32,
+    pub(super) longest: Seconds,
+}
+
+/// The listings of one shard's threads.
+type Listings = Mutex<Vec<Arc<Listing>>>;
+
+/// The open requests of one meter.
+#[derive(Debug)]
+pub(super) struct OpenRequests {
+    listings: Box<[CachePadded<Listings>; SHARDS]>,
+    pub(super) token_routes: Arc<TokenRoutes>,
+}
+
+impl OpenRequests {
+    pub(super) fn new() -> Self {
+        let listings = Box::new(std::array::from_fn(|_| CachePadded::default()));
+        Self { listings, token_routes: Arc::default() }
+    }
+
+    /// Lists a request as open on `route`.
+    #[inline]
+    pub(super) fn list(&self, shard: usize, route: SeriesId, stalled_after: Seconds) -> Listed {
+        let spare = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
+        let is_ours =
+            |listing: &Arc<Listing>| Arc::ptr_eq(&listing.token_routes, &self.token_routes);
+        let listing = spare.filter(is_ours).unwrap_or_else(|| self.add_listing(shard));
+        listing.stalled_after.store(stalled_after.to_bits(), Relaxed);
+        listing.route.store(SeriesId::to_bits(Some(route)), Relaxed);
+        Listed(listing)
+    }
+
+    /// A new listing, which stays in the list for as long as anything else refers to it.
+    #[cold]
+    fn add_listing(&self, shard: usize) -> Arc<Listing> {
+        let listing = Arc::new(Listing {
+            token_routes: Arc::clone(&self.token_routes),
+            route: SeriesId::to_bits(None).into(),
+            since: f64::INFINITY.to_bits().into(),
+            stalled_after: 0.into(),
+            depends_on_route: false.into(),
+        });
+        let listings = &mut *lock(&self.listings[shard]);
+        if listings.len() == listings.capacity() {
+            listings.retain(|listing| Arc::strong_count(listing) > 1);
+            // Twice the room, or each later listing might search a list that is nearly full.
+            listings.reserve(listings.len());
+        }
+        listings.push(Arc::clone(&listing));
+        listing
+    }
+
+    /// Each route that has an open request, as its series in the gauge of stalled requests.
+    pub(super) fn survey(&self, now: Seconds) -> HashMap<SeriesId, RouteWaits> {
+        let mut survey = HashMap::<_, RouteWaits>::default();
+        for listings in self.listings.iter() {
+            let listings = &mut *lock(listings);
+            listings.retain(|listing| Arc::strong_count(listing) > 1);
+            for listing in listings {
+                let Some(route) = SeriesId::from_bits(listing.route.load(Relaxed)) else {
+                    continue;
+                };
+                let waits = survey.entry(route).or_default();
+                if !listing.depends_on_route.load(Relaxed) || self.token_routes.has(route) {
+                    let seconds = |bits: &AtomicU64| f64::from_bits(bits.load(Relaxed));
+                    let wait = clock::between(seconds(&listing.since), now);
+                    waits.stalled += u32::from(wait > seconds(&listing.stalled_after));
+                    waits.longest = waits.longest.max(wait);
+                }
+            }
+        }
+        survey
+    }
+}

@@ -1,0 +1,124 @@
+//! What every request holds: its start, its labels and how far it has come.
+
+use http::StatusCode;
+
+use crate::{
+    admission::{Event, FixedLabels, Purpose, SeriesId, Stage},
+    clock::Seconds,
+    histogram::TraceId,
+    labels::{MethodLabel, RawLabels},
+    response::Report,
+    schema::{FamilyMask, LabelMask},
+    store::Samples,
+};
+
+/// The data behind a [`Record`](super::Record). A feature's state is in its observer, never here.
+#[derive(Debug, Default)]
+pub(crate) struct State {
+    pub(super) phase: Phase,
+    pub(super) started: Seconds,
+    pub(super) method: MethodLabel,
+    pub(super) raw: RawLabels,
+    pub(super) report: Report,
+    /// The series that the request holds in its in-flight gauge.
+    pub(super) in_flight: Option<SeriesId>,
+    /// The labels whose loss to a limit has been counted for this request already.
+    pub(super) losses_counted: LabelMask,
+    /// What waits for the request's end, and its labels then.
+    pub(super) samples: Samples,
+    /// What makes its samples exemplars.
+    pub(super) trace_id: Option<Box<TraceId>>,
+    /// What an observer has sent, and the others have yet to hear.
+    pub(super) signals: Vec<Signal>,
+}
+
+impl State {
+    /// Makes the state that of a new request, but keeps its buffers.
+    #[inline]
+    pub(crate) fn restart(&mut self, method: MethodLabel, now: Seconds) {
+        self.phase = Phase::Waiting;
+        self.started = now;
+        self.method = method;
+        self.raw.clear();
+        self.report = Report::Nothing;
+        self.losses_counted = LabelMask::NONE;
+        self.samples.clear();
+        self.trace_id = None;
+    }
+
+    pub(super) fn final_labels(&self) -> Option<&FinalLabels> {
+        match &self.phase {
+            Phase::Ended(last) => last.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// The fixed labels that are known before the response.
+    pub(super) fn running_labels(&self) -> FixedLabels {
+        FixedLabels { method: self.method, ..FixedLabels::default() }
+    }
+
+    /// An event of the running request in `families`, with the values of the labels that are `shown`.
+    #[inline]
+    pub(super) fn event(&self, families: FamilyMask, shown: LabelMask) -> Event<'_> {
+        let raw = self.final_labels().map_or(&self.raw, |last| &last.raw);
+        Event {
+            purpose: Purpose::Update,
+            stage: Stage::Running,
+            families,
+            fixed: self.running_labels(),
+            raw,
+            values: raw.given().within(shown),
+            losses_counted: self.losses_counted,
+            releases: None,
+            started: self.started,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) enum Phase {
+    /// It has not been told of a response.
+    #[default]
+    Waiting,
+    Responding(StatusCode),
+    /// It has been decided how it went, and it is about to be counted.
+    Concluded,
+    /// It has been counted. It keeps the labels that it had then if a handle is still out.
+    Ended(Option<Box<FinalLabels>>),
+    /// `exclude_route` leaves it out, though a mounted router may yet give it another route.
+    RouteExcluded,
+    /// `exclude_if` leaves it out.
+    RequestExcluded,
+}
+
+/// The labels that a request ended with, for what its handles record later.
+#[derive(Debug)]
+pub(super) struct FinalLabels {
+    pub(super) raw: RawLabels,
+    pub(super) fixed: FixedLabels,
+    pub(super) stage: Stage,
+}
+
+/// What one observer, or the handler, tells all observers about the answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Signal {
+    /// The next token has been made, and the one after it will be signalled too.
+    Token,
+    /// The first token has been made, and later ones may not be signalled.
+    FirstToken,
+    /// The body has turned out to be one in which the client waits for this.
+    #[cfg_attr(not(feature = "llm"), expect(dead_code))]
+    Awaits(Awaited),
+    /// The answer is whole, though its body may not have ended.
+    Complete,
+}
+
+/// What a client waits for once it has the response's head.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Awaited {
+    Tokens,
+    Bytes,
+    /// Silence is no fault, as in a stream of events.
+    Nothing,
+}

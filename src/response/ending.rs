@@ -1,0 +1,280 @@
+//! The one decision on how a request went.
+
+use http::StatusCode;
+
+use super::facts::{Facts, Protocol, Report, Side, Stop, Upload};
+use crate::{
+    admission::{FixedLabels, Stage},
+    clock::Seconds,
+    labels::{GrpcStatus, Outcome, Reason},
+};
+
+/// A client that leaves sooner than this did not leave because it had to wait.
+const PATIENCE: Seconds = 0.1;
+
+/// nginx's code for a client that left before the response.
+const CLIENT_CLOSED_REQUEST: StatusCode = match StatusCode::from_u16(499) {
+    Ok(status) => status,
+    Err(_) => unreachable!(),
+};
+
+/// How a request went.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ending {
+    /// The response's status. Without a response it is 499 or 500.
+    pub(crate) status: StatusCode,
+    pub(crate) outcome: Outcome,
+    /// Whether whoever asked got the response's head.
+    pub(crate) has_response: bool,
+    /// All of it as labels, with the reason and the gRPC codes.
+    pub(crate) labels: FixedLabels,
+    /// What the request proves about its values.
+    pub(crate) stage: Stage,
+}
+
+/// Decides how a request went.
+#[inline]
+pub(crate) fn decide(facts: Facts) -> Ending {
+    let facts = if client_left_during_upload(&facts) { without_response(facts) } else { facts };
+    let reason = reason(&facts);
+    let status = facts.status.unwrap_or(match facts.stop {
+        Stop::Dropped => CLIENT_CLOSED_REQUEST,
+        _ => StatusCode::INTERNAL_SERVER_ERROR,
+    });
+    let grpc_code = grpc_code(&facts, status, reason);
+    let outcome = outcome(&facts, status, reason);
+    let is_broken_call =
+        facts.side == Side::Outbound && matches!(facts.stop, Stop::Broke(_) | Stop::Panicked);
+    let labels = FixedLabels {
+        status: (!is_broken_call).then_some(status),
+        method: facts.method,
+        grpc_status: facts.grpc_status,
+        grpc_code,
+        outcome: Some(outcome),
+        reason,
+    };
+    let stage = stage(&facts, status, outcome);
+    Ending { status, outcome, has_response: facts.status.is_some(), labels, stage }
+}
+
+fn client_left_during_upload(facts: &Facts) -> bool {
+    // A limit on size or time also fails a body before its end.
+    let met_limit =
+        matches!(facts.status, Some(StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT));
+    let has_left =
+        facts.upload == Upload::Abandoned || facts.upload == Upload::CutShort && !met_limit;
+    has_left && facts.stop != Stop::Panicked
+}
+
+/// What the handler made of a broken upload reached nobody, so it does not count.
+fn without_response(facts: Facts) -> Facts {
+    Facts {
+        status: None,
+        grpc_status: GrpcStatus::NONE,
+        stop: Stop::Dropped,
+        report: Report::Nothing,
+        ..facts
+    }
+}
+
+/// Why the request did not run to its end, or `None` if it did.
+fn reason(facts: &Facts) -> Option<Reason> {
+    match (facts.stop, facts.report) {
+        (Stop::Panicked, _) if facts.side == Side::Outbound => Some(Reason::Error),
+        (Stop::Panicked, _) => Some(Reason::Panic),
+        // A body that is made from the upload fails with it.
+        (Stop::Broke(_), _) if facts.upload == Upload::AbandonedLate => Some(Reason::Cancelled),
+        (Stop::Broke(reason), _) => Some(reason),
+        (_, Report::Failed) => Some(Reason::Error),
+        (Stop::Whole, _) => None,
+        (Stop::Dropped, Report::Complete | Report::Rejected) if facts.status.is_some() => None,
+        (Stop::Dropped, _) => Some(Reason::Cancelled),
+    }
+}
+
+/// The code that a gRPC client sees, which there is even if the server sent none.
+fn grpc_code(facts: &Facts, status: StatusCode, reason: Option<Reason>) -> GrpcStatus {
+    match reason {
+        _ if facts.protocol == Protocol::Http => GrpcStatus::NONE,
+        _ if facts.grpc_status != GrpcStatus::NONE => facts.grpc_status,
+        None => GrpcStatus::from_http(status),
+        Some(Reason::Cancelled) => GrpcStatus::CANCELED,
+        Some(Reason::Timeout) => GrpcStatus::DEADLINE_EXCEEDED,
+        // The connection could not be made, or broke before the response.
+        Some(_) if facts.side == Side::Outbound && facts.status.is_none() => {
+            GrpcStatus::UNAVAILABLE
+        }
+        // The server resets the stream.
+        Some(_) => GrpcStatus::INTERNAL,
+    }
+}
+
+/// The first outcome that fits.
+fn outcome(facts: &Facts, status: StatusCode, reason: Option<Reason>) -> Outcome {
+    let Facts { side, waited, upload, .. } = *facts;
+    let is_broken = reason.is_some_and(|reason| reason != Reason::Cancelled);
+    let is_server_error = status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED;
+    let timed_out = side == Side::Served
+        && status == StatusCode::REQUEST_TIMEOUT
+        && !matches!(upload, Upload::Awaited | Upload::CutShort);
+    let is_unanswered =
+        reason == Some(Reason::Cancelled) && (facts.status.is_none() || waited.lacks_first_token);
+
+    if is_broken || is_server_error || has_grpc_failure(facts, reason) {
+        Outcome::Failed
+    } else if waited.within.is_some_and(|within| waited.longest > within || timed_out) {
+        Outcome::Slow
+    } else if is_unanswered && (waited.longest >= PATIENCE || side == Side::Outbound) {
+        Outcome::Abandoned
+    } else if is_unanswered || is_refusal(facts, status) {
+        Outcome::Rejected
+    } else {
+        Outcome::Good
+    }
+}
+
+fn has_grpc_failure(facts: &Facts, reason: Option<Reason>) -> bool {
+    match facts.grpc_status {
+        GrpcStatus::NONE => {
+            facts.protocol == Protocol::Grpc
+                && facts.status == Some(StatusCode::OK)
+                && facts.stop == Stop::Whole
+                && reason.is_none()
+        }
+        // tonic answers a request that is no gRPC call with `Internal`.
+        code => facts.protocol != Protocol::Http && code.blames_server(),
+    }
+}
+
+/// Whether the response is an error. The caller has ruled out those that blame the server.
+fn is_refusal(facts: &Facts, status: StatusCode) -> bool {
+    status.as_u16() >= 400 || facts.grpc_status.is_error() || facts.report == Report::Rejected
+}
+
+fn stage(facts: &Facts, status: StatusCode, outcome: Outcome) -> Stage {
+    // A call that was dropped before its code has not shown that its method exists.
+    let lacks_code = facts.protocol == Protocol::Grpc && facts.grpc_status == GrpcStatus::NONE;
+    if outcome == Outcome::Failed {
+        Stage::Failed
+    } else if is_refusal(facts, status) || lacks_code && status == StatusCode::OK {
+        Stage::Rejected
+    } else if status.is_redirection() && status != StatusCode::NOT_MODIFIED {
+        Stage::Redirected
+    } else {
+        Stage::Succeeded
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::response::Waited;
+
+    fn answered(status: u16) -> Facts {
+        Facts { status: StatusCode::from_u16(status).ok(), stop: Stop::Whole, ..Facts::default() }
+    }
+
+    fn stopped(stop: Stop, facts: Facts) -> Facts {
+        Facts { stop, ..facts }
+    }
+
+    fn reported(report: Report, facts: Facts) -> Facts {
+        Facts { report, ..facts }
+    }
+
+    fn uploaded(upload: Upload, facts: Facts) -> Facts {
+        Facts { upload, ..facts }
+    }
+
+    /// After a wait of this length, under an objective of one second.
+    fn after(longest: Seconds, facts: Facts) -> Facts {
+        Facts { waited: Waited { longest, within: Some(1.0), ..facts.waited }, ..facts }
+    }
+
+    fn grpc(code: &str) -> Facts {
+        let grpc_status =
+            if code.is_empty() { GrpcStatus::NONE } else { GrpcStatus::from_name(code) };
+        Facts { protocol: Protocol::Grpc, grpc_status, ..answered(200) }
+    }
+
+    fn call(facts: Facts) -> Facts {
+        Facts { side: Side::Outbound, ..facts }
+    }
+
+    /// Each row of the manual's table, by its first cell, with requests of that kind.
+    #[rustfmt::skip]
+    fn cases() -> Vec<(&'static str, Vec<Facts>)> {
+        let (none, ok, error) = (Facts::default(), answered(200), Stop::Broke(Reason::Error));
+        let no_token = Waited { lacks_first_token: true, ..Waited::default() };
+        let cut = stopped(Stop::Dropped, ok);
+        vec![
+            ("A 1xx, 2xx or 304", vec![answered(101), ok, answered(304), after(0.9, ok), grpc("OK"), call(ok), Facts { protocol: Protocol::GrpcToHttpHandler, ..ok }]),
+            ("The same, past the objective's `within`", vec![after(1.1, ok)]),
+            ("Another 3xx", vec![answered(302), call(answered(307))]),
+            ("A 4xx or 501", vec![answered(404), answered(408), answered(501), call(answered(408)), uploaded(Upload::CutShort, answered(413)), after(0.0, uploaded(Upload::Awaited, answered(408)))]),
+            ("A 408 under an objective, unless the client was still uploading", vec![after(0.0, answered(408))]),
+            ("Another 5xx", vec![answered(500), after(9.0, answered(503)), call(answered(502))]),
+            ("A gRPC code that blames the server, or a whole gRPC answer with no code", vec![grpc("Unavailable"), grpc(""), call(grpc("Internal")), call(grpc(""))]),
+            ("Another gRPC error, or an error in a model's answer that blames the client", vec![grpc("NotFound"), Facts { protocol: Protocol::Http, ..grpc("Internal") }, reported(Report::Rejected, cut)]),
+            ("The client left before the response, at once or during its upload", vec![after(0.05, none), uploaded(Upload::CutShort, answered(400)), uploaded(Upload::Abandoned, reported(Report::Failed, answered(500))), reported(Report::Complete, none)]),
+            ("It left before the response, after waiting for 100 ms. An outbound call was dropped unanswered", vec![after(0.1, none), call(none)]),
+            ("It left before the response, past `within`", vec![after(1.1, none)]),
+            ("It left a stream before its first token, after waiting for 100 ms", vec![after(0.5, Facts { waited: no_token, ..cut })]),
+            ("It left during the body", vec![cut, call(cut), uploaded(Upload::AbandonedLate, stopped(error, ok))]),
+            ("It left after `mark_complete`, or after a model's last event", vec![reported(Report::Complete, cut)]),
+            ("The body failed or was short of its length, `mark_failed`, or another error in a model's answer", vec![stopped(error, ok), reported(Report::Failed, ok), reported(Report::Failed, cut), reported(Report::Complete, stopped(error, ok))]),
+            ("The body panicked", vec![stopped(Stop::Panicked, ok)]),
+            ("The service returned `Err`", vec![stopped(error, none)]),
+            ("The service panicked", vec![stopped(Stop::Panicked, none), uploaded(Upload::Abandoned, stopped(Stop::Panicked, none))]),
+            ("An outbound call could not connect", vec![call(stopped(Stop::Broke(Reason::Connect), none))]),
+            ("An outbound call or its body timed out", vec![call(stopped(Stop::Broke(Reason::Timeout), none)), call(stopped(Stop::Broke(Reason::Timeout), ok))]),
+            ("An outbound call or its body failed in another way", vec![call(stopped(error, none)), call(stopped(error, ok)), call(stopped(Stop::Panicked, none))]),
+        ]
+    }
+
+    /// The cells of the manual's table after the first.
+    fn cells(facts: Facts) -> String {
+        let Ending { labels, outcome, stage, has_response, .. } = decide(facts);
+        let status = match labels.status {
+            None => "`_ERROR`".into(),
+            Some(status) if has_response && Some(status) == facts.status => "as sent".into(),
+            Some(status) => status.as_u16().to_string(),
+        };
+        let reason =
+            labels.reason.map_or(String::new(), |reason| format!("`{}` ", reason.as_str()));
+        let earns = match stage {
+            Stage::Succeeded => "a main place",
+            Stage::Redirected | Stage::Failed => "an extra place",
+            _ => "nothing",
+        };
+        format!("{status} | {reason}| `{outcome}` | {earns} |")
+    }
+
+    #[test]
+    fn every_ending_is_as_the_manuals_table_says() {
+        let manual = include_str!("../../docs/metrics.md");
+        let table = manual.lines().skip_while(|line| !line.starts_with("| What happened |"));
+        let rows = Vec::from_iter(table.skip(2).take_while(|line| line.starts_with('|')));
+        assert_eq!(rows.len(), cases().len());
+        for (row, (what, requests)) in rows.into_iter().zip(cases()) {
+            for facts in requests {
+                assert_eq!(format!("| {what} | {}", cells(facts)), row, "{facts:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_grpc_call_without_a_code_has_the_one_that_its_client_sees() {
+        let unanswered = Facts { protocol: Protocol::Grpc, ..Facts::default() };
+        for (facts, code) in [
+            (grpc(""), "Unknown"),
+            (Facts { protocol: Protocol::Grpc, ..answered(404) }, "Unimplemented"),
+            (unanswered, "Canceled"),
+            (stopped(Stop::Panicked, unanswered), "Internal"),
+            (call(stopped(Stop::Broke(Reason::Connect), unanswered)), "Unavailable"),
+            (call(stopped(Stop::Broke(Reason::Timeout), unanswered)), "DeadlineExceeded"),
+        ] {
+            assert_eq!(decide(facts).labels.grpc_code.name(), code, "{facts:?}");
+        }
+    }
+}
