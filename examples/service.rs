@@ -1,4 +1,4 @@
-//! An ordinary web service: `cargo run --example service --features reqwest,metrics-024`.
+//! An ordinary web service: `cargo run --example service --features reqwest`.
 //!
 //! `ADDR` sets where it listens, and `METRICS_ADDR` its private port. It asks the warehouse at
 //! `WAREHOUSE_URL` for stock, or else a stand-in on loopback.
@@ -34,12 +34,9 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let metrics = Metrics::builder()
         .default_label("service", "shop")
         .objective(Objective::new())
-        .grpc_routes(true)
-        .grpc_status(true)
         .before_scrape(move || gauge!("db_pool_idle").set(idle.available_permits() as f64))
         .before_scrape(|| metrics_process::Collector::default().collect())
         .install()?;
-    metrics.bridge_metrics_024()?;
     tokio::spawn(tokio_metrics::RuntimeMetricsReporterBuilder::default().describe_and_run());
 
     let client = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(5)).build()?;

@@ -47,12 +47,6 @@ impl BuildError {
         Self::Invalid { setting, value: value.to_string(), cause: cause.to_string() }
     }
 
-    pub(crate) fn route_needs_callback() -> Self {
-        let cause = "it is dynamic only with a `route_callback`, `grpc_routes` or `trusted(\"route\")`. \
-                     If only `set_route` names routes, add `route_callback(|_| None)`";
-        Self::invalid("label name", "route", cause)
-    }
-
     /// Adds to the cause of an invalid value.
     pub(crate) fn with_advice(mut self, advice: &str) -> Self {
         if let Self::Invalid { cause, .. } = &mut self {

@@ -80,8 +80,8 @@ impl RequestMetrics {
 
     /// Names the request's route, in place of the one that it came with. An empty name is ignored.
     ///
-    /// The name is bounded as a dynamic label's value is, so it is `_OTHER` until a request with it
-    /// has succeeded. If it comes from your code alone, make `route`
+    /// The name is bounded as a dynamic label's value is, so it has to
+    /// [earn a place](crate::manual::cardinality#which-values-keep-their-names). If it comes from your code alone, make `route`
     /// [`trusted`](crate::MetricsBuilder::trusted). The request takes the new route's objective;
     /// exclusions and label sources have gone by the old one.
     ///
@@ -207,7 +207,7 @@ impl RequestMetrics {
     ///
     /// The names are always those of [`Meter::labels`](crate::Meter::labels), also on an excluded
     /// request; only a request that never passed the layer has none. An undeclared value is
-    /// `_OTHER` unless an earlier request that carried it has succeeded, which
+    /// `_OTHER` unless an earlier request that carried it has earned it a place, which
     /// [`observe`](Self::observe) avoids. The answer changes only when the request gets a new value.
     pub fn labels(&self) -> LabelSet {
         self.app_labels().into()

@@ -41,7 +41,7 @@
 //! | `json` | no | `Source::json_field` and `Source::json_scalar` |
 //! | `llm` | no | `MetricsBuilder::llm_routes`, for token metrics from OpenAI's and Anthropic's APIs |
 //! | `reqwest` | no | The client layer as a middleware for reqwest-middleware |
-//! | `metrics-024` | no | The methods that end in `_024`, for code and recorders on `metrics` 0.24 |
+//! | `metrics-024` | yes | `install` takes in the metrics of code on `metrics` 0.24, and the methods that end in `_024` |
 
 #![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
 
@@ -79,6 +79,7 @@ mod lock;
 pub mod manual;
 mod merged;
 mod meter;
+mod meter_with_endpoint;
 pub mod middleware;
 pub mod names;
 mod piece;
@@ -100,11 +101,12 @@ pub use metrics_exporter_prometheus;
 pub use crate::features::client::ClientLayer;
 pub use crate::{
     builder::{DEFAULT_BUCKETS, MetricsBuilder},
-    endpoint::{Metrics, ScrapeBody},
+    endpoint::ScrapeBody,
     error::BuildError,
     features::{Ended, Objective, Session, Usage},
     handle::RequestMetrics,
     labels::{Outcome, source::Source},
     meter::Meter,
+    meter_with_endpoint::Metrics,
     middleware::{request_body::RequestBodyLayer, service::MetricsLayer},
 };

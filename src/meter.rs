@@ -101,9 +101,8 @@ impl Meter {
     }
 
     /// The layer that measures the outbound calls of an HTTP client, under the label `client`. A
-    /// call's `route` is the one of `templates` that its path matches, or `_UNMATCHED`. With
-    /// [`grpc_routes`](crate::MetricsBuilder::grpc_routes), a gRPC client needs none: pass `[""; 0]`.
-    /// Needs the `templates` feature.
+    /// call's `route` is the one of `templates` that its path matches, or `_UNMATCHED`. For gRPC, use
+    /// [`grpc_client_layer`](Self::grpc_client_layer). Needs the `templates` feature.
     ///
     /// Each call has an [`outcome`](crate::manual::metrics#how-a-request-went). One that got no
     /// whole response has a `reason` too: `timeout`, `connect`, `cancelled` or `error`. An `Err`, in
@@ -131,6 +130,33 @@ impl Meter {
         templates: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<ClientLayer, BuildError> {
         ClientLayer::new(self.refs.clone(), client, &Vec::from_iter(templates))
+    }
+
+    /// [`client_layer`](Self::client_layer) for a gRPC client, whose routes are the methods that it
+    /// calls. Needs the `templates` feature.
+    ///
+    /// ```
+    /// use tonic::transport::Channel;
+    /// use tonic_health::pb::health_client::HealthClient;
+    /// use tower::Layer;
+    /// use tower_meter::{BuildError, Meter};
+    ///
+    /// fn connect(meter: &Meter, channel: Channel) -> Result<(), BuildError> {
+    ///     let client = HealthClient::new(meter.grpc_client_layer("health")?.layer(channel));
+    ///     Ok(())
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for `client_layer`, or if [`grpc_routes`](crate::MetricsBuilder::grpc_routes) is off.
+    #[cfg(feature = "templates")]
+    pub fn grpc_client_layer(&self, client: &str) -> Result<ClientLayer, BuildError> {
+        if !self.shared().reader.grpc_routes {
+            let cause = "`grpc_routes` is off, so list its methods with `client_layer`";
+            return Err(BuildError::invalid("gRPC client", client, cause));
+        }
+        self.client_layer(client, std::iter::empty::<&str>())
     }
 
     /// Declares values at run time, as [`MetricsBuilder::allow`](crate::MetricsBuilder::allow)
@@ -177,25 +203,15 @@ impl Meter {
     ///
     /// # Errors
     ///
-    /// If the label is neither a dynamic one, nor `route` where routes can be dynamic.
+    /// If the label is neither a dynamic one, nor `route`.
     pub fn retire(
         &self,
         label: &str,
         values: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<(), BuildError> {
-        let MeterCore { schema, store, reader, .. } = self.shared();
-        match schema.labels.find(label) {
-            Some(LabelId::METHOD) => {
-                return Err(BuildError::invalid("label name", label, "a method cannot be retired"));
-            }
-            Some(LabelId::ROUTE)
-                if reader.route_callback.is_none()
-                    && !reader.grpc_routes
-                    && !schema.labels.trusted.has(LabelId::ROUTE) =>
-            {
-                return Err(BuildError::route_needs_callback());
-            }
-            _ => {}
+        let MeterCore { schema, store, .. } = self.shared();
+        if schema.labels.find(label) == Some(LabelId::METHOD) {
+            return Err(BuildError::invalid("label name", label, "a method cannot be retired"));
         }
         let values = Vec::from_iter(values);
         let texts = values.iter().map(AsRef::as_ref).filter(|text| *text != UNMATCHED);
@@ -214,8 +230,8 @@ impl Meter {
     /// that is not in `values` is empty.
     ///
     /// Declared values are always kept. Unless their label is strict, so are undeclared ones, in
-    /// up to [`max_undeclared_values`](crate::MetricsBuilder::max_undeclared_values)
-    /// combinations. The rest are `_OTHER`.
+    /// as many combinations as a label has [places](crate::MetricsBuilder::max_undeclared_values) on
+    /// a route. The rest are `_OTHER`.
     ///
     /// # Errors
     ///
@@ -253,9 +269,8 @@ impl Meter {
     /// and, for a 2xx, the first byte and the tokens. Prometheus's `increase()` misses the first
     /// event of a series that it never saw at zero.
     ///
-    /// `values` holds dynamic labels, whose values this declares, and `grpc_status` or `grpc_code` if
-    /// that is on.
-    /// Each status takes one label set from the budget.
+    /// `values` holds dynamic labels, whose values this declares, and for a gRPC method its
+    /// `grpc_status` or `grpc_code`. Each status takes one label set from the budget.
     ///
     /// ```
     /// # let metrics = tower_meter::Metrics::builder().build()?;

@@ -8,9 +8,10 @@ use foldhash::HashSet;
 use super::{
     budget::extra_share,
     label_set::{BoundedSet, LabelSet},
+    place::Place,
     value_id::ValueId,
 };
-use crate::schema::Limits;
+use crate::schema::Schema;
 
 /// Who brings a combination in. Each has its own limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,11 +31,11 @@ pub(super) enum Requester {
 pub(super) struct Combinations([BoundedSet; 4]);
 
 impl Combinations {
-    pub(super) fn new(Limits { label_sets, undeclared_values, .. }: Limits) -> Self {
-        Self(
-            [label_sets, label_sets, undeclared_values, extra_share(label_sets)]
-                .map(BoundedSet::new),
-        )
+    pub(super) fn new(schema: &Schema) -> Self {
+        let label_sets = schema.limits.label_sets;
+        let places = schema.labels.dynamic.iter().map(|label| Place::Main.limit(label, schema));
+        let limits = [label_sets, label_sets, places.max().unwrap_or(0), extra_share(label_sets)];
+        Self(limits.map(BoundedSet::new))
     }
 
     /// Adds a combination unless it is known. Returns false if there was no room for it.

@@ -62,7 +62,7 @@ impl Admission {
             values: Values::new(),
             series: SeriesTable::new(&schema),
             history: History::new(&schema),
-            combinations: Combinations::new(schema.limits),
+            combinations: Combinations::new(&schema),
             full_shares: BTreeMap::new(),
             epoch: 0,
             schema,

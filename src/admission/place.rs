@@ -18,8 +18,9 @@ pub(super) enum Place {
 
 impl Place {
     /// How many places of this kind `label` has in each scope.
-    pub(super) fn limit(self, _label: LabelId, schema: &Schema) -> usize {
-        match (self, schema.limits.undeclared_values) {
+    pub(super) fn limit(self, label: LabelId, schema: &Schema) -> usize {
+        let own = schema.labels.max_values.iter().find(|(limited, _)| *limited == label);
+        match (self, own.map_or(schema.limits.undeclared_values, |(_, limit)| *limit)) {
             (Self::Main, limit) => limit,
             // The app has asked for no undeclared values at all.
             (Self::Extra, 0) => 0,

@@ -17,10 +17,19 @@ pub const DEFAULT_BUCKETS: &[f64] = &[
     120.0, 300.0, 600.0,
 ];
 
+/// What follows [`DEFAULT_BUCKETS`] in a histogram that may count rows, bytes or anything else.
+const LARGE_BUCKETS: &[f64] = &[
+    1e3, 2.5e3, 5e3, 1e4, 2.5e4, 5e4, 1e5, 2.5e5, 5e5, 1e6, 2.5e6, 5e6, 1e7, 2.5e7, 5e7, 1e8,
+    2.5e8, 5e8, 1e9,
+];
+
 /// # Buckets
 impl MetricsBuilder {
     /// The upper bounds, in increasing order, of the durations of requests and outbound calls, the
-    /// first byte, the first token and all of the app's own histograms; [`DEFAULT_BUCKETS`] by default.
+    /// first byte, the first token and all of the app's own histograms.
+    ///
+    /// The default is [`DEFAULT_BUCKETS`]. For a histogram of the app's, it goes on to 10⁹ unless the
+    /// name or the unit says seconds.
     pub fn buckets(mut self, bounds: impl AsRef<[f64]>) -> Self {
         self.families.buckets.default = Some(bounds.as_ref().to_vec());
         self
@@ -62,6 +71,14 @@ impl BucketSettings {
     /// The bounds of `buckets`.
     pub(super) fn durations(&self) -> Result<Arc<[f64]>, BuildError> {
         check_buckets(self.default.as_deref().unwrap_or(DEFAULT_BUCKETS))
+    }
+
+    /// The bounds of the app's histograms that are not known to be of seconds.
+    pub(super) fn amounts(&self) -> Result<Arc<[f64]>, BuildError> {
+        match &self.default {
+            Some(bounds) => check_buckets(bounds),
+            None => Ok([DEFAULT_BUCKETS, LARGE_BUCKETS].concat().into()),
+        }
     }
 
     /// Gives `families` the bounds that were chosen for them.

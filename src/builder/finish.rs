@@ -11,9 +11,9 @@ use super::{MetricsBuilder, labels::LabelSettings};
 use crate::{
     clashes,
     encode::ExposedType,
-    endpoint::Metrics,
     error::BuildError,
     meter::{Destination, Meter},
+    meter_with_endpoint::Metrics,
     recorder::{self, AppRecorder, AppSettings, Foreign},
     request::Setup,
     schema::{FamilyMask, Schema},
@@ -31,13 +31,23 @@ impl MetricsBuilder {
     /// Like [`build`](Self::build), and makes its recorder the global one of `metrics`: the app's
     /// own `counter!`, `gauge!` and `histogram!` share the endpoint and the default labels.
     ///
+    /// With the default feature `metrics-024`, so do those of code on `metrics` 0.24. If that version
+    /// has a global recorder already, it keeps it, and there is one warning.
+    ///
     /// # Errors
     ///
-    /// If a setting is invalid, or the process has a global recorder already.
+    /// If a setting is invalid, or `metrics` 0.25 has a global recorder already.
     pub fn install(self) -> Result<Metrics, BuildError> {
         let built = self.build()?;
         metrics::set_global_recorder(built.recorder())
             .map_err(|_| BuildError::AlreadyInstalled { version: "0.25" })?;
+        #[cfg(feature = "metrics-024")]
+        if built.bridge_metrics_024().is_err() {
+            let warning = "`metrics` 0.24 has a global recorder other than this endpoint, so the \
+                           metrics of code on that version go there. To have them on the \
+                           endpoint, install no other recorder";
+            built.shared().schema.warnings.once(warning, warning);
+        }
         Ok(built)
     }
 
@@ -51,8 +61,8 @@ impl MetricsBuilder {
         let Checked { schema, setup, app } = self.check()?;
         let recorder = Arc::new(AppRecorder::new(Arc::clone(&schema), app));
         let meter = self.meter(schema, setup, Destination::Endpoint(&recorder))?;
-        let negotiates = self.features.exemplars || self.families.native_histograms;
-        Metrics::new(meter, recorder, self.hooks, negotiates)
+        let offers_open_metrics = self.features.exemplars || self.families.native_histograms;
+        Metrics::new(meter, recorder, self.hooks, offers_open_metrics)
     }
 
     /// Records into the app's own recorder, which the app also exposes and keeps up.
@@ -175,7 +185,8 @@ impl MetricsBuilder {
         let schema = Schema::new(labels, families, mem::take(&mut setup.ids), limits);
         clashes::check(&schema, FamilyMask::NONE).map_err(|error| self.labels.blame(error))?;
         let app = AppSettings {
-            default_buckets: self.families.buckets.durations()?,
+            bounds_for_seconds: self.families.buckets.durations()?,
+            bounds_for_others: self.families.buckets.amounts()?,
             histograms: self.families.buckets.of_app(&schema)?,
             max_series: self.limits.app_series,
             idle: self.limits.app_idle,

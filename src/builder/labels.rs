@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{MetricsBuilder, strings};
+use super::{MetricsBuilder, limits::check_max_values, strings};
 use crate::{
     error::BuildError,
     labels::{environment, source::Source, syntax::check_label_name},
@@ -37,12 +37,12 @@ impl MetricsBuilder {
         self
     }
 
-    /// Declares values of a dynamic label, of `route` for a
-    /// [`route_callback`](Self::route_callback), or of `method`, such as `PROPFIND`.
+    /// Declares values of a dynamic label, routes that are no template, or methods such as `PROPFIND`.
     /// [`Meter::allow`](crate::Meter::allow) does the same at run time.
     ///
-    /// A declared value is recorded from its first request on, whatever the status, and no flood
-    /// can take its successes' place. An undeclared one is `_OTHER` until a request that carries it succeeds.
+    /// A declared value has its name from its first request on, whatever the status and whatever
+    /// else clients send. An undeclared one has to
+    /// [earn a place](crate::manual::cardinality#which-values-keep-their-names).
     pub fn allow(
         mut self,
         label: impl Into<String>,
@@ -52,15 +52,15 @@ impl MetricsBuilder {
         self
     }
 
-    /// Records only the declared values of a dynamic label, or of `route` for a
-    /// [`route_callback`](Self::route_callback). Every other value is `_OTHER`.
+    /// Records only the declared values of a dynamic label, or of `route`, whose templates count as
+    /// declared. Every other value is `_OTHER`.
     pub fn strict(mut self, label: impl Into<String>) -> Self {
         self.labels.strict.push(label.into());
         self
     }
 
     /// Says that a dynamic label's values come from the app's code, such as an error type, so that
-    /// they need no success to have a series. They fold as declared values do, and
+    /// any request earns them a place, even a 4xx. They fold as declared values do, and
     /// [`max_undeclared_values`](Self::max_undeclared_values) and the budgets still hold.
     ///
     /// With `route`, it is about those of a callback and of
@@ -79,12 +79,12 @@ impl MetricsBuilder {
         self
     }
 
-    /// Adds the label `grpc_status`, with the code from the trailers or headers of a 200 response;
-    /// off by default. A gRPC call then counts as a success only with the code 0.
+    /// Whether gRPC calls have the label `grpc_status`, with the number of the code that the server
+    /// sent. It is on by default, unless the app has a label of that name.
     ///
     /// For the code's name, give `grpc_code` to [`labels_for`](Self::labels_for) instead.
     pub fn grpc_status(mut self, enabled: bool) -> Self {
-        self.labels.grpc_status = enabled;
+        self.labels.grpc_status = Some(enabled);
         self
     }
 }
@@ -104,7 +104,10 @@ pub(super) struct LabelSettings {
     pub(super) strict: Vec<String>,
     pub(super) trusted: Vec<String>,
     pub(super) renames: BTreeMap<String, String>,
-    pub(super) grpc_status: bool,
+    /// The limits of `max_values_for`, by label.
+    pub(super) max_values: BTreeMap<String, usize>,
+    /// `None` until the app chooses.
+    grpc_status: Option<bool>,
 }
 
 impl LabelSettings {
@@ -125,9 +128,7 @@ impl LabelSettings {
     /// left alone if the app has that name for something else, or a value for every request.
     #[cfg(feature = "llm")]
     pub(super) fn read_model_on(&mut self, routes: &[String]) {
-        let is_default = |default: &DefaultLabel| matches!(default, DefaultLabel::Label { name, .. } if name == "model");
-        let is_taken = self.defaults.iter().any(is_default)
-            || self.renames.iter().any(|(name, exposed)| name != exposed && exposed == "model")
+        let is_taken = self.is_name_taken("model")
             || self
                 .sources
                 .iter()
@@ -135,6 +136,13 @@ impl LabelSettings {
         if !is_taken && !routes.is_empty() {
             self.sources.push(("model".into(), Source::json_field("model").on_routes(routes)));
         }
+    }
+
+    /// Whether a default label has this name, or another label is exposed under it.
+    fn is_name_taken(&self, wanted: &str) -> bool {
+        let is_default = |default: &DefaultLabel| matches!(default, DefaultLabel::Label { name, .. } if name == wanted);
+        self.defaults.iter().any(is_default)
+            || self.renames.iter().any(|(name, exposed)| name != exposed && exposed == wanted)
     }
 
     pub(super) fn check(&self) -> Result<Labels, BuildError> {
@@ -147,6 +155,7 @@ impl LabelSettings {
             dynamic: present.within(LabelMask::DYNAMIC),
             strict: LabelMask::default(),
             trusted: LabelMask::default(),
+            max_values: Vec::new(),
         };
         for name in &self.strict {
             labels.strict.add(labels.require_bounded(name)?);
@@ -157,6 +166,15 @@ impl LabelSettings {
                 let cause = "it cannot be both `strict` and `trusted`";
                 return Err(BuildError::invalid("label name", name, cause));
             }
+        }
+        for (name, &limit) in &self.max_values {
+            labels.max_values.push((labels.require_bounded(name)?, limit));
+            if self.strict.contains(name) {
+                let cause =
+                    "it is `strict`, so it has no undeclared values for `max_values_for` to limit";
+                return Err(BuildError::invalid("label name", name, cause));
+            }
+            check_max_values(name, limit)?;
         }
         Ok(labels)
     }
@@ -175,7 +193,11 @@ impl LabelSettings {
             (LabelId::LABEL, "label"),
             (LabelId::REASON, "reason"),
         ];
-        fixed.extend(self.grpc_status.then_some((LabelId::GRPC_STATUS, "grpc_status")));
+        let is_free =
+            |name| !self.is_name_taken(name) && self.sources.iter().all(|(own, _)| own != name);
+        if self.grpc_status.unwrap_or_else(|| is_free("grpc_status")) {
+            fixed.push((LabelId::GRPC_STATUS, "grpc_status"));
+        }
         let dynamic = (0..).map(LabelId::dynamic).zip(self.dynamic_names()?);
         let names = Vec::from_iter(dynamic.chain(fixed));
         let known = Vec::from_iter(names.iter().map(|(_, name)| *name));

@@ -18,10 +18,33 @@ impl MetricsBuilder {
         self
     }
 
-    /// The undeclared values that each dynamic label may have on each route, and the undeclared
-    /// routes that a callback may add; 100 by default.
+    /// How many undeclared values each dynamic label may have on each route; 100 by default. It is
+    /// also the number of routes that a callback, `set_route` and gRPC calls may add.
+    ///
+    /// These [places](crate::manual::cardinality#which-values-keep-their-names) go to values that
+    /// succeed. Unless the limit is 0, ten more go to values that only redirect or fail.
     pub fn max_undeclared_values(mut self, limit: usize) -> Self {
         self.limits.layer.undeclared_values = limit;
+        self
+    }
+
+    /// Like [`max_undeclared_values`](Self::max_undeclared_values), for one dynamic label or for
+    /// `route`. A later call for the same label overrides this one.
+    ///
+    /// It does not raise the budget of [`max_label_sets`](Self::max_label_sets), which
+    /// [many values can fill](crate::manual::cardinality#limits).
+    ///
+    /// ```
+    /// use tower_meter::{Metrics, Source};
+    ///
+    /// let metrics = Metrics::builder()
+    ///     .label("tenant", Source::header("x-tenant"))
+    ///     .max_values_for("tenant", 1_000)
+    ///     .build()?;
+    /// # Ok::<(), tower_meter::BuildError>(())
+    /// ```
+    pub fn max_values_for(mut self, label: impl Into<String>, limit: usize) -> Self {
+        self.labels.max_values.insert(label.into(), limit);
         self
     }
 
@@ -116,6 +139,16 @@ impl LimitSettings {
         }
         Ok(limits)
     }
+}
+
+/// Checks the limit that `max_values_for` gives a label.
+pub(super) fn check_max_values(label: &str, limit: usize) -> Result<(), BuildError> {
+    let cause = match limit {
+        0 => format!("it must be at least 1; to give {label:?} only declared values, use `strict`"),
+        1..=MOST_LABEL_SETS => return Ok(()),
+        _ => format!("{label:?} can have at most {MOST_LABEL_SETS}"),
+    };
+    Err(BuildError::invalid("max_values_for", limit, cause))
 }
 
 fn check_limit(setting: &'static str, limit: usize, most: usize) -> Result<(), BuildError> {

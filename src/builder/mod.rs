@@ -32,7 +32,9 @@ pub use self::buckets::DEFAULT_BUCKETS;
 use self::{
     families::FamilySettings, labels::LabelSettings, limits::LimitSettings, routes::RouteSettings,
 };
-use crate::{endpoint::HookList, error::BuildError, features::FeatureSettings};
+use crate::{
+    endpoint::HookList, error::BuildError, features::FeatureSettings, meter_with_endpoint::Metrics,
+};
 
 /// Configures the layer. Start with [`Metrics::builder`](crate::Metrics::builder).
 ///
@@ -71,6 +73,13 @@ pub struct MetricsBuilder {
     given_no_route: Option<&'static str>,
     /// `histograms` was called on this builder or a clone, so a foreign recorder can have the buckets.
     has_listed_histograms: Arc<AtomicBool>,
+}
+
+impl Metrics {
+    /// A builder with the default settings.
+    pub fn builder() -> MetricsBuilder {
+        MetricsBuilder::default()
+    }
 }
 
 impl fmt::Debug for MetricsBuilder {

@@ -66,24 +66,13 @@ impl MetricsBuilder {
         self
     }
 
-    /// Takes a gRPC call's path for its route, such as `/shop.Cart/Add`, with no list of methods to
-    /// keep; off by default. It wins over a wildcard route of axum's.
+    /// Whether a gRPC call's path is its route; on by default, for servers and clients.
     ///
-    /// A method is `_OTHER` until a call of it has ended with the code 0 or one that blames the
-    /// server, so a scan makes no series. There can be
-    /// [`max_undeclared_values`](Self::max_undeclared_values) such methods.
-    ///
-    /// ```
-    /// use tower_meter::{Metrics, names};
-    ///
-    /// let metrics = Metrics::builder()
-    ///     .grpc_routes(true)
-    ///     .labels_for(names::REQUESTS, ["route", "grpc_code"])
-    ///     .build()?;
-    /// # Ok::<(), tower_meter::BuildError>(())
-    /// ```
+    /// A call is known by its content type, and its path must have the form `/package.Service/Method`.
+    /// Any client can make one up, so a method [earns its series](crate::manual::services#grpc) as
+    /// an undeclared value does.
     pub fn grpc_routes(mut self, enabled: bool) -> Self {
-        self.routes.grpc = enabled;
+        self.routes.ignores_grpc = !enabled;
         self
     }
 
@@ -110,7 +99,7 @@ pub(super) struct RouteSettings {
     pub(super) templates: Vec<String>,
     pub(super) fallback_templates: Vec<String>,
     pub(super) callback: Option<Callback>,
-    pub(super) grpc: bool,
+    pub(super) ignores_grpc: bool,
     pub(super) excluded: Vec<String>,
     pub(super) exclusions: Vec<Predicate>,
 }
@@ -123,10 +112,6 @@ impl RouteSettings {
         schema: &Schema,
     ) -> Result<LabelReader, BuildError> {
         let has_free_routes = self.callback.is_some() || schema.labels.trusted.has(LabelId::ROUTE);
-        let mut bounded = labels.strict.iter().chain(labels.allowed.iter().map(|(label, _)| label));
-        if !has_free_routes && !self.grpc && bounded.any(|label| label == "route") {
-            return Err(BuildError::route_needs_callback());
-        }
         // A callback or a handler can give a route any text.
         if !has_free_routes {
             self.check_named_routes(labels, features)?;
@@ -135,7 +120,7 @@ impl RouteSettings {
         Ok(LabelReader {
             templates: Templates::new(&self.templates)?,
             route_callback: self.callback.clone(),
-            grpc_routes: self.grpc,
+            grpc_routes: !self.ignores_grpc,
             fallback_templates: Templates::new(&self.fallback_templates)?,
             excluded_routes: self.excluded.clone(),
             exclusions: self.exclusions.clone(),

@@ -5,7 +5,8 @@ use super::MetricsBuilder;
 /// # Scrapes
 impl MetricsBuilder {
     /// Keeps a recent exemplar in each bucket of the layer's histograms of seconds; off by default.
-    /// It turns on [negotiation](crate::Metrics::respond_to), since plain text cannot carry one.
+    /// Plain text cannot carry one, so the endpoint then [offers](crate::Metrics::respond_to)
+    /// OpenMetrics too.
     ///
     /// Its `trace_id` is that of a valid, sampled W3C `traceparent` header, or the one given to
     /// [`set_trace_id`](crate::RequestMetrics::set_trace_id).
@@ -15,7 +16,7 @@ impl MetricsBuilder {
     }
 
     /// Gives the layer's histograms exponential buckets, 9% wide, beside their classic ones; off by
-    /// default. It turns on [negotiation](crate::Metrics::respond_to), since only protobuf carries them.
+    /// default. Only a scraper that [asks for protobuf](crate::Metrics::respond_to) gets them.
     /// Needs the `protobuf` feature.
     #[cfg(feature = "protobuf")]
     pub fn native_histograms(mut self, enabled: bool) -> Self {
@@ -26,11 +27,11 @@ impl MetricsBuilder {
     /// Runs `hook` before each scrape, to bring the app's own metrics up to date. Each call adds one.
     ///
     /// It runs on a thread of its own, with no async runtime, or on the one that calls
-    /// [`render`](crate::Metrics::render). The macros of `metrics` 0.25 in it record into this endpoint,
-    /// and those of 0.24 need the bridge.
+    /// [`render`](crate::Metrics::render). The macros of `metrics` in it record into this endpoint.
     ///
-    /// A scrape waits five seconds for all its hooks, and half a second more for each that starts
-    /// after that. It goes on without one that panics or is late, and counts it in
+    /// A scrape waits five seconds for all its hooks, or four fifths of the timeout that Prometheus
+    /// states if that is less. A hook that starts after that time still gets half a second. The
+    /// scrape goes on without one that panics or is late, and counts it in
     /// [`HOOK_FAILURES`](crate::names::HOOK_FAILURES). Later scrapes skip a late hook until it returns.
     #[track_caller]
     pub fn before_scrape(mut self, hook: impl FnMut() + Send + 'static) -> Self {

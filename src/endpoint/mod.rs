@@ -5,7 +5,6 @@ mod body;
 mod collector;
 mod hooks;
 mod outbox;
-mod public;
 mod renderer;
 mod unavailable;
 
@@ -17,8 +16,8 @@ use http::{
     header::{CONTENT_TYPE, VARY},
 };
 
+pub use self::body::ScrapeBody;
 pub(crate) use self::hooks::HookList;
-pub use self::{body::ScrapeBody, public::Metrics};
 use self::{
     collector::Collector,
     hooks::{RunOn, TIME_LIMIT, time_limit},

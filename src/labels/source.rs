@@ -85,7 +85,7 @@ impl Source {
 
     /// The first response header of this name, in any letter case. The header is still sent.
     ///
-    /// If it is set only on failures, make the label
+    /// A 4xx earns a value no series, so if the header is set only on errors, make the label
     /// [`trusted`](crate::MetricsBuilder::trusted).
     pub fn response_header(name: impl AsRef<str>) -> Self {
         Self::new(SourceKind::ResponseHeader(header(name.as_ref())))

@@ -131,8 +131,8 @@ impl AppRecorder {
 }
 
 impl Recorder for AppRecorder {
-    fn describe_counter(&self, name: KeyName, _: Option<Unit>, help: SharedString) {
-        lock(&self.gate).describe(name.as_str(), &help);
+    fn describe_counter(&self, name: KeyName, unit: Option<Unit>, help: SharedString) {
+        lock(&self.gate).describe(name.as_str(), unit, &help);
     }
 
     fn describe_gauge(&self, name: KeyName, unit: Option<Unit>, help: SharedString) {

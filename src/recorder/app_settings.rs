@@ -6,7 +6,10 @@ use crate::{clock::Seconds, encode::ExposedType};
 
 #[derive(Clone, Debug)]
 pub(crate) struct AppSettings {
-    pub(crate) default_buckets: Arc<[f64]>,
+    /// The default bounds of a histogram whose name or unit says seconds.
+    pub(crate) bounds_for_seconds: Arc<[f64]>,
+    /// The default bounds of any other histogram.
+    pub(crate) bounds_for_others: Arc<[f64]>,
     /// The buckets or quantiles of each histogram that has its own, by its exposed name.
     pub(crate) histograms: BTreeMap<String, ExposedType>,
     /// The limit of `max_app_series`.

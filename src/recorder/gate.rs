@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use metrics::Key;
+use metrics::{Key, Unit};
 use metrics_exporter_prometheus::formatting::sanitize_metric_name;
 
 use super::{
@@ -29,6 +29,13 @@ pub(super) enum Macro {
     Histogram,
 }
 
+/// What a `describe_` macro has said of a metric.
+#[derive(Debug)]
+struct Description {
+    help: Arc<str>,
+    unit: Option<Unit>,
+}
+
 /// All of the app's metrics, and the way by which a key gets a series in one of them.
 #[derive(Debug)]
 pub(super) struct Gate {
@@ -37,16 +44,24 @@ pub(super) struct Gate {
     families: HashMap<Arc<str>, AppFamily>,
     /// How many families there have been, which numbers the next.
     made: u64,
-    help: HashMap<Spelling, Arc<str>>,
+    descriptions: HashMap<Spelling, Description>,
 }
 
 impl Gate {
     pub(super) fn new(schema: Arc<Schema>, settings: AppSettings) -> Self {
-        Self { schema, settings, families: HashMap::default(), made: 0, help: HashMap::default() }
+        Self {
+            schema,
+            settings,
+            families: HashMap::default(),
+            made: 0,
+            descriptions: HashMap::default(),
+        }
     }
 
-    pub(super) fn describe(&mut self, name: &str, help: &str) {
-        self.help.entry(Spelling::of(name)).or_insert_with(|| help.into());
+    /// Keeps the first description of each metric.
+    pub(super) fn describe(&mut self, name: &str, unit: Option<Unit>, help: &str) {
+        let entry = self.descriptions.entry(Spelling::of(name));
+        entry.or_insert_with(|| Description { help: help.into(), unit });
     }
 
     /// Finds or makes the key's series. The first key with a name decides what metric that is.
@@ -63,7 +78,7 @@ impl Gate {
         if name.is_empty() {
             return Err(Refusal::Name);
         }
-        let metric = self.new_metric(from, &name);
+        let metric = self.new_metric(from, &name, &spelling);
         let labels = AppLabels::of(key, &metric.kind, &self.schema)?;
         self.made += 1;
         let entry = self.families.entry(Arc::clone(&metric.name));
@@ -71,7 +86,7 @@ impl Gate {
         family.series_for(labels, self.settings.max_series)
     }
 
-    fn new_metric(&self, from: Macro, name: &str) -> AppMetric {
+    fn new_metric(&self, from: Macro, name: &str, spelling: &Spelling) -> AppMetric {
         // A histogram with the name of one of the layer's is laid out alike, so that it can join it.
         let of_layer = self.layout_of_layer(name);
         let kind = match (from, self.settings.histograms.get(name), of_layer) {
@@ -80,11 +95,20 @@ impl Gate {
             (Macro::Histogram, Some(chosen), _) => chosen.clone(),
             (Macro::Histogram, None, Some(layout)) => ExposedType::Histogram(layout.bounds.clone()),
             (Macro::Histogram, None, None) => {
-                ExposedType::Histogram(Arc::clone(&self.settings.default_buckets))
+                ExposedType::Histogram(self.default_bounds(name, spelling))
             }
         };
         let is_native = of_layer.is_some_and(|layout| layout.native);
         AppMetric { name: name.into(), kind, is_native, schema: Arc::clone(&self.schema) }
+    }
+
+    fn default_bounds(&self, name: &str, spelling: &Spelling) -> Arc<[f64]> {
+        let unit = self.descriptions.get(spelling).and_then(|description| description.unit);
+        if unit == Some(Unit::Seconds) || name.split('_').any(|word| word == "seconds") {
+            Arc::clone(&self.settings.bounds_for_seconds)
+        } else {
+            Arc::clone(&self.settings.bounds_for_others)
+        }
     }
 
     fn layout_of_layer(&self, name: &str) -> Option<&Layout> {
@@ -103,7 +127,10 @@ impl Gate {
     pub(super) fn snapshot(&self) -> Vec<MetricFamily> {
         let mut families = Vec::from_iter(self.families.values());
         families.sort_unstable_by_key(|family| family.number);
-        let read = |family: &AppFamily| family.read(self.help.get(&family.spelling).cloned());
+        let read = |family: &AppFamily| {
+            let description = self.descriptions.get(&family.spelling);
+            family.read(description.map(|description| Arc::clone(&description.help)))
+        };
         families.into_iter().map(read).collect()
     }
 }

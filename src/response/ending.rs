@@ -97,6 +97,8 @@ fn grpc_code(facts: &Facts, status: StatusCode, reason: Option<Reason>) -> GrpcS
     match reason {
         _ if facts.protocol == Protocol::Http => GrpcStatus::NONE,
         _ if facts.grpc_status != GrpcStatus::NONE => facts.grpc_status,
+        // A client reads no further than the head of an answer that is not gRPC.
+        _ if facts.protocol == Protocol::GrpcToHttpHandler => GrpcStatus::from_http(status),
         None => GrpcStatus::from_http(status),
         Some(Reason::Cancelled) => GrpcStatus::CANCELED,
         Some(Reason::Timeout) => GrpcStatus::DEADLINE_EXCEEDED,
@@ -152,11 +154,13 @@ fn is_refusal(facts: &Facts, status: StatusCode) -> bool {
 }
 
 fn stage(facts: &Facts, status: StatusCode, outcome: Outcome) -> Stage {
-    // A call that was dropped before its code has not shown that its method exists.
-    let lacks_code = facts.protocol == Protocol::Grpc && facts.grpc_status == GrpcStatus::NONE;
+    // A call that was dropped before a message or a code has not shown that its method exists.
+    let lacks_answer = facts.protocol == Protocol::Grpc
+        && facts.grpc_status == GrpcStatus::NONE
+        && !facts.has_grpc_message;
     if outcome == Outcome::Failed {
         Stage::Failed
-    } else if is_refusal(facts, status) || lacks_code && status == StatusCode::OK {
+    } else if is_refusal(facts, status) || lacks_answer && status == StatusCode::OK {
         Stage::Rejected
     } else if status.is_redirection() && status != StatusCode::NOT_MODIFIED {
         Stage::Redirected
@@ -220,7 +224,8 @@ mod tests {
             ("It left before the response, after waiting for 100 ms. An outbound call was dropped unanswered", vec![after(0.1, none), call(none)]),
             ("It left before the response, past `within`", vec![after(1.1, none)]),
             ("It left a stream before its first token, after waiting for 100 ms", vec![after(0.5, Facts { waited: no_token, ..cut })]),
-            ("It left during the body", vec![cut, call(cut), uploaded(Upload::AbandonedLate, stopped(error, ok))]),
+            ("It left a gRPC stream before its first message", vec![stopped(Stop::Dropped, grpc(""))]),
+            ("It left during the body", vec![cut, Facts { has_grpc_message: true, ..stopped(Stop::Dropped, grpc("")) }, call(cut), uploaded(Upload::AbandonedLate, stopped(error, ok))]),
             ("It left after `mark_complete`, or after a model's last event", vec![reported(Report::Complete, cut)]),
             ("The body failed or was short of its length, `mark_failed`, or another error in a model's answer", vec![stopped(error, ok), reported(Report::Failed, ok), reported(Report::Failed, cut), reported(Report::Complete, stopped(error, ok))]),
             ("The body panicked", vec![stopped(Stop::Panicked, ok)]),

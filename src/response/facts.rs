@@ -17,6 +17,8 @@ pub(crate) struct Facts {
     pub(crate) status: Option<StatusCode>,
     /// The gRPC code in the response's headers or trailers.
     pub(crate) grpc_status: GrpcStatus,
+    /// The response has gRPC's content type, and has given data.
+    pub(crate) has_grpc_message: bool,
     pub(crate) stop: Stop,
     pub(crate) upload: Upload,
     pub(crate) report: Report,

@@ -46,6 +46,7 @@ pub(crate) struct Progress {
     protocol: Protocol,
     status: Option<StatusCode>,
     grpc_status: GrpcStatus,
+    has_grpc_type: bool,
     stop: Stop,
     length: BodyLength,
     bytes: u64,
@@ -101,7 +102,8 @@ impl Progress {
 
     fn read_grpc_head(&mut self, headers: &HeaderMap) {
         self.read_grpc_status(headers);
-        if self.protocol == Protocol::Grpc && self.side == Side::Served && !is_grpc(headers) {
+        self.has_grpc_type = self.protocol == Protocol::Grpc && is_grpc(headers);
+        if self.protocol == Protocol::Grpc && self.side == Side::Served && !self.has_grpc_type {
             // A client must not be able to fail an ordinary route by the type that it claims.
             let is_ordinary = headers.contains_key(CONTENT_TYPE) || self.stop == Stop::Whole;
             if is_ordinary {
@@ -179,7 +181,17 @@ impl Progress {
     #[inline]
     pub(crate) fn facts(&self) -> Facts {
         let Self { side, method, protocol, status, grpc_status, stop, .. } = *self;
-        Facts { side, method, protocol, status, grpc_status, stop, ..Facts::default() }
+        let has_grpc_message = self.has_grpc_type && self.bytes > 0;
+        Facts {
+            side,
+            method,
+            protocol,
+            status,
+            grpc_status,
+            has_grpc_message,
+            stop,
+            ..Facts::default()
+        }
     }
 }
 

@@ -14,6 +14,8 @@ pub(crate) struct Labels {
     pub(crate) dynamic: LabelMask,
     pub(crate) strict: LabelMask,
     pub(crate) trusted: LabelMask,
+    /// The labels that have a limit of their own on undeclared values.
+    pub(crate) max_values: Vec<(LabelId, usize)>,
     pub(crate) defaults: Vec<Pair>,
 }
 

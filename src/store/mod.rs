@@ -351,6 +351,20 @@ mod tests {
     }
 
     #[test]
+    fn junk_that_redirects_or_fails_stops_asking_admission_once_the_extra_places_are_taken() {
+        for status in [302, 500] {
+            let store = Store::new(Metrics::builder().schema(), Vec::new(), None);
+            let misses = (0..1_000).filter(|n| {
+                let raw = RawLabels::with_signature("/a", &format!("junk{n}"));
+                let (event, writes) = (Event::ending(&raw, status), &mut ForeignWrites::default());
+                store.add_event(0, &event, &NO_SAMPLES, None, writes).was_miss
+            });
+            // One for each place, and one for all the rest.
+            assert_eq!(misses.count(), 11);
+        }
+    }
+
+    #[test]
     fn a_shard_answers_for_labels_while_the_ledger_is_locked() {
         let store = Store::new(Metrics::builder().schema(), Vec::new(), None);
         let ask = |signature| {

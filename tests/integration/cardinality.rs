@@ -113,6 +113,73 @@ fn a_label_that_takes_no_undeclared_value_has_no_extra_place() {
 }
 
 #[test]
+fn one_label_can_have_more_or_fewer_places_than_the_others() {
+    let builder = Metrics::builder()
+        .label("tenant", Source::header("tenant"))
+        .label("plan", Source::header("plan"))
+        .max_values_for("tenant", 7)
+        .max_values_for("tenant", 1_000)
+        .max_values_for("plan", 2);
+    let (metrics, app) = build(builder, routes(1));
+    for n in 0..1_010 {
+        let value = format!("v{n}");
+        call("GET /r0").header("tenant", &value).header("plan", &value).signature(value).to(&app);
+    }
+    let scrape = Scrape::of(&metrics);
+    for (label, places) in [("tenant", 1_000), ("signature", 100), ("plan", 2)] {
+        scrape.has(REQUESTS, &format!("{label}=_OTHER"), 1_010 - places);
+    }
+    let outside = |n| format!("{:?}", metrics.labels(&[("tenant", &format!("v{n}"))]).unwrap());
+    assert!((0..1_000).all(|n| outside(n).contains(&format!("v{n}"))));
+}
+
+#[test]
+fn the_routes_can_have_their_own_number_of_places() {
+    let builder = Metrics::builder().route_callback(|request| Some(request.uri.path().into()));
+    let (metrics, app) =
+        build(builder.max_values_for("route", 1), Router::new().fallback(obedient));
+    call("GET /a").to(&app);
+    call("GET /b").to(&app);
+    assert_eq!(Scrape::of(&metrics).values(REQUESTS, "route"), ["/a", "_OTHER"]);
+}
+
+#[test]
+fn a_bad_number_of_places_is_refused_with_its_cause() {
+    let builder = Metrics::builder;
+    for (builder, value, cause) in [
+        (builder().max_values_for("tenant", 5), "tenant", "signature"),
+        (builder().max_values_for("status", 5), "status", "signature"),
+        (builder().max_values_for("signature", 0), "0", "`strict`"),
+        (builder().max_values_for("signature", 10_000_001), "10000001", "at most"),
+        (builder().strict("signature").max_values_for("signature", 5), "signature", "`strict`"),
+    ] {
+        let error = builder.build().unwrap_err().to_string();
+        assert!(error.contains(value) && error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn each_of_sixteen_dynamic_labels_is_judged_apart() {
+    let names = Vec::from_iter((1..16).map(|n| format!("l{n}")));
+    let add = |builder: tower_meter::MetricsBuilder, name: &String| {
+        builder.label(name, Source::query_param(name))
+    };
+    let (metrics, app) = build(names.iter().fold(Metrics::builder(), add), routes(1));
+    for name in &names {
+        for (value, status) in [("junk", 404), ("%0A", 404), ("real", 200), ("real", 404)] {
+            call(&format!("GET /r0?{name}={value}")).status(status).to(&app);
+        }
+    }
+    let scrape = Scrape::of(&metrics);
+    for name in &names {
+        scrape.has(REQUESTS, &format!("{name}=real"), 2);
+        for reason in ["unproven", "invalid"] {
+            scrape.has(OVERFLOW, &format!("label={name} reason={reason}"), 1);
+        }
+    }
+}
+
+#[test]
 fn a_callbacks_routes_have_extra_places_too() {
     let builder = Metrics::builder().route_callback(|request| Some(request.uri.path().into()));
     let (metrics, app) = build(builder.max_undeclared_values(1), Router::new().fallback(obedient));

@@ -162,8 +162,6 @@ fn bad_settings_name_the_value_and_the_cause() {
         (b().label("t", Source::path_param("{id}")), "{id}", "without braces"),
         (b().label("t", Source::path_param("id").on_routes(["/u/{user}"])), "/u/{user}", "no parameter"),
         (b().label("t", header().default_value("d")).label("t", header()), "\"t\"", "never be read"),
-        (b().strict("route"), "route", "route_callback"),
-        (b().allow("route", ["/a"]), "route", "route_callback"),
         (b().allow("model", ["m"]), "model", "add it with `label`"),
         (b().strict("sigature"), "sigature", "\"signature\""),
         (b().allow("signature", [r"a\b"]), r"a\\b", "backslash"),

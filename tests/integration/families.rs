@@ -149,7 +149,7 @@ fn bad_settings_name_the_value_and_the_cause() {
         (b().labels_for("requests", ["route"]), "requests", names::REQUESTS),
         (b().labels_for(names::DURATION, ["model"]), "model", "\"signature\""),
         (b().labels_for(names::DURATION, ["reason"]), "reason", "can have only"),
-        (b().labels_for(names::DURATION, ["grpc_status"]), "grpc_status", "can have only"),
+        (b().grpc_status(false).labels_for(names::DURATION, ["grpc_status"]), "grpc_status", "can have only"),
         (b().labels_for(names::IN_FLIGHT, ["status"]), "status", "can have only"),
         (b().labels_for(names::OVERFLOW, ["label"]), names::OVERFLOW, "fixed"),
         (b().labels_for(names::DURATION, ["status_class"]).default_label("status_class", "x"), "status_class", "reserved"),
@@ -164,7 +164,6 @@ fn bad_settings_name_the_value_and_the_cause() {
     ];
     let at_run_time = [
         (metrics.retire("model", ["m"]), "model", "dynamic labels"),
-        (metrics.retire("route", ["/r0"]), "route", "route_callback"),
         (metrics.retire("method", ["PROPFIND"]), "method", "cannot be retired"),
     ];
     let built = cases.map(|(builder, value, cause)| (builder.build().map(drop), value, cause));

@@ -80,6 +80,15 @@ fn junk_in_extra_places_takes_no_room_from_real_values() {
 }
 
 #[test]
+fn a_304_with_declared_values_keeps_its_labels_after_a_flood() {
+    let (metrics, app) = build(models(1), routes(100));
+    flood(&app, 100, &[400, 401, 403, 404, 405]);
+    call("GET /r7").header("model", "m0").status(304).to(&app);
+    let labels = "method=GET route=/r7 status=304 model=m0";
+    Scrape::of(&metrics).has(REQUESTS, labels, 1).has(DURATION_COUNT, labels, 1);
+}
+
+#[test]
 fn a_value_that_has_only_failed_has_its_name_after_a_flood_of_rejections() {
     let (metrics, app) = build(models(0), routes(100));
     flood(&app, 100, &[400, 401, 403, 404, 405]);

@@ -17,10 +17,7 @@ use tower_meter::{Metrics, MetricsBuilder, Source};
 const CHECK: &str = "/grpc.health.v1.Health/Check";
 
 fn grpc() -> MetricsBuilder {
-    Metrics::builder()
-        .grpc_status(true)
-        .route_templates([CHECK])
-        .label("model", Source::header("model"))
+    Metrics::builder().route_templates([CHECK]).label("model", Source::header("model"))
 }
 
 async fn client(address: std::net::SocketAddr) -> HealthClient<Channel> {
@@ -58,7 +55,7 @@ async fn a_tonic_server_is_labelled_and_only_its_successes_admit() {
         .await
         .has(REQUESTS, &format!("route={CHECK} status=200 grpc_status=0 model=real"), 1)
         .has(REQUESTS, "status=200 grpc_status=5 model=_OTHER", 1)
-        .has(INCOMPLETE, "reason=cancelled grpc_status= model=_OTHER", 1)
+        .has(INCOMPLETE, "reason=cancelled grpc_status= model=abandoned", 1)
         .has(INCOMPLETE, "", 1);
 }
 

@@ -8,7 +8,12 @@ use std::{
 };
 
 use crate::support::*;
-use axum::Router;
+use axum::{
+    Router,
+    extract::Request,
+    http::header::CONTENT_TYPE,
+    response::{IntoResponse, Response},
+};
 use fastrand::Rng;
 use tower_meter::{Metrics, Source};
 
@@ -182,6 +187,53 @@ fn the_five_guarantees_hold() {
     for seed in 0..12 {
         println!("seed {seed}");
         check(seed);
+    }
+}
+
+/// Answers with the status of the request, and with the gRPC code in its header `code`, if any.
+async fn obedient_grpc(request: Request) -> Response {
+    let code = request.headers().get("code").cloned();
+    let mut response = obedient(request).await.into_response();
+    if let Some(code) = code {
+        response.headers_mut().insert(CONTENT_TYPE, "application/grpc".parse().unwrap());
+        response.headers_mut().insert("grpc-status", code);
+    }
+    response
+}
+
+#[test]
+fn grpc_calls_that_do_not_succeed_leave_every_main_place_to_real_methods() {
+    let grpc =
+        |path: &str| call(&format!("POST {path}")).header("content-type", "application/grpc");
+    for seed in 0..8 {
+        let mut rng = Rng::with_seed(seed);
+        let places = rng.usize(1..30);
+        let builder = Metrics::builder().buckets(BUCKETS).max_values_for("route", places);
+        let (metrics, app) = build(builder, Router::new().fallback(obedient_grpc));
+        for _ in 0..400 {
+            let form = ["/junk.Service/Get", "/junk.Service/Get/", "/no-method/"][rng.usize(..3)];
+            let junk = grpc(&format!("{form}{}", rng.u8(..)));
+            if rng.bool() {
+                junk.header("code", rng.u8(1..20).to_string()).to(&app);
+            } else {
+                junk.status(rng.choice(STATUSES).unwrap()).to(&app);
+            }
+        }
+        for n in 0..places {
+            grpc(&format!("/real.Service/Get{n}")).header("code", "0").to(&app);
+        }
+
+        let scrape = Scrape::of(&metrics);
+        for family in [REQUESTS, DURATION_COUNT] {
+            scrape.has(family, "", 400 + places as u32);
+            let routes = scrape.values(family, "route");
+            let named = |prefix| routes.iter().filter(|route| route.starts_with(prefix)).count();
+            assert_eq!(
+                ["/real", "/junk", "/junk.Service/Get/", "/no-method"].map(named),
+                [places, EXTRA_PLACES, 0, 0],
+                "seed {seed}"
+            );
+        }
     }
 }
 

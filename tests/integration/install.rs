@@ -56,3 +56,28 @@ fn code_on_metrics_024_appears_with_the_default_labels() {
         assert!(error.contains("0.24 is already installed"), "{error}");
     });
 }
+
+#[cfg(feature = "metrics-024")]
+#[test]
+fn install_bridges_metrics_024() {
+    in_own_process(|| {
+        let metrics = Metrics::builder().install().unwrap();
+        metrics_024::counter!("old_total").increment(2);
+        Scrape::of(&metrics).has("old_total", "", 2);
+        metrics.bridge_metrics_024().unwrap();
+    });
+}
+
+#[cfg(feature = "metrics-024")]
+#[test]
+fn install_leaves_metrics_024_the_recorder_that_it_has_and_says_so() {
+    in_own_process(|| {
+        let theirs = metrics_exporter_024::PrometheusBuilder::new().install_recorder().unwrap();
+        warnings_about("");
+        let metrics = Metrics::builder().install().unwrap();
+        metrics_024::counter!("old_total").increment(2);
+        assert!(theirs.render().contains("old_total 2"));
+        Scrape::of(&metrics).lacks("old_total", "");
+        assert_eq!(warnings_about("`metrics` 0.24 has a global recorder").len(), 1);
+    });
+}

@@ -17,7 +17,6 @@ fn both_versions_write_the_same_bounded_series() {
             .before_scrape(move || process.collect())
             .install()
             .unwrap();
-        metrics.bridge_metrics_024().unwrap();
         let rig = Rig::new(Meter::clone(&metrics), move || metrics.render());
 
         for model in ["known", "junk1", "junk2"] {

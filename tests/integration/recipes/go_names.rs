@@ -3,7 +3,6 @@ use tower_meter::{Metrics, MetricsBuilder, Source, names};
 pub fn builder() -> MetricsBuilder {
     let segment = |n| Source::callback(move |call| Some(call.uri.path().split('/').nth(n)?.into()));
     Metrics::builder()
-        .grpc_routes(true)
         .label("grpc_service", segment(1))
         .label("grpc_method", segment(2))
         .requests_started(true)

@@ -3,10 +3,7 @@ use tower_meter::{Metrics, MetricsBuilder, RequestMetrics, Source};
 
 /// Give its layer to tonic's `Server::layer`.
 pub fn builder() -> MetricsBuilder {
-    Metrics::builder()
-        .grpc_status(true)
-        .route_templates(["/serving.Prediction/Predict"])
-        .label("model", Source::handler())
+    Metrics::builder().label("model", Source::handler())
 }
 
 #[derive(Clone, prost::Message)]

@@ -127,6 +127,28 @@ fn a_label_with_no_value_is_left_out_of_the_line_and_still_overrides_a_default()
 }
 
 #[test]
+fn default_bounds_go_on_to_a_billion_unless_the_name_or_unit_says_seconds() {
+    let macros = || {
+        tower_meter::metrics::describe_histogram!("wait", tower_meter::metrics::Unit::Seconds, "");
+        for name in ["todo_rows", "took_milliseconds", "wait", "db.seconds", "cpu_seconds_per_job"]
+        {
+            histogram!(name).record(1_500);
+        }
+    };
+    let scrape = scrape_after(Metrics::builder(), macros);
+    for wide in ["todo_rows_bucket", "took_milliseconds_bucket"] {
+        scrape.has(wide, "le=0.001", 0).has(wide, "le=1000", 0).has(wide, "le=2500", 1);
+        scrape.has(wide, "le=1000000000", 1);
+    }
+    for of_seconds in ["wait_bucket", "db_seconds_bucket", "cpu_seconds_per_job_bucket"] {
+        assert_eq!(scrape.count(of_seconds, ""), tower_meter::DEFAULT_BUCKETS.len() + 1);
+    }
+
+    let chosen = scrape_after(Metrics::builder().buckets([7.0]), macros);
+    assert_eq!(chosen.values("todo_rows_bucket", "le"), ["+Inf", "7"]);
+}
+
+#[test]
 fn a_histogram_whose_name_ends_like_a_line_has_all_its_lines() {
     for name in ["prompt_token_count", "check_sum", "token_bucket"] {
         for builder in [Metrics::builder(), Metrics::builder().quantiles_for(name, [0.5])] {

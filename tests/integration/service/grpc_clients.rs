@@ -14,7 +14,7 @@ fn builder() -> MetricsBuilder {
 #[tokio::test]
 async fn with_grpc_routes_a_call_has_its_method_and_code() {
     let address = serve(Routes::new(health()).into_axum_router()).await;
-    let metrics = builder().grpc_routes(true).build().unwrap();
+    let metrics = builder().build().unwrap();
     let channel = metrics.client_layer("health", [WATCH]).unwrap().layer(channel(address));
     for code in [Code::Ok, Code::NotFound] {
         assert_eq!(call_for(&channel, CHECK, code).await, code);

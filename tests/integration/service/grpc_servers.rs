@@ -14,7 +14,7 @@ use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 use tower_meter::{Metrics, MetricsBuilder, Objective, names};
 
 fn builder() -> MetricsBuilder {
-    Metrics::builder().grpc_routes(true).labels_for(names::REQUESTS, ["route", "grpc_code"])
+    Metrics::builder().labels_for(names::REQUESTS, ["route", "grpc_code"])
 }
 
 async fn on_tonic(builder: MetricsBuilder) -> (Metrics, SocketAddr) {
@@ -31,7 +31,7 @@ async fn in_axum(builder: MetricsBuilder) -> (Metrics, SocketAddr) {
     (metrics, serve(app).await)
 }
 
-async fn both(builder: MetricsBuilder) -> [(Metrics, SocketAddr); 2] {
+pub async fn both(builder: MetricsBuilder) -> [(Metrics, SocketAddr); 2] {
     [on_tonic(builder.clone()).await, in_axum(builder).await]
 }
 

@@ -7,6 +7,7 @@ mod clients;
 #[cfg(all(feature = "reqwest", feature = "metrics-024"))]
 mod example;
 mod grpc_clients;
+mod grpc_defaults;
 mod grpc_servers;
 mod health;
 mod named_routes;

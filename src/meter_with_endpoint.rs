@@ -7,7 +7,6 @@ use http::{HeaderMap, Response};
 use metrics::Recorder;
 
 use crate::{
-    builder::MetricsBuilder,
     endpoint::{Endpoint, HookList, ScrapeBody},
     error::BuildError,
     meter::Meter,
@@ -41,11 +40,6 @@ impl Metrics {
         Ok(Self { endpoint: Endpoint::start(meter, recorder, hooks, offers_open_metrics)? })
     }
 
-    /// A builder with the default settings.
-    pub fn builder() -> MetricsBuilder {
-        MetricsBuilder::default()
-    }
-
     /// An axum `GET` route that answers with [`respond_to`](Self::respond_to). Add it after the
     /// layer to leave scrapes uncounted. Needs the `axum` feature.
     #[cfg(feature = "axum")]
@@ -59,7 +53,7 @@ impl Metrics {
     /// The response to a scrape with these request headers, for any HTTP server.
     ///
     /// It is text, unless `Accept` prefers protobuf, which needs the `protobuf` feature. With
-    /// [`exemplars`](MetricsBuilder::exemplars) or native histograms on, it can be OpenMetrics 1.0
+    /// [`exemplars`](crate::MetricsBuilder::exemplars) or native histograms on, it can be OpenMetrics 1.0
     /// too. Hooks get at most four fifths of the timeout that Prometheus sends in
     /// `X-Prometheus-Scrape-Timeout-Seconds`.
     ///
@@ -81,9 +75,9 @@ impl Metrics {
     /// All metrics in the Prometheus text format. This blocks the calling thread, for milliseconds
     /// with thousands of label sets, so in a handler use [`respond_to`](Self::respond_to).
     ///
-    /// It runs the hooks of [`before_scrape`](MetricsBuilder::before_scrape) and
-    /// [`merge_text`](MetricsBuilder::merge_text) on the calling thread, and waits for them however
-    /// long they take. It does not run [async hooks](MetricsBuilder::before_scrape_async): their
+    /// It runs the hooks of [`before_scrape`](crate::MetricsBuilder::before_scrape) and
+    /// [`merge_text`](crate::MetricsBuilder::merge_text) on the calling thread, and waits for them however
+    /// long they take. It does not run [async hooks](crate::MetricsBuilder::before_scrape_async): their
     /// metrics are as the last scrape left them.
     pub fn render(&self) -> String {
         self.endpoint.render()
@@ -126,7 +120,7 @@ impl Metrics {
     }
 
     /// Makes this the global recorder of `metrics` 0.24 as well, so that code on that version
-    /// appears on the endpoint with the default labels. [`install`](MetricsBuilder::install) does
+    /// appears on the endpoint with the default labels. [`install`](crate::MetricsBuilder::install) does
     /// this itself, and a second call changes nothing. Needs the `metrics-024` feature.
     ///
     /// # Errors
