@@ -4,7 +4,7 @@ use crate::{
     admission::FixedLabels,
     labels::{GrpcStatus, Outcome, Reason},
     response::{Facts, Protocol, Stop, decide},
-    schema::{FamilyId, Schema, Subject, Use},
+    schema::{FamilyId, MetricType, Schema, Subject, Use},
 };
 
 /// Each family that a request which ends with these labels may write to, with its labels there.
@@ -23,6 +23,10 @@ pub(crate) fn rows(
     let mut rows = Vec::new();
     for family in schema.enabled() {
         if !family.used.covers(route) && family.used != Use::OnDemand {
+            continue;
+        }
+        // OpenTelemetry's SDK has no empty histograms, so theirs would only use up the budget.
+        if family.max_unbudgeted.is_some() && matches!(family.kind, MetricType::Histogram(_)) {
             continue;
         }
         let variants = match family.subject {

@@ -40,6 +40,7 @@
 //! | `protobuf` | yes | The protobuf format, and `MetricsBuilder::native_histograms` |
 //! | `json` | no | `Source::json_field` and `Source::json_scalar` |
 //! | `llm` | no | `MetricsBuilder::llm_routes`, for token metrics from OpenAI's and Anthropic's APIs |
+//! | `opentelemetry` | no | `MetricsBuilder::build_with_opentelemetry`, which records into OpenTelemetry's SDK |
 //! | `reqwest` | no | The client layer as a middleware for reqwest-middleware |
 //! | `metrics-024` | yes | `install` takes in the metrics of code on `metrics` 0.24, and the methods that end in `_024` |
 
@@ -71,6 +72,7 @@ mod lock;
             feature = "axum",
             feature = "templates",
             feature = "llm",
+            feature = "opentelemetry",
             feature = "protobuf",
             feature = "metrics-024"
         )
@@ -82,6 +84,8 @@ mod meter;
 mod meter_with_endpoint;
 pub mod middleware;
 pub mod names;
+#[cfg(feature = "opentelemetry")]
+mod otel;
 mod piece;
 mod reason_counts;
 mod recorder;

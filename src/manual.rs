@@ -20,6 +20,7 @@ pages! {
     deployment: "deployment",
     formats: "formats",
     monitoring: "monitoring",
+    opentelemetry: "opentelemetry",
     recorders: "recorders",
     migrating: "migrating",
     troubleshooting: "troubleshooting",

@@ -16,6 +16,7 @@ use axum::{
 };
 use axum_prometheus::{PrometheusMetricLayer, utils::SECONDS_DURATION_BUCKETS};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusRecorder};
+use opentelemetry::metrics::MeterProvider;
 use tower::layer::layer_fn;
 use tower_meter::{DEFAULT_BUCKETS, Metrics, MetricsBuilder};
 
@@ -127,6 +128,15 @@ impl Contender {
             keep_up(Arc::downgrade(&handle), |handle| handle.run_upkeep());
             let meter = Metrics::builder().build_with_recorder(recorder).unwrap();
             (app.layer(meter.layer()), Some(Box::new(move || Recorded::parse(&handle.render()))))
+        })
+    }
+
+    /// Recording into an SDK like the one that axum-otel-metrics has.
+    pub fn tower_meter_otel(app: Router, builder: MetricsBuilder) -> Self {
+        Self::new("tower-meter", || {
+            let (provider, read) = otel::provider();
+            let meter = builder.build_with_opentelemetry(&provider.meter("app")).unwrap();
+            (app.layer(meter.layer()), Some(Box::new(read)))
         })
     }
 

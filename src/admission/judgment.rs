@@ -235,7 +235,7 @@ impl<'a> Judgment<'a> {
         for step in FoldStep::BUDGETED {
             let set = self.folded(step, family);
             if set == last_resort {
-                return (self.admission.series.grant(family.id, set), step, unmet);
+                return self.fit_outside_budget(family, step, unmet);
             }
             if previous.replace(set) == Some(set) {
                 continue;
@@ -249,7 +249,24 @@ impl<'a> Judgment<'a> {
             }
             unmet.get_or_insert(claim);
         }
-        (self.admission.series.grant(family.id, last_resort), FoldStep::Route, unmet)
+        self.fit_outside_budget(family, FoldStep::Route, unmet)
+    }
+
+    /// [`fit`](Self::fit) for an event that `step` has left without its route.
+    fn fit_outside_budget(
+        &mut self,
+        family: &Family,
+        step: FoldStep,
+        unmet: Option<Claim>,
+    ) -> (SeriesId, FoldStep, Option<Claim>) {
+        let set = self.folded(step, family);
+        if let Some(series) = self.admission.series.grant_last_resort(family, set) {
+            return (series, step, unmet);
+        }
+        self.shown.add(LabelId::STATUS);
+        self.folds[LabelId::STATUS.index()] = Some(FoldReason::Budget);
+        let set = self.folded(FoldStep::Status, family);
+        (self.admission.series.grant(family.id, set), FoldStep::Status, unmet)
     }
 
     /// The event's labels in `family`, after `step`.
@@ -263,7 +280,11 @@ impl<'a> Judgment<'a> {
         let set = self.folded(step, family);
         self.verdict.series.push(series);
         if family.name == names::OUTCOMES && self.event.fixed.outcome != Some(Outcome::Rejected) {
-            self.start_bad_outcomes(family.id, set, set == self.folded(FoldStep::Route, family));
+            self.start_bad_outcomes(
+                family,
+                set,
+                set == self.folded(step.max(FoldStep::Route), family),
+            );
         }
 
         let named = self.wanted.select(ValueId::is_named).within(family.labels);
@@ -282,15 +303,15 @@ impl<'a> Judgment<'a> {
     }
 
     /// Starts `failed` and `slow` at zero beside `set`, so that a rate sees their first increment.
-    fn start_bad_outcomes(&mut self, family: FamilyId, mut set: LabelSet, is_last_resort: bool) {
+    fn start_bad_outcomes(&mut self, family: &Family, mut set: LabelSet, is_last_resort: bool) {
         let claim = self.claim(&set, false);
         let Admission { values, series, .. } = &mut *self.admission;
         for outcome in Outcome::BUDGETED {
             set[LabelId::OUTCOME] = values.declare(LabelId::OUTCOME, outcome.as_str());
             if is_last_resort {
-                self.verdict.zeros.push(series.grant(family, set));
-            } else if series.find(family, set).is_none() {
-                self.verdict.zeros.extend(series.claim(family, set, &claim));
+                self.verdict.zeros.extend(series.grant_last_resort(family, set));
+            } else if series.find(family.id, set).is_none() {
+                self.verdict.zeros.extend(series.claim(family.id, set, &claim));
             }
         }
     }

@@ -16,6 +16,8 @@ pub(super) enum FoldStep {
     Method,
     /// The last resort, which is outside every budget.
     Route,
+    /// Only for a family that has all of its `max_unbudgeted` label sets.
+    Status,
 }
 
 impl FoldStep {
@@ -95,8 +97,25 @@ impl LabelSet {
             FoldStep::DeclaredValues => dynamic,
             FoldStep::Method => all | LabelMask::of(&[LabelId::METHOD]),
             FoldStep::Route => all | LabelMask::of(&[LabelId::METHOD, LabelId::ROUTE]),
+            FoldStep::Status => labels.without(LabelMask::of(&[LabelId::OUTCOME, LabelId::REASON])),
         };
-        set.with(folded.within(labels), ValueId::OTHER)
+        let folded = set.with(folded.within(labels), ValueId::OTHER);
+        #[cfg(feature = "opentelemetry")]
+        let folded = folded.with_attributes_of(&set, step);
+        folded
+    }
+
+    /// Corrects OpenTelemetry's labels after `set` was folded. The version, which a client chooses,
+    /// goes with the method. A request that had no error does not gain one.
+    #[cfg(feature = "opentelemetry")]
+    fn with_attributes_of(mut self, set: &Self, step: FoldStep) -> Self {
+        if step >= FoldStep::Method {
+            self[LabelId::VERSION] = ValueId::NONE;
+        }
+        if set[LabelId::ERROR_TYPE] == ValueId::NONE {
+            self[LabelId::ERROR_TYPE] = ValueId::NONE;
+        }
+        self
     }
 
     pub(super) fn has_any_of(&self, values: &foldhash::HashSet<ValueId>) -> bool {

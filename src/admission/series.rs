@@ -52,6 +52,8 @@ pub(super) struct SeriesTable {
     hasher: RandomState,
     /// By family.
     budgets: Vec<Budget>,
+    /// By family, how many series have lost their route.
+    last_resorts: Vec<usize>,
     reserve: Reserve,
     /// The series that are charged to an extra share.
     unproven: HashSet<SeriesId>,
@@ -60,7 +62,9 @@ pub(super) struct SeriesTable {
 impl SeriesTable {
     pub(super) fn new(schema: &Schema) -> Self {
         let has_reserves = |family: &Family| {
-            matches!(family.kind, MetricType::Counter) && !family.labels.has(LabelId::CLIENT)
+            matches!(family.kind, MetricType::Counter)
+                && !family.labels.has(LabelId::CLIENT)
+                && family.max_unbudgeted.is_none()
         };
         let budgets = schema.families.iter();
         Self {
@@ -70,6 +74,7 @@ impl SeriesTable {
             budgets: budgets
                 .map(|family| Budget::new(family.limit, has_reserves(family)))
                 .collect(),
+            last_resorts: vec![0; schema.families.len()],
             reserve: Reserve::new(schema.limits.label_sets),
             unproven: HashSet::default(),
         }
@@ -124,6 +129,18 @@ impl SeriesTable {
     pub(super) fn grant(&mut self, family: FamilyId, set: LabelSet) -> SeriesId {
         let found = self.find(family, set);
         found.unwrap_or_else(|| self.insert(KnownSeries { key: (family, set), charge: None }))
+    }
+
+    /// Finds or adds a series that has lost its route, unless its family has all that it may.
+    pub(super) fn grant_last_resort(&mut self, family: &Family, set: LabelSet) -> Option<SeriesId> {
+        if self.find(family.id, set).is_none() {
+            let granted = &mut self.last_resorts[family.id.index()];
+            if family.max_unbudgeted.is_some_and(|most| *granted >= most) {
+                return None;
+            }
+            *granted += 1;
+        }
+        Some(self.grant(family.id, set))
     }
 
     fn insert(&mut self, series: KnownSeries) -> SeriesId {

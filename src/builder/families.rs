@@ -175,6 +175,7 @@ impl FamilySettings {
             labels: LabelMask::NONE,
             own_label: None,
             limit: 0,
+            max_unbudgeted: None,
         })
     }
 
@@ -208,6 +209,12 @@ impl FamilySettings {
             enabled.remove(FamilyId::STREAMS_ENDED);
         }
         Ok(enabled)
+    }
+
+    /// Whether a setter has chosen this family's labels.
+    #[cfg(feature = "opentelemetry")]
+    pub(super) fn chooses_labels_of(&self, family: &Family) -> bool {
+        self.implied_labels.iter().chain(&self.labels).any(|(metric, _)| family.is_called(metric))
     }
 
     fn checked_prefix(&self) -> Result<String, BuildError> {

@@ -16,13 +16,13 @@ use crate::{
     meter_with_endpoint::Metrics,
     recorder::{self, AppRecorder, AppSettings, Foreign},
     request::Setup,
-    schema::{FamilyMask, Schema},
+    schema::{Families, FamilyMask, Labels, Schema},
 };
 
 /// What the settings come to.
-struct Checked {
-    schema: Arc<Schema>,
-    setup: Setup,
+pub(super) struct Checked {
+    pub(super) schema: Arc<Schema>,
+    pub(super) setup: Setup,
     app: AppSettings,
 }
 
@@ -153,14 +153,7 @@ impl MetricsBuilder {
         {
             return Err(BuildError::invalid("metric name", metric, cause("quantiles_for")));
         }
-        let of_endpoint = [
-            ("exemplars", self.features.exemplars),
-            ("native_histograms", self.families.native_histograms),
-            ("max_app_series", self.limits.app_series.is_some()),
-            ("expire_idle_app_series", self.limits.app_idle.is_some()),
-        ];
-        let setter = of_endpoint.into_iter().find_map(|(setter, is_set)| is_set.then_some(setter));
-        if let Some(setter) = setter.or(self.hooks.any_setter()) {
+        if let Some(setter) = self.setter_for_endpoint() {
             return Err(BuildError::invalid("setting", setter, cause(setter)));
         }
         let buckets = &self.families.buckets;
@@ -173,15 +166,36 @@ impl MetricsBuilder {
         self.meter(schema, setup, Destination::Foreign(foreign))
     }
 
+    /// A setter that has been called, and that only the layer's own endpoint can obey.
+    pub(super) fn setter_for_endpoint(&self) -> Option<&'static str> {
+        let of_endpoint = [
+            ("exemplars", self.features.exemplars),
+            ("native_histograms", self.families.native_histograms),
+            ("max_app_series", self.limits.app_series.is_some()),
+            ("expire_idle_app_series", self.limits.app_idle.is_some()),
+        ];
+        let setter = of_endpoint.into_iter().find_map(|(setter, is_set)| is_set.then_some(setter));
+        setter.or(self.hooks.any_setter())
+    }
+
     fn check(&self) -> Result<Checked, BuildError> {
+        self.check_with(self.features.set_up()?, |_, _| Ok(()))
+    }
+
+    /// Applies the settings to the metrics of `setup`, and lets the destination `adapt` the result.
+    pub(super) fn check_with(
+        &self,
+        mut setup: Setup,
+        adapt: impl FnOnce(&mut Labels, &mut Families) -> Result<(), BuildError>,
+    ) -> Result<Checked, BuildError> {
         if let Some(setter) = self.given_no_route {
             return Err(BuildError::invalid("setting", setter, "it was given no route"));
         }
         let limits = self.limits.check()?;
-        let mut setup = self.features.set_up()?;
-        let labels = self.label_settings().check()?;
-        let families =
+        let mut labels = self.label_settings().check()?;
+        let mut families =
             self.families.check(&setup.metrics, &labels, limits, self.features.exemplars)?;
+        adapt(&mut labels, &mut families)?;
         let schema = Schema::new(labels, families, mem::take(&mut setup.ids), limits);
         clashes::check(&schema, FamilyMask::NONE).map_err(|error| self.labels.blame(error))?;
         let app = AppSettings {
@@ -208,7 +222,7 @@ impl MetricsBuilder {
         labels
     }
 
-    fn meter(
+    pub(super) fn meter(
         &self,
         schema: Arc<Schema>,
         setup: Setup,

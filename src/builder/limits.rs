@@ -12,9 +12,9 @@ const MOST_LABEL_SETS: usize = 10_000_000;
 impl MetricsBuilder {
     /// The budget of each histogram, in label sets; 5,000 by default. Counters and gauges have a
     /// multiple of it. Past a [budget](crate::manual::cardinality#the-budget), labels are folded and
-    /// requests are still counted.
+    /// requests are still counted. [OpenTelemetry](crate::manual::opentelemetry) has a lower default.
     pub fn max_label_sets(mut self, limit: usize) -> Self {
-        self.limits.layer.label_sets = limit;
+        self.limits.label_sets = Some(limit);
         self
     }
 
@@ -103,6 +103,8 @@ impl MetricsBuilder {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct LimitSettings {
     pub(super) layer: Limits,
+    /// It replaces the default in `layer`.
+    pub(super) label_sets: Option<usize>,
     pub(super) app_series: Option<usize>,
     pub(super) app_idle: Option<Seconds>,
 }
@@ -118,13 +120,14 @@ impl Default for LimitSettings {
             keep_retired: 120.0,
             idle: None,
         };
-        Self { layer, app_series: None, app_idle: None }
+        Self { layer, label_sets: None, app_series: None, app_idle: None }
     }
 }
 
 impl LimitSettings {
     pub(super) fn check(&self) -> Result<Limits, BuildError> {
-        let limits = self.layer;
+        let mut limits = self.layer;
+        limits.label_sets = self.label_sets.unwrap_or(limits.label_sets);
         check_limit("max_label_sets", limits.label_sets, MOST_LABEL_SETS)?;
         check_limit("max_value_bytes", limits.value_bytes, usize::MAX)?;
         check_limit("max_app_series", self.app_series.unwrap_or(1), usize::MAX)?;

@@ -20,6 +20,9 @@ mod scrapes;
 
 mod finish;
 
+#[cfg(feature = "opentelemetry")]
+mod opentelemetry;
+
 mod subjects;
 
 use std::{

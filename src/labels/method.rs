@@ -19,6 +19,7 @@ impl MethodLabel {
     /// How many values the label has unless the app declares more.
     pub(crate) const COUNT: usize = STANDARD.len() + 1;
     pub(crate) const GET: Self = Self(0);
+    pub(crate) const POST: Self = Self(1);
     pub(crate) const HEAD: Self = Self(5);
     pub(crate) const OPTIONS: Self = Self(6);
     pub(crate) const CONNECT: Self = Self(7);
@@ -41,7 +42,7 @@ impl Methods {
     pub(crate) fn label(&self, method: &Method) -> MethodLabel {
         match *method {
             Method::GET => MethodLabel(0),
-            Method::POST => MethodLabel(1),
+            Method::POST => MethodLabel::POST,
             _ => self.find(method.as_str()).unwrap_or(MethodLabel::OTHER),
         }
     }

@@ -165,7 +165,7 @@ impl RawLabels {
     pub(crate) fn needs_admission(&self, label: LabelId) -> bool {
         match label {
             LabelId::ROUTE => self.route_kind != RouteKind::Template,
-            _ => label != LabelId::CLIENT,
+            _ => LabelMask::DYNAMIC.has(label),
         }
     }
 

@@ -122,7 +122,7 @@ impl Guard {
             progress.run_inner(|| with_parts(response, |parts| request.read_response(parts)));
         }
         let length = progress.respond(response);
-        let head = Head { status: response.status(), headers: response.headers(), length };
+        let head = Head::new(response, length);
         *interest = request.update(|request| request.respond(&head));
         if length == BodyLength::NoneDue {
             self.finish();

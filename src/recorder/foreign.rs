@@ -59,7 +59,7 @@ pub(crate) struct Foreign {
 }
 
 impl Foreign {
-    pub(super) fn new(backend: Arc<dyn Backend>) -> Self {
+    pub(crate) fn new(backend: Arc<dyn Backend>) -> Self {
         Self { backend, known: AtomicUsize::new(0) }
     }
 
@@ -83,14 +83,15 @@ impl Foreign {
         }
     }
 
-    pub(crate) fn series(&self, family: &Family, labels: &[Pair]) -> Arc<ForeignSeries> {
-        Arc::new(ForeignSeries {
-            writer: Arc::clone(&self.backend).writer(&family.exposed, labels),
+    /// `None` if the recorder leaves this family's series to the store.
+    pub(crate) fn series(&self, family: &Family, labels: &[Pair]) -> Option<Arc<ForeignSeries>> {
+        Some(Arc::new(ForeignSeries {
+            writer: Arc::clone(&self.backend).writer(family, labels)?,
             family: family.id,
             described_to: AtomicUsize::new(0),
             kind: family.kind.clone(),
             level: AtomicU64::new(0),
-        })
+        }))
     }
 }
 

@@ -17,6 +17,8 @@ mod spelling;
 
 #[cfg(feature = "metrics-024")]
 pub(crate) use self::backend::v024;
+#[cfg(feature = "opentelemetry")]
+pub(crate) use self::backend::{Backend, Writer};
 pub(crate) use self::{
     app::AppRecorder,
     app_labels::add_defaults,

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, Response, StatusCode};
 
 use super::{record::Record, state::Signal};
 use crate::{
@@ -58,9 +58,24 @@ pub(crate) enum UploadWait {
 #[derive(Debug)]
 pub(crate) struct Head<'a> {
     pub(crate) status: StatusCode,
+    #[cfg(feature = "opentelemetry")]
+    pub(crate) version: http::Version,
     #[cfg_attr(not(feature = "llm"), expect(dead_code))]
     pub(crate) headers: &'a HeaderMap,
     pub(crate) length: BodyLength,
+}
+
+impl<'a> Head<'a> {
+    #[inline]
+    pub(crate) fn new<B>(response: &'a Response<B>, length: BodyLength) -> Self {
+        Self {
+            status: response.status(),
+            #[cfg(feature = "opentelemetry")]
+            version: response.version(),
+            headers: response.headers(),
+            length,
+        }
+    }
 }
 
 /// What an observer has to hear of the body. Telling it of frames takes the request's lock, so

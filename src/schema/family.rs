@@ -121,6 +121,9 @@ pub(crate) struct Family {
     pub(crate) own_label: Option<Pair>,
     /// Its budget, in label sets.
     pub(crate) limit: usize,
+    /// For a destination with a hard limit: how many label sets outside the budget keep their
+    /// status. Such a family has no reserves.
+    pub(crate) max_unbudgeted: Option<usize>,
 }
 
 impl Family {

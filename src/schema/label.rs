@@ -22,7 +22,11 @@ impl LabelId {
     pub(crate) const OUTCOME: Self = Self(Self::GRPC_CODE.0 + 1);
     pub(crate) const LABEL: Self = Self(Self::OUTCOME.0 + 1);
     pub(crate) const REASON: Self = Self(Self::LABEL.0 + 1);
-    pub(crate) const COUNT: usize = Self::REASON.0 as usize + 1;
+    /// The first of the five labels that only OpenTelemetry's conventions have. Their values come
+    /// from short lists, and so need no admission.
+    pub(crate) const SCHEME: Self = Self(Self::REASON.0 + 1);
+    pub(crate) const COUNT: usize =
+        Self::SCHEME.0 as usize + if cfg!(feature = "opentelemetry") { 5 } else { 0 };
     /// Every label whose value can be free text has an index below this.
     pub(crate) const TEXTS: usize = Self::GRPC_STATUS.0 as usize;
 
@@ -34,6 +38,19 @@ impl LabelId {
     pub(crate) fn index(self) -> usize {
         self.0.into()
     }
+}
+
+#[cfg(feature = "opentelemetry")]
+impl LabelId {
+    /// The version of HTTP.
+    pub(crate) const VERSION: Self = Self(Self::SCHEME.0 + 1);
+    /// The status of the response, which a request that got none lacks.
+    pub(crate) const SENT_STATUS: Self = Self(Self::SCHEME.0 + 2);
+    pub(crate) const ERROR_TYPE: Self = Self(Self::SCHEME.0 + 3);
+    /// What a request asks of a model.
+    pub(crate) const OPERATION: Self = Self(Self::SCHEME.0 + 4);
+    /// The host and port of an outbound call. It can be any text, so it is the last dynamic label.
+    pub(crate) const SERVER: Self = Self::dynamic(MAX_DYNAMIC - 1);
 }
 
 /// A set of labels, without values.
@@ -65,6 +82,12 @@ impl LabelMask {
     /// The bits of a mask whose labels are all below [`LabelId::TEXTS`]. Three such fit in a word.
     pub(crate) fn text_bits(self) -> u64 {
         const { assert!(3 * LabelId::TEXTS <= 64) };
+        self.0.into()
+    }
+
+    /// The bits of any mask, in the lower half of a word.
+    pub(crate) fn bits(self) -> u64 {
+        const { assert!(LabelId::COUNT <= 32) };
         self.0.into()
     }
 

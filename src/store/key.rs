@@ -88,11 +88,11 @@ impl<'e> KeyRef<'e> {
             families,
             more_families | u64::from(SeriesId::to_bits(event.releases)) << 32,
             event.fixed.bits(),
-            values.text_bits()
-                | event.losses_counted.text_bits() << 24
-                | (event.purpose as u64) << 48
-                | (event.stage as u64) << 52
-                | (raw.route_kind() as u64) << 56,
+            values.bits()
+                | event.losses_counted.text_bits() << 32
+                | (event.purpose as u64) << 54
+                | (event.stage as u64) << 58
+                | (raw.route_kind() as u64) << 62,
             unseen.labels.text_bits()
                 | unseen.invalid.text_bits() << LabelId::TEXTS
                 | unseen.too_long.text_bits() << (2 * LabelId::TEXTS),

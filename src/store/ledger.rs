@@ -65,9 +65,9 @@ impl Ledger {
         }
         self.totals[series.index()].get_or_insert_with(|| {
             let (family, pairs) = self.admission.describe(series);
-            let tally = match self.foreign.as_ref().filter(|_| self.schema.enabled.has(family)) {
-                Some(foreign) => {
-                    let series = foreign.series(&self.schema[family], &pairs);
+            let foreign = self.foreign.as_ref().filter(|_| self.schema.enabled.has(family));
+            let tally = match foreign.and_then(|to| to.series(&self.schema[family], &pairs)) {
+                Some(series) => {
                     self.writes.register(&series);
                     Tally::Foreign(series)
                 }
@@ -234,6 +234,18 @@ impl Ledger {
         for series in self.totals.iter().flatten().filter_map(|total| total.tally.foreign()) {
             self.writes.register(&series);
         }
+    }
+
+    /// The labels and the value of each series of a counter or a gauge.
+    #[cfg(feature = "opentelemetry")]
+    pub(super) fn values(&mut self, family: FamilyId) -> Vec<(Vec<Pair>, f64)> {
+        let mut values = Vec::new();
+        for series in self.series_of(family) {
+            if let Tally::Sum(value) = self.total(series).tally {
+                values.push((self.admission.describe(series).1, value));
+            }
+        }
+        values
     }
 
     /// A copy of the totals, with one item for each family of the schema.

@@ -261,6 +261,15 @@ impl Store {
         })
     }
 
+    /// The labels and the present value of each series of a counter or a gauge.
+    #[cfg(feature = "opentelemetry")]
+    pub(crate) fn values(&self, family: FamilyId) -> Vec<(Vec<crate::schema::Pair>, f64)> {
+        self.with_ledger_then_flush(|ledger| {
+            self.upkeep_locked(ledger);
+            ledger.values(family)
+        })
+    }
+
     fn upkeep_locked(&self, ledger: &mut Ledger) {
         let now = clock::now();
         match self.schema.limits.idle.filter(|idle| now - ledger.last_expiry >= idle / 8.0) {

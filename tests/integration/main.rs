@@ -33,6 +33,7 @@ mod mistakes;
 mod mounted;
 mod objectives;
 mod on_end;
+mod opentelemetry;
 mod prometheus;
 mod recipes;
 mod recorders_024;

@@ -10,7 +10,7 @@ use super::{Client, Labels, Process, Protocol, call, eventually, listen};
 
 /// A server that scrapes, and answers Prometheus's query API. It ends with the test.
 pub struct Database {
-    address: SocketAddr,
+    pub address: SocketAddr,
     process: Process,
     folder: TempDir,
 }

@@ -19,13 +19,14 @@ pub struct Example {
 }
 
 /// The features of the tests. With any others, cargo would build the library again.
-const FEATURES: [(&str, bool); 8] = [
+const FEATURES: [(&str, bool); 9] = [
     ("default", cfg!(feature = "default")),
     ("axum", cfg!(feature = "axum")),
     ("templates", cfg!(feature = "templates")),
     ("json", cfg!(feature = "json")),
     ("llm", cfg!(feature = "llm")),
     ("reqwest", cfg!(feature = "reqwest")),
+    ("opentelemetry", cfg!(feature = "opentelemetry")),
     ("protobuf", cfg!(feature = "protobuf")),
     ("metrics-024", cfg!(feature = "metrics-024")),
 ];

@@ -1,4 +1,4 @@
-//! The instructions that the layer adds to five kinds of request, beside axum-otel-metrics.
+//! The instructions that the layer adds to several kinds of request, beside axum-otel-metrics.
 //!
 //! The program runs itself under callgrind, from Debian's `valgrind`, which counts only what
 //! [`counted`] does. Each count's profile stays in `callgrind/` beside the program, for
@@ -38,6 +38,7 @@ struct Case {
     description: &'static str,
     handler: MethodRouter,
     builder: MetricsBuilder,
+    ours: fn(Router, MetricsBuilder) -> Contender,
     request: fn(Uri) -> Request,
 }
 
@@ -79,6 +80,7 @@ fn cases() -> Vec<Case> {
         description,
         handler: get(async || "ok"),
         builder,
+        ours: Contender::tower_meter_with,
         request: plain_get,
     };
     let four_frames = async || Body::from_stream(stream::iter([Ok::<_, Infallible>("data"); 4]));
@@ -101,6 +103,14 @@ fn cases() -> Vec<Case> {
         Case {
             request: tenants_get,
             ..plain("labels", "GET with an exclusion and two labels", labelled)
+        },
+        Case {
+            ours: Contender::tower_meter_otel,
+            ..plain("otel", "GET into OpenTelemetry", Metrics::builder())
+        },
+        Case {
+            ours: Contender::tower_meter_otel,
+            ..plain("sizes", "The same with body sizes", Metrics::builder().body_sizes(true))
         },
     ]
 }
@@ -130,7 +140,7 @@ fn send_requests(case: &Case, layer: Layer) {
         Layer::Bare => Contender::bare(app),
         Layer::Empty => Contender::pass_through(app),
         Layer::Peer => Contender::axum_otel_metrics(app),
-        Layer::Ours => Contender::tower_meter_with(app, case.builder.clone()),
+        Layer::Ours => (case.ours)(app, case.builder.clone()),
     };
     let calls = real_calls(ROUTES, 1);
     let mut requests = calls.iter().cycle().map(|call| (case.request)(call.uri.clone()));

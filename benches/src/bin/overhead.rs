@@ -16,6 +16,7 @@ use tower_meter_benches::{
 fn main() {
     for threads in [1, 2] {
         against_peers(threads);
+        on_the_same_sdk(threads);
     }
     report("Settings, and the floor", settings::all(), 1);
     many_label_sets();
@@ -50,6 +51,20 @@ fn against_peers(threads: usize) {
     let fastest = added[2..].iter().copied().fold(f64::INFINITY, f64::min);
     let (default, labelled) = (fastest / added[0], fastest / added[1]);
     println!("1/{default:.1} of the fastest peer, and 1/{labelled:.1} with labels");
+}
+
+/// axum-otel-metrics always records body sizes, so the last row has the same histograms.
+fn on_the_same_sdk(threads: usize) {
+    let ours = |label: &str, builder| {
+        let contender = Contender::tower_meter_otel(plain_app(ROUTES), builder);
+        Entry::new(label, contender, plain_app(ROUTES), real_calls(ROUTES, 1))
+    };
+    let entries = [
+        plain(Contender::axum_otel_metrics, ROUTES),
+        ours("tower-meter", Metrics::builder()),
+        ours("tower-meter, with body sizes", Metrics::builder().body_sizes(true)),
+    ];
+    report(&format!("Into OpenTelemetry's SDK, on {threads} thread(s)"), entries, threads);
 }
 
 fn many_label_sets() {

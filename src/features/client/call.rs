@@ -80,7 +80,7 @@ impl Call {
         response: &Response<B>,
     ) -> Option<Box<Self>> {
         let length = self.progress.respond(response);
-        let head = Head { status: response.status(), headers: response.headers(), length };
+        let head = Head::new(response, length);
         self.interest = self.update(|record, observers, _| observers.tell_head(record, &head));
         (length != BodyLength::NoneDue).then_some(self)
     }

@@ -1,0 +1,77 @@
+//! What the SDK is told of a family.
+
+use metrics::Unit;
+
+use super::{attributes::Attributes, conventions::Convention};
+use crate::{
+    error::BuildError,
+    schema::{Family, FamilyId, Schema},
+};
+
+/// The instrument of one family. The SDK takes instruments of one name for the same.
+#[derive(Debug)]
+pub(crate) struct Instrument {
+    pub(super) family: FamilyId,
+    pub(super) name: String,
+    pub(super) description: String,
+    pub(super) unit: &'static str,
+    pub(super) attributes: Attributes,
+}
+
+impl Instrument {
+    /// The instruments of all enabled families.
+    pub(crate) fn all(schema: &Schema) -> Result<Vec<Self>, BuildError> {
+        schema.enabled().map(|family| Self::new(family, schema).checked()).collect()
+    }
+
+    fn new(family: &Family, schema: &Schema) -> Self {
+        let Some(convention) = Convention::of(&family.name) else {
+            return Self {
+                family: family.id,
+                name: family.exposed.to_string(),
+                description: family.help.to_string(),
+                unit: match family.unit {
+                    Some(Unit::Seconds) => "s",
+                    Some(Unit::Bytes) => "By",
+                    _ => "",
+                },
+                attributes: Attributes::default(),
+            };
+        };
+        let name = match family.exposed.strip_suffix(&family.name) {
+            Some("") => convention.name.into(),
+            Some(prefix) => format!("{}.{}", prefix.trim_end_matches('_'), convention.name),
+            // The app has renamed it.
+            None => family.exposed.to_string(),
+        };
+        Self {
+            family: family.id,
+            name,
+            description: convention.description.into(),
+            unit: convention.unit,
+            attributes: Attributes::new(family, convention, &schema.labels),
+        }
+    }
+
+    /// Refuses a name that Prometheus allows and the SDK does not. Its instrument would record nothing.
+    fn checked(self) -> Result<Self, BuildError> {
+        let name = &self.name;
+        if name.starts_with('_') || name.contains(':') || name.len() > 255 {
+            let cause = "OpenTelemetry wants a letter first, no colon, and at most 255 bytes";
+            return Err(BuildError::invalid("metric name", name, cause));
+        }
+        Ok(self)
+    }
+}
+
+/// The families that write to the same instrument as `family`, itself included.
+pub(super) fn siblings<'a>(
+    all: &'a [Family],
+    family: &'a Family,
+) -> impl Iterator<Item = &'a Family> {
+    let instrument = |family: &'a Family| match Convention::of(&family.name) {
+        Some(convention) => convention.name,
+        None => &family.name,
+    };
+    all.iter().filter(move |other| instrument(other) == instrument(family))
+}

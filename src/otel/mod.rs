@@ -1,0 +1,29 @@
+//! Recording into the app's OpenTelemetry SDK, under the semantic conventions.
+//!
+//! A histogram's samples go to the SDK as they come. Counters and gauges stay in the store, where
+//! they cost a request far less, and the SDK reads them at each export.
+
+mod attributes;
+mod conventions;
+mod error_type;
+mod exchange;
+mod histograms;
+mod instrument;
+mod model_durations;
+mod observables;
+mod origin;
+mod schema;
+
+pub(crate) use self::{
+    histograms::histograms,
+    instrument::Instrument,
+    observables::observe,
+    schema::{LABEL_SETS, adapt_families, adapt_metrics},
+};
+use crate::request::Setup;
+
+/// Adds the features that the conventions need. A model serves the `model_routes`.
+pub(crate) fn set_up(setup: &mut Setup, model_routes: Vec<String>) {
+    setup.turn_on(exchange::Exchanges);
+    model_durations::set_up(setup, model_routes);
+}

@@ -1,0 +1,14 @@
+//! A meter that records into OpenTelemetry's SDK.
+
+#![cfg(all(feature = "opentelemetry", feature = "axum", feature = "templates"))]
+
+mod clients;
+mod conventions;
+mod floods;
+#[cfg(feature = "llm")]
+mod models;
+mod prometheus_3;
+mod receivers;
+mod sdk;
+mod servers;
+mod settings;

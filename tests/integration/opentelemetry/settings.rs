@@ -1,0 +1,113 @@
+//! The builder's settings, each of which works or is refused.
+
+use std::{sync::mpsc, time::Duration};
+
+use axum::http::Method;
+use tower_meter::{Metrics, Source, names};
+
+use super::sdk::{ACTIVE, DURATION, Sdk};
+use crate::support::*;
+
+#[test]
+fn labels_routes_and_measures_work_as_with_the_endpoint() {
+    let (sender, ended) = mpsc::channel();
+    let builder = Metrics::builder()
+        .default_label("zone", "a")
+        .label("tenant", Source::header("x-tenant"))
+        .exclude_route("/b")
+        .request_counter("cost_usd_total", "Cost.")
+        .request_histogram("rows", "Rows.", [1.0, 10.0])
+        .measure_label("rows", "table", ["users", "orders"])
+        .on_end(move |request| {
+            request.observe("cost_usd_total", 0.25);
+            sender.send(request.label("tenant").map(str::to_owned)).unwrap();
+        });
+    let (sdk, rig) = Sdk::with_rig(builder);
+    rig.start(call("GET /b")).end(200);
+    let request = rig.start(call("GET /a").header("x-tenant", "acme"));
+    request.observe_as("rows", "users", 3.0);
+    request.observe_as("rows", "orders", 4.0);
+    request.end(200);
+
+    sdk.export()
+        .has(DURATION, "", 1)
+        .has(DURATION, "http.route=/a tenant=acme zone=a", 1)
+        .has("cost_usd_total", "route=/a tenant=acme zone=a", 0.25)
+        .has("rows_sum", "table=users tenant=acme", 3)
+        .has("rows_sum", "table=orders tenant=acme", 4);
+    assert_eq!(sdk.instruments()["rows"].bounds, [1.0, 10.0]);
+    assert_eq!(Vec::from_iter(ended.try_iter()), [Some("acme".to_owned())]);
+}
+
+#[test]
+fn names_labels_and_buckets_that_the_app_chooses_win_over_the_conventions() {
+    let builder = Metrics::builder()
+        .prefix("shop")
+        .body_sizes(true)
+        .rename_metric(names::RESPONSE_SIZE, "sent_bytes")
+        .rename_label("method", "verb")
+        .labels_for(names::IN_FLIGHT, ["route"])
+        .labels_for(names::DURATION, ["method", "status_class"])
+        .disable(names::REQUEST_SIZE)
+        .buckets([1.0, 60.0])
+        .buckets_for(names::RESPONSE_SIZE, [100.0]);
+    let (sdk, rig) = Sdk::with_rig(builder);
+    rig.start(call("GET /a")).end(503);
+
+    let export = sdk.export();
+    let (duration, _) =
+        export.select("shop.http.server.request.duration_count", "").next().unwrap();
+    assert_eq!(
+        Vec::from_iter(duration.keys()),
+        ["error.type", "network.protocol.version", "status_class", "url.scheme", "verb"]
+    );
+    export
+        .has("shop.http.server.active_requests", "http.route=/a verb=", 0)
+        .has("sent_bytes_count", "verb=GET http.response.status_code=503", 1)
+        .has("shop_http_requests_total", "verb=GET status=503", 1);
+    let instruments = sdk.instruments();
+    assert!(!instruments.keys().any(|name| name.contains("request.body")));
+    assert_eq!(instruments["shop.http.server.request.duration"].bounds, [1.0, 60.0]);
+    assert_eq!(instruments["sent_bytes"].bounds, [100.0]);
+}
+
+#[test]
+fn declared_series_start_at_zero_and_retired_ones_leave_the_counters() {
+    let (sdk, rig) = Sdk::with_rig(Metrics::builder().keep_retired_for(Duration::ZERO));
+    rig.meter.declare_series(Method::GET, "/a", &[500], &[("signature", "rank")]).unwrap();
+    sdk.export().has(REQUESTS, "status=500 signature=rank", 0).has(names::LABEL_SETS, "", 0);
+    rig.meter.retire("signature", ["rank"]).unwrap();
+    sdk.export().lacks(REQUESTS, "").lacks(ACTIVE, "");
+}
+
+#[test]
+fn max_label_sets_is_each_instruments_budget() {
+    for (builder, limit) in [(Metrics::builder(), 1_500), (Metrics::builder().max_label_sets(9), 9)]
+    {
+        Sdk::with_meter(builder).0.export().has(names::LABEL_SETS_LIMIT, "", limit);
+    }
+}
+
+#[test]
+fn what_cannot_work_is_refused_by_name() {
+    let builder = Metrics::builder;
+    for (builder, word) in [
+        (builder().exemplars(true), "exemplars"),
+        #[cfg(feature = "protobuf")]
+        (builder().native_histograms(true), "native_histograms"),
+        (builder().max_app_series(1), "max_app_series"),
+        (builder().expire_idle_app_series(Duration::MAX), "expire_idle_app_series"),
+        (builder().before_scrape(|| {}), "before_scrape"),
+        (builder().before_scrape_async(async || {}), "before_scrape_async"),
+        (builder().merge_text(String::new), "merge_text"),
+        (builder().quantiles_for("own_seconds", [0.5]), "own_seconds"),
+        (builder().buckets_for("own_seconds", [0.5]), "own_seconds"),
+        // The SDK would make an instrument that records nothing.
+        (builder().prefix("_shop"), "_shop"),
+        (builder().request_counter("job:cost_total", "Cost."), "job:cost_total"),
+        (builder().rename_metric(names::REQUESTS, "a".repeat(256)), "aaa"),
+    ] {
+        let error = Sdk::new().build(builder).unwrap_err().to_string();
+        assert!(error.contains(word) && error.contains("OpenTelemetry"), "{error}");
+    }
+}
