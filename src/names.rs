@@ -2,7 +2,7 @@
 //!
 //! Pass them to setters such as [`labels_for`](crate::MetricsBuilder::labels_for) and
 //! [`buckets_for`](crate::MetricsBuilder::buckets_for). The *request labels* are `method`,
-//! `route`, `status`, `signature` and any that the builder adds.
+//! `route`, `status`, `signature`, `grpc_status` and any that the builder adds.
 
 /// Counter of finished requests, by the request labels.
 pub const REQUESTS: &str = "http_requests_total";

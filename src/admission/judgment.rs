@@ -207,7 +207,7 @@ impl<'a> Judgment<'a> {
         let Event { fixed, stage, .. } = *self.event;
         // A handler that panics sends no code, and neither does a server that a client cannot reach.
         let has_broken = stage == Stage::Failed && (fixed.reason.is_some() || self.is_outbound());
-        // Nor does a stream that the client leaves. It is a success only if it has sent a message.
+        // A stream that the client leaves has no code either. It is a success only if it has sent a message.
         let has_streamed = stage == Stage::Succeeded && fixed.grpc_code == GrpcStatus::CANCELED;
         fixed.grpc_status != GrpcStatus::NONE || has_broken || has_streamed
     }

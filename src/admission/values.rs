@@ -37,16 +37,37 @@ enum Life {
     },
 }
 
+/// Why a value may appear under its own name.
+#[derive(Debug)]
+enum Entitlement {
+    /// The app has declared it, so it needs no place.
+    Declared,
+    /// It holds these places. With none, it is on trial or only in the app's own metrics.
+    Places(HashMap<Scope, Place>),
+}
+
 #[derive(Debug)]
 struct KnownValue {
     label: LabelId,
     text: Arc<str>,
-    declared: bool,
-    /// The places that it holds as an undeclared value.
-    places: HashMap<Scope, Place>,
+    entitlement: Entitlement,
     life: Life,
     /// When the search for idle values first found it unused. An event resets this to `None`.
     idle_since: Option<Seconds>,
+}
+
+impl KnownValue {
+    /// The places that it holds, or `None` if it is declared.
+    fn places(&self) -> Option<&HashMap<Scope, Place>> {
+        match &self.entitlement {
+            Entitlement::Declared => None,
+            Entitlement::Places(places) => Some(places),
+        }
+    }
+
+    fn is_declared(&self) -> bool {
+        matches!(self.entitlement, Entitlement::Declared)
+    }
 }
 
 /// What a value is to a request that carries it.
@@ -116,7 +137,7 @@ impl Values {
     }
 
     pub(super) fn is_declared(&self, id: ValueId) -> bool {
-        self.get(id).declared
+        self.get(id).is_declared()
     }
 
     pub(super) fn find(&self, label: LabelId, text: &str) -> Option<ValueId> {
@@ -130,8 +151,7 @@ impl Values {
         let id = ValueId::at(self.all.insert(KnownValue {
             label,
             text: Arc::clone(&text),
-            declared: false,
-            places: HashMap::default(),
+            entitlement: Entitlement::Places(HashMap::default()),
             life: Life::Live,
             idle_since: None,
         }));
@@ -149,12 +169,12 @@ impl Values {
     /// Makes a value one that needs no place. A retired one comes back.
     pub(super) fn declare(&mut self, label: LabelId, text: &str) -> ValueId {
         let id = self.find(label, text).unwrap_or_else(|| self.insert(label, text));
+        self.vacate(id);
         let value = self.get_mut(id);
-        value.declared = true;
+        value.entitlement = Entitlement::Declared;
         if value.life != Life::Permanent {
             value.life = Life::Live;
         }
-        self.vacate(id);
         id
     }
 
@@ -174,7 +194,8 @@ impl Values {
     /// Gives back the places that a value took while it was undeclared.
     fn vacate(&mut self, id: ValueId) {
         let value = &mut self.all[id.index()];
-        for (scope, place) in value.places.drain() {
+        let Entitlement::Places(places) = &mut value.entitlement else { return };
+        for (scope, place) in places.drain() {
             *self.taken.entry((value.label, scope, place)).or_default() -= 1;
         }
     }
@@ -210,12 +231,12 @@ impl Values {
 
     /// The place that a value holds in `scope`. A declared value needs none, and holds none.
     pub(super) fn place(&self, id: ValueId, scope: Scope) -> Option<Place> {
-        self.get(id).places.get(&scope).copied()
+        self.get(id).places()?.get(&scope).copied()
     }
 
     /// Whether the value is known only from redirects and failures, on whatever route.
     pub(super) fn has_only_extra_places(&self, id: ValueId) -> bool {
-        let places = &self.get(id).places;
+        let Some(places) = self.get(id).places() else { return false };
         !places.is_empty() && places.values().all(|place| *place == Place::Extra)
     }
 
@@ -223,10 +244,11 @@ impl Values {
         self.taken.get(&(label, scope, place)).copied().unwrap_or(0)
     }
 
-    /// Gives a value a place in `scope`, and frees the one that it held there.
+    /// Gives an undeclared value a place in `scope`, and frees the one that it held there.
     pub(super) fn give_place(&mut self, id: ValueId, scope: Scope, place: Place) {
         let value = &mut self.all[id.index()];
-        if let Some(earlier) = value.places.insert(scope, place) {
+        let Entitlement::Places(places) = &mut value.entitlement else { return };
+        if let Some(earlier) = places.insert(scope, place) {
             *self.taken.entry((value.label, scope, earlier)).or_default() -= 1;
         }
         *self.taken.entry((value.label, scope, place)).or_default() += 1;
@@ -246,7 +268,7 @@ impl Values {
     pub(super) fn expire(&mut self, idle: Seconds, now: Seconds) {
         for (_, value) in &mut self.all {
             let idle_since = *value.idle_since.get_or_insert(now);
-            if !value.declared && value.life == Life::Live && now - idle_since >= idle {
+            if !value.is_declared() && value.life == Life::Live && now - idle_since >= idle {
                 value.life = Life::Expired { at: now };
             }
         }
@@ -271,9 +293,10 @@ impl Values {
     ) {
         self.taken.retain(|(_, scope, _), _| !due.contains(&scope.route));
         for (id, value) in &mut self.all {
-            value.places.retain(|scope, _| !due.contains(&scope.route));
-            let is_used = !value.places.is_empty() || combined.contains(&ValueId::at(id));
-            if !is_used && !value.declared && value.life == Life::Live {
+            let Entitlement::Places(places) = &mut value.entitlement else { continue };
+            places.retain(|scope, _| !due.contains(&scope.route));
+            let is_used = !places.is_empty() || combined.contains(&ValueId::at(id));
+            if !is_used && value.life == Life::Live {
                 value.life = Life::Expired { at: now };
             }
         }
