@@ -102,6 +102,7 @@ impl LabelReader {
     }
 
     /// Whether the request is a gRPC call whose path is its route.
+    #[cfg(feature = "templates")]
     #[inline]
     pub(crate) fn is_grpc_route(&self, parts: &Parts) -> bool {
         self.is_grpc_request(parts) && is_method_path(parts.uri.path())
