@@ -5,6 +5,7 @@
 #
 #   scope    What an alert is about: a signature, a model, a route or a whole job. A scope that
 #            lacks one of those labels covers all of its values.
+#            Rules that start with `route:` mostly have a series for the whole job too.
 #   served   Every request but the `rejected` ones, which are the client's mistake.
 #   bad      Served, and `failed`, `slow` or `abandoned`. The label `outcome` says which.
 #   ratio    A number of requests, divided by those that were served.
@@ -152,7 +153,10 @@ groups:
       - record: scope:http_bad:deserves_page
         expr: |
           max_over_time(scope:http_bad:ratio5m[30m]) and (
-            (scope:http_bad:burns_fast and scope:http_bad:is_more_than_retries unless scope:http_bad:is_brief_slowness)
+            (
+              scope:http_bad:burns_fast and scope:http_bad:is_more_than_retries
+              unless scope:http_bad:is_brief_slowness
+            )
             or scope:http_bad:stays_severe
           )
 
@@ -419,14 +423,19 @@ groups:
         expr: |
           sum by (cluster, namespace, job, instance, outcome) (
             rate(http_request_outcomes_total{outcome!="rejected"}[130s])
-            or rate(http_request_outcomes_total{outcome!="rejected"}[5m])
           )
 
+      - record: instance:http_served:rate2m
+        expr: sum without (outcome) (instance:http_outcomes:rate2m) > 0
+
+      # Zero for a replica that has no series of bad requests.
       - record: instance:http_bad:rate2m
-        expr: sum without (outcome) (instance:http_outcomes:rate2m{outcome!="good"})
+        expr: |
+          sum without (outcome) (instance:http_outcomes:rate2m{outcome!="good"})
+          or 0 * instance:http_served:rate2m
 
       - record: instance:http_bad:ratio2m
-        expr: instance:http_bad:rate2m / (sum without (outcome) (instance:http_outcomes:rate2m) > 0)
+        expr: instance:http_bad:rate2m / instance:http_served:rate2m
 
       - record: instance:http_bad:count10m
         expr: 60 * sum_over_time(instance:http_bad:rate2m[10m])
@@ -473,7 +482,10 @@ groups:
           and on (job, instance) instance:http_replica:has_answered
 
       - record: instance:http_target:is_down
-        expr: group by (cluster, namespace, job, instance) (instance:http_target:stays_down or instance:http_target:keeps_going_down)
+        expr: |
+          group by (cluster, namespace, job, instance) (
+            instance:http_target:stays_down or instance:http_target:keeps_going_down
+          )
 
       # If the app sets a grouping label itself, `up` lacks it, so the two match only by name.
       - record: instance:http_replica:is_down_by_name
@@ -536,12 +548,12 @@ groups:
 
       # ---- Replicas that keep restarting
 
-      # A replica's largest count of requests, which falls when it restarts.
-      - record: instance:http_outcomes:max
-        expr: max by (cluster, namespace, job, instance) (http_request_outcomes_total)
+      # A replica's largest count of good requests, which falls when it restarts.
+      - record: instance:http_good:max
+        expr: max by (cluster, namespace, job, instance) (http_request_outcomes_total{outcome="good"})
 
       - record: instance:http_replica:keeps_restarting
-        expr: resets(instance:http_outcomes:max[1h]) >= 5 and resets(instance:http_outcomes:max[15m]) >= 1
+        expr: resets(instance:http_good:max[1h]) >= 5 and resets(instance:http_good:max[15m]) >= 1
 
       - alert: HttpReplicasRestarting
         expr: |
@@ -594,7 +606,7 @@ groups:
           count without (instance) (
             instance:http_replica:answers
             and on (cluster, namespace, job, instance) http_requests_total > 0
-            unless on (cluster, namespace, job, instance) http_request_budget_ratio
+            unless on (cluster, namespace, job, instance) http_request_budget_ratio{outcome="failed"}
           )
         for: 15m
         labels:
