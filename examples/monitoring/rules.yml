@@ -92,17 +92,18 @@ groups:
 
       # ---- What the objectives allow
 
-      # A whole job is allowed as much as its loosest route.
       - record: route:http_allowed:ratio
-        expr: |
-          max by (cluster, namespace, job, route, outcome) (http_request_budget_ratio)
-          or max by (cluster, namespace, job, outcome) (http_request_budget_ratio)
+        expr: max by (cluster, namespace, job, route, outcome) (http_request_budget_ratio)
+
+      # A whole job is allowed as much as its loosest route.
+      - record: job:http_allowed:ratio
+        expr: max without (route) (route:http_allowed:ratio)
 
       # Each scope that has had a bad request gets its route's ratio. `group` has the value 1.
       - record: scope:http_allowed:ratio
         expr: |
           group without () (scope:http_bad:ratio6h)
-          * ignoring (model, signature) group_left route:http_allowed:ratio
+          * ignoring (model, signature) group_left () (route:http_allowed:ratio or job:http_allowed:ratio)
 
       # ---- Failed, slow and abandoned requests
 
@@ -568,6 +569,10 @@ groups:
           runbook_url: docs/monitoring.md#httpreplicasrestarting
           dashboard_url: *dashboard
 
+  # Groups run side by side, so on a large fleet these rules hold up no page.
+  - name: tower-meter-tickets
+    interval: 1m
+    rules:
       # ---- Outbound calls
 
       # Other libraries have a metric of this name too.
