@@ -17,7 +17,7 @@ pub(crate) fn rows(
     let protocol = if grpc_status == GrpcStatus::NONE { Protocol::Http } else { Protocol::Grpc };
     let facts =
         Facts { status, method, protocol, grpc_status, stop: Stop::Whole, ..Facts::default() };
-    let ending = decide(facts);
+    let ending = decide(&facts);
     let (ended, is_success) = (ending.labels, ending.status.is_success());
 
     let mut rows = Vec::new();

@@ -33,7 +33,8 @@ fn endpoint(mebibytes: usize) -> Metrics {
     let metrics = Metrics::builder().build().unwrap();
     let padding = "x".repeat(MIB / 22);
     record(&metrics, || {
-        (0..mebibytes).for_each(|n| histogram!("h", "k" => format!("{n}{padding}")).record(1.0));
+        (0..mebibytes)
+            .for_each(|n| histogram!("h_seconds", "k" => format!("{n}{padding}")).record(1.0));
     });
     metrics
 }

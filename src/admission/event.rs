@@ -78,8 +78,8 @@ pub(crate) struct Event<'a> {
     pub(crate) values: LabelMask,
     /// The labels whose loss to a limit has been counted for this request already.
     pub(crate) losses_counted: LabelMask,
-    /// A series that an earlier event [held](FamilyMask::HELD), and that this one lets go.
-    pub(crate) releases: Option<SeriesId>,
+    /// The series that earlier events held, and that this one lets go.
+    pub(crate) releases: [Option<SeriesId>; 2],
     /// When the request began.
     pub(crate) started: Seconds,
 }
@@ -103,7 +103,7 @@ impl<'a> Event<'a> {
             raw,
             values: raw.given(),
             losses_counted: LabelMask::NONE,
-            releases: None,
+            releases: [None; 2],
             started: crate::clock::now(),
         }
     }

@@ -4,7 +4,6 @@ pub(crate) mod environment;
 mod grpc;
 #[cfg(feature = "json")]
 pub(crate) mod json;
-mod method;
 mod outcome;
 #[cfg(all(feature = "axum", feature = "templates"))]
 mod params;
@@ -19,15 +18,12 @@ mod value;
 pub use self::outcome::Outcome;
 pub(crate) use self::{
     grpc::{GrpcStatus, is_grpc, is_grpc_call},
-    method::{MethodLabel, Methods},
     raw::{Rank, RawLabels, RouteKind},
     reader::{LabelReader, Predicate, Routing, Rule},
     reason::Reason,
     value::{FoldReason, RawValue, check_declared, check_value},
 };
-
-/// The value that a label is folded to.
-pub(crate) const OTHER: &str = "_OTHER";
+pub(crate) use crate::schema::{MethodLabel, OTHER};
 
 /// The route of a request that matched no template.
 pub(crate) const UNMATCHED: &str = "_UNMATCHED";

@@ -43,6 +43,11 @@ pub(crate) struct Routing {
 }
 
 impl Routing {
+    /// Whether the route is the whole of axum's template.
+    pub(crate) fn is_axums(self) -> bool {
+        self.origin == RouteOrigin::Axum && !self.is_sub_request
+    }
+
     /// Whether the request has at best a fallback's route.
     pub(crate) fn is_unrouted(self) -> bool {
         matches!(self.origin, RouteOrigin::FallbackTemplate | RouteOrigin::Nobody)
@@ -155,9 +160,10 @@ impl LabelReader {
         routing: Routing,
         raw: &RawLabels,
     ) -> bool {
-        let is_path = |route: &String| route == path(parts, routing.is_sub_request);
-        raw.is_on(&self.excluded_routes)
-            || routing.is_unrouted() && self.excluded_routes.iter().any(is_path)
+        self.excluded_routes.iter().any(|route| {
+            route.as_bytes() == raw.route_label_bytes()
+                || routing.is_unrouted() && route == path(parts, routing.is_sub_request)
+        })
     }
 
     /// Whether a predicate of `exclude_if` is true of the request.

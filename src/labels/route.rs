@@ -99,6 +99,7 @@ pub(crate) fn matched(parts: &Parts) -> &str {
 }
 
 /// What is left of axum's template without the bytes that a sub-request has `inherited`.
+#[inline]
 pub(crate) fn own_part(matched: &str, inherited: Option<usize>) -> &str {
     inherited.map_or(matched, |start| matched.get(start..).unwrap_or_default())
 }

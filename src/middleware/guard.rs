@@ -123,12 +123,20 @@ impl Guard {
         }
         let length = progress.respond(response);
         let head = Head::new(response, length);
-        *interest = request.update(|request| request.respond(&head));
+        // A request with no handle, no feature and no stream has nothing left to do but end.
+        let is_followed = Arc::strong_count(request) > 1
+            || !request.meter().features.is_empty()
+            || length == BodyLength::Unknown;
+        *interest = if is_followed { Self::tell_head(request, &head) } else { Interest::Nothing };
         if length == BodyLength::NoneDue {
             self.finish();
             return None;
         }
         Some(self)
+    }
+
+    fn tell_head(request: &SharedRequest, head: &Head<'_>) -> Interest {
+        request.update(|request| request.respond(head))
     }
 
     /// Polls the response body, and finishes the guard in `slot` if that ends it.
@@ -143,7 +151,13 @@ impl Guard {
             guard.tell_frame_wanted();
         }
         let poll = guard.progress.run_inner(|| body.as_mut().poll_frame(cx));
-        let Poll::Ready(polled) = &poll else { return poll };
+        let Poll::Ready(polled) = &poll else {
+            if guard.interest == Interest::FramesOnceLate {
+                guard.interest = Interest::Frames;
+                guard.tell_frame_wanted();
+            }
+            return poll;
+        };
         let advance = guard.progress.advance(polled, &*body);
         if guard.interest == Interest::Frames
             && let Some(Ok(frame)) = polled
@@ -188,6 +202,8 @@ impl Guard {
 }
 
 impl Drop for Guard {
+    #[cold]
+    #[inline(never)]
     fn drop(&mut self) {
         if self.is_running {
             self.request.finish(&self.progress);

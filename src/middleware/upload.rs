@@ -56,9 +56,9 @@ impl UploadWatcher {
         {
             poll = body.as_mut().poll_frame(&mut Context::from_waker(&waker));
         }
-        self.is_pending = poll.is_pending();
         if let Poll::Ready(polled) = &poll {
             self.note(polled, &*body);
+            self.is_pending = false;
         }
         poll
     }
@@ -68,7 +68,8 @@ impl UploadWatcher {
     ///
     /// The next poll cannot tell that. A parser such as axum's `Multipart` reads ahead until the
     /// body is pending, and the handler may then work for a long time before it polls again.
-    fn begin_waiting(&self, task: &Waker) -> Option<Waker> {
+    fn begin_waiting(&mut self, task: &Waker) -> Option<Waker> {
+        self.is_pending = true;
         let is_observed = self.request.update(|request| {
             request.await_upload();
             !request.observers.is_empty()
@@ -91,7 +92,8 @@ impl UploadWatcher {
             Some(Err(_)) => self.judge_failure(body),
             // hyper up to 1.9 ends a cancelled HTTP/2 upload without an error.
             None if self.due > Some(0) => Some(Upload::Abandoned),
-            None => None,
+            None if self.is_pending => None,
+            None => return,
         };
         self.request.update(|request| {
             request.resume_upload();

@@ -46,6 +46,7 @@ impl ForeignWrites {
         self.0.append(&mut other.0);
     }
 
+    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -14,15 +14,16 @@ mod folded_totals;
 mod foreign;
 mod gate;
 mod spelling;
+mod versions;
 
-#[cfg(feature = "metrics-024")]
-pub(crate) use self::backend::v024;
 #[cfg(feature = "opentelemetry")]
 pub(crate) use self::backend::{Backend, Writer};
+#[cfg(feature = "metrics-024")]
+pub(crate) use self::versions::v024;
 pub(crate) use self::{
     app::AppRecorder,
     app_labels::add_defaults,
     app_settings::AppSettings,
-    backend::v025,
     foreign::{Foreign, ForeignSeries, ForeignWrites},
+    versions::v025,
 };

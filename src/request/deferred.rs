@@ -1,5 +1,7 @@
 //! What has to wait until the request's lock is released, since it runs the app's code.
 
+use std::mem;
+
 use crate::{recorder::ForeignWrites, store::Store};
 
 /// It lives on the stack of whoever takes the lock.
@@ -12,11 +14,18 @@ pub(crate) struct Deferred {
 impl Deferred {
     /// Calls the app's recorder and logger. The caller must hold no lock.
     #[inline]
-    pub(crate) fn run(&mut self, store: &Store) {
-        if !self.writes.is_empty() {
-            store.flush(&mut self.writes);
+    pub(crate) fn run(self, store: &Store) {
+        if self.writes.is_empty() && self.warnings.is_empty() {
+            // The lists own no memory, and dropping them would cost most requests a call.
+            mem::forget(self);
+        } else {
+            self.call_app(store);
         }
-        while let Some(warning) = self.warnings.pop() {
+    }
+
+    fn call_app(mut self, store: &Store) {
+        store.flush(&mut self.writes);
+        for warning in self.warnings {
             store.schema.warnings.once(warning, warning);
         }
     }

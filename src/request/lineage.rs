@@ -21,6 +21,8 @@ pub(crate) enum Arrival {
 pub(super) struct Lineage {
     /// axum's template, or the empty string.
     matched: String,
+    /// The template is the request's route, and has not been copied here, as few requests need it.
+    is_in_route: bool,
     /// How many bytes of that are the template of the request's parent, if it has one.
     inherited: Option<usize>,
     /// Only a sub-request keeps this, since axum's original URI is its parent's.
@@ -31,13 +33,29 @@ pub(super) struct Lineage {
 }
 
 impl Lineage {
+    /// `matched` is axum's template, or `None` if the request has that as its route.
     #[inline]
-    pub(super) fn restart(&mut self, parts: &Parts, matched: &str, inherited: Option<usize>) {
-        matched.clone_into(&mut self.matched);
+    pub(super) fn restart(
+        &mut self,
+        parts: &Parts,
+        matched: Option<&str>,
+        inherited: Option<usize>,
+    ) {
+        self.is_in_route = matched.is_none();
+        if let Some(matched) = matched {
+            matched.clone_into(&mut self.matched);
+        }
         self.inherited = inherited;
         self.uri = inherited.map(|_| Box::new(parts.uri.clone()));
         self.has_sub_requests = false;
         self.was_forwarded = false;
+    }
+
+    /// Call this with the request's `route` before that changes, and before an arrival.
+    pub(super) fn keep_template(&mut self, route: &str) {
+        if std::mem::take(&mut self.is_in_route) {
+            route.clone_into(&mut self.matched);
+        }
     }
 
     /// Tells what `parts` are, which hold this request's handle or, if `is_copy`, a clone of it.

@@ -44,6 +44,12 @@ pub(crate) trait Observer: Any + Send + Sync {
     /// It has been decided how the request went, and the request is about to be counted. Every
     /// measured request gets here exactly once.
     fn on_end(&mut self, record: &mut Record<'_>, end: &End) {}
+
+    /// Whether a later request may take the observer over, which saves an allocation. Its feature
+    /// gets it from [`take_spare`](super::Observers::take_spare). Only one is kept.
+    fn is_reusable(&self) -> bool {
+        false
+    }
 }
 
 /// The app's wait for more of the request body.
@@ -84,6 +90,8 @@ impl<'a> Head<'a> {
 pub(crate) enum Interest {
     #[default]
     Nothing,
+    /// The frames from the first that the body does not have ready. Most bodies have all of theirs.
+    FramesOnceLate,
     Frames,
 }
 

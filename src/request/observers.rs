@@ -14,17 +14,35 @@ use crate::{
 
 /// The observers that features have added to a request. A plain request has none.
 #[derive(Default)]
-pub(crate) struct Observers(Vec<Box<dyn Observer>>);
+pub(crate) struct Observers {
+    active: Vec<Box<dyn Observer>>,
+    /// A reusable observer of an earlier request.
+    spare: Option<Box<dyn Observer>>,
+}
 
 impl Observers {
     #[inline]
     pub(crate) fn add(&mut self, observer: impl Observer) {
-        self.0.push(Box::new(observer));
+        self.add_boxed(Box::new(observer));
+    }
+
+    /// Takes over an earlier request's observer of this type, if there is one. See
+    /// [`Observer::is_reusable`].
+    #[inline]
+    pub(crate) fn take_spare<T: Observer>(&mut self) -> Option<Box<T>> {
+        let spare: Box<dyn Any> = self.spare.take()?;
+        spare.downcast().ok()
+    }
+
+    #[inline]
+    pub(crate) fn add_boxed(&mut self, observer: Box<dyn Observer>) {
+        self.active.push(observer);
     }
 
     /// The observer of this type, if the request has one.
+    #[inline]
     pub(crate) fn find<T: Observer>(&mut self) -> Option<&mut T> {
-        self.0.iter_mut().find_map(|observer| (&mut **observer as &mut dyn Any).downcast_mut())
+        self.active.iter_mut().find_map(|observer| (&mut **observer as &mut dyn Any).downcast_mut())
     }
 
     /// The observer of this type, which is added now if the request has none.
@@ -36,12 +54,16 @@ impl Observers {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.active.is_empty()
     }
 
     #[inline]
     pub(super) fn clear(&mut self) {
-        self.0.clear();
+        while let Some(observer) = self.active.pop() {
+            if observer.is_reusable() {
+                self.spare = Some(observer);
+            }
+        }
     }
 
     /// Tells each observer of a step, unless the request is excluded or has ended.
@@ -51,20 +73,27 @@ impl Observers {
         record: &mut Record<'_>,
         mut step: impl FnMut(&mut dyn Observer, &mut Record<'_>),
     ) {
-        for index in 0..self.0.len() {
-            if record.is_open() {
-                step(&mut *self.0[index], record);
-                self.deliver_signals(record);
+        if !self.active.is_empty() && record.is_open() {
+            for observer in &mut self.active {
+                step(&mut **observer, record);
             }
+            self.deliver_signals(record);
         }
     }
 
     /// Tells every observer of the signals that have been sent, in their order.
     #[inline]
     pub(crate) fn deliver_signals(&mut self, record: &mut Record<'_>) {
+        if !record.state.signals.is_empty() {
+            self.deliver_each_signal(record);
+        }
+    }
+
+    #[inline(never)]
+    fn deliver_each_signal(&mut self, record: &mut Record<'_>) {
         while !record.state.signals.is_empty() {
             let signal = record.state.signals.remove(0);
-            for observer in &mut self.0 {
+            for observer in &mut self.active {
                 observer.on_signal(record, signal);
             }
         }
@@ -85,7 +114,7 @@ impl Observers {
 
     /// Stops the clock, has the observers add to the facts, decides how the request went, and tells
     /// them. The caller counts it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn conclude(
         &mut self,
         record: &mut Record<'_>,
@@ -101,8 +130,12 @@ impl Observers {
         }
         self.tell(record, |observer, record| observer.on_stop(record, &mut facts, now));
         facts.report = record.reported();
-        let end =
-            End { ending: decide(facts), at: now, request_bytes, response_bytes: progress.bytes() };
+        let end = End {
+            ending: decide(&facts),
+            at: now,
+            request_bytes,
+            response_bytes: progress.bytes(),
+        };
         self.tell(record, |observer, record| observer.on_end(record, &end));
         record.state.phase = Phase::Concluded;
         end

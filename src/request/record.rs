@@ -81,7 +81,8 @@ impl<'a> Record<'a> {
     /// Whether the request has been counted as a success already.
     pub(crate) fn is_too_late_to_fail(&self) -> bool {
         self.state
-            .final_labels()
+            .final_labels
+            .as_ref()
             .is_some_and(|last| last.stage == Stage::Succeeded && last.fixed.reason.is_none())
     }
 }
@@ -90,13 +91,18 @@ impl<'a> Record<'a> {
 impl Record<'_> {
     /// Gives `family` a sample, or adds to it if it is a counter. That shows at the request's end,
     /// under the labels that it ends with, or at once if it has ended.
-    #[inline]
     pub(crate) fn add_sample(&mut self, family: FamilyId, value: f64) {
         self.state.samples.add(&self.store.schema[family], value);
-        if self.state.final_labels().is_some() {
+        if self.state.final_labels.is_some() {
             let mut samples = std::mem::take(&mut self.state.samples);
             self.count_if_settled(&mut samples);
         }
+    }
+
+    /// [`add_sample`](Self::add_sample) for a family that has none yet, before the request's end.
+    #[inline]
+    pub(super) fn add_first_sample(&mut self, family: FamilyId, value: f64) {
+        self.state.samples.push(family, value);
     }
 
     /// Moves `samples` to those that show at the request's end.
@@ -114,16 +120,16 @@ impl Record<'_> {
     /// is sending a 2xx whose values have their series.
     pub(crate) fn count_if_settled(&mut self, samples: &mut Samples) {
         let families = samples.families();
-        let (stage, fixed) = match (&self.state.phase, self.state.report) {
+        let (stage, fixed) = match (self.state.phase, &self.state.final_labels) {
             _ if families.is_empty() => return,
             (Phase::Concluded, _) => return self.add_samples(samples),
-            (Phase::Ended(Some(last)), _) => (last.stage, last.fixed),
-            (Phase::Responding(status), Report::Nothing | Report::Complete)
-                if status.is_success() =>
+            (_, Some(last)) => (last.stage, last.fixed),
+            (Phase::Responding(status), _)
+                if status.is_success() && self.state.report <= Report::Complete =>
             {
                 (
                     Stage::Streaming,
-                    FixedLabels { status: Some(*status), ..self.state.running_labels() },
+                    FixedLabels { status: Some(status), ..self.state.running_labels() },
                 )
             }
             _ => return,
@@ -137,14 +143,24 @@ impl Record<'_> {
     /// Returns the series that the request now holds, if one of the families is written so.
     #[inline]
     pub(crate) fn count(&mut self, families: FamilyMask) -> Option<SeriesId> {
-        self.write(families, &NO_SAMPLES, |event| event).series
+        self.write(families, &NO_SAMPLES, |event| event).held
     }
 
     /// The request's series in a gauge that upkeep sets. It has one even if the gauge is disabled.
+    ///
+    /// If the request has yet to be counted in flight, that is done in the same lookup.
     #[inline]
     pub(crate) fn series_in(&mut self, gauge: FamilyId) -> Option<SeriesId> {
-        self.write(gauge.into(), &NO_SAMPLES, |event| Event { families: gauge.into(), ..event })
-            .series
+        match self.state.in_flight_due.take() {
+            Some(in_flight) => self.move_in_flight(in_flight, gauge.into()).gauge,
+            None => {
+                self.write(FamilyMask::NONE, &NO_SAMPLES, |event| Event {
+                    families: gauge.into(),
+                    ..event
+                })
+                .gauge
+            }
+        }
     }
 
     /// Adds 1 to a family that has the label `reason`.
@@ -156,7 +172,7 @@ impl Record<'_> {
 
     /// Lets go of a series that the request holds, and counts `samples` in the same step.
     pub(crate) fn release(&mut self, held: Option<SeriesId>, samples: &Samples) {
-        self.write(samples.families(), samples, |event| Event { releases: held, ..event });
+        self.write(samples.families(), samples, |event| Event { releases: [held, None], ..event });
     }
 
     /// Notes something that the status cannot show. The gravest report stands.
@@ -196,14 +212,29 @@ impl Record<'_> {
     /// Counts the request in `gauge` under the labels that it has now, in place of its earlier ones.
     #[inline]
     pub(crate) fn count_in_flight(&mut self, gauge: FamilyId) {
-        let releases = self.state.in_flight;
-        let families = if self.is_open() { gauge.into() } else { FamilyMask::NONE };
-        if self.is_open() || releases.is_some() {
-            self.state.in_flight =
-                self.write(families, &NO_SAMPLES, |event| Event { releases, ..event }).series;
+        if self.is_open() {
+            self.move_in_flight(gauge, FamilyMask::NONE);
+        } else if let Some(series) = self.state.in_flight.take() {
+            self.release(Some(series), &NO_SAMPLES);
         }
     }
 
+    /// Makes the event of [`count_in_flight`](Self::count_in_flight), with `more` families.
+    #[inline(always)]
+    fn move_in_flight(&mut self, gauge: FamilyId, more: FamilyMask) -> Receipt {
+        let Self { state, store, shard, deferred } = self;
+        let families = FamilyMask::from(gauge).within(store.schema.enabled) | more;
+        let event = Event {
+            releases: [state.in_flight, None],
+            ..state.event(families, store.schema[gauge].labels)
+        };
+        let receipt = store.add_event(*shard, &event, &NO_SAMPLES, None, &mut deferred.writes);
+        self.state.losses_counted = receipt.losses_counted;
+        self.state.in_flight = receipt.held;
+        receipt
+    }
+
+    #[inline]
     pub(crate) fn respond(&mut self, status: StatusCode) {
         self.state.phase = Phase::Responding(status);
     }
@@ -215,10 +246,10 @@ impl Record<'_> {
 
     /// Counts the request's end with all its samples. If it `has_handles`, they may record more
     /// later. Returns whether this thread has seen no ending like it lately.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn count_end(&mut self, ending: &Ending, has_handles: bool) -> bool {
         let Ending { stage, labels: fixed, .. } = *ending;
-        let releases = self.state.in_flight.take();
+        let releases = [self.state.in_flight.take(), self.state.stream.take()];
         let families = self.state.samples.families().within(self.store.schema.enabled);
         let event = Event {
             purpose: Purpose::End,
@@ -232,18 +263,18 @@ impl Record<'_> {
         let (samples, writes) = (&self.state.samples, &mut self.deferred.writes);
         let trace = self.state.trace_id.as_deref().map(|id| (id, clock::now()));
         let receipt = self.store.add_event(self.shard, &event, samples, trace, writes);
-        let last = has_handles.then(|| {
+        if has_handles {
             self.state.losses_counted = receipt.losses_counted;
             self.state.samples.clear();
-            Box::new(FinalLabels { raw: self.state.raw.frozen(receipt.folded), fixed, stage })
-        });
-        self.state.phase = Phase::Ended(last);
+            let raw = self.state.raw.frozen(receipt.folded);
+            self.state.final_labels = Some(Box::new(FinalLabels { raw, fixed, stage }));
+        }
+        self.state.phase = Phase::Ended;
         receipt.was_miss
     }
 
     /// Sends the store an event in those of `families` that are enabled. It is that of a running
     /// request, unless `adjust` changes it.
-    #[inline]
     fn write(
         &mut self,
         families: FamilyMask,

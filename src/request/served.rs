@@ -13,13 +13,11 @@ use super::{
     state::{Phase, State},
 };
 use crate::{
-    admission::SeriesId,
     clock,
     labels::{MethodLabel, RawLabels, RouteKind, Routing, Rule, route::matched},
     piece::Piece,
     response::{Progress, Stop, Upload},
     schema::{FamilyId, FamilyMask, LabelId, LabelMask},
-    store::NO_SAMPLES,
 };
 
 /// All that is known of a served request. It is reused for later requests, with its buffers.
@@ -60,8 +58,6 @@ struct Inbound {
     upload: Upload,
     /// The bytes of the request body that the app has read. `None` if the layer cannot see it.
     upload_bytes: Option<u64>,
-    /// The series of ended streams, which the request holds once its body has begun as a stream.
-    stream: Option<SeriesId>,
 }
 
 /// Access to a served request. Its lock may be held, so none of the app's code may run, except in
@@ -93,8 +89,8 @@ impl Served<'_> {
         }
 
         let (reader, matched) = (&meter.reader, matched(parts));
-        inbound.lineage.restart(parts, matched, inherited);
         inbound.routing = reader.read_route(parts, matched, inherited, record.labels_mut());
+        inbound.lineage.restart(parts, (!inbound.routing.is_axums()).then_some(matched), inherited);
         let phase = if reader.is_route_excluded(parts, inbound.routing, record.labels()) {
             Phase::RouteExcluded
         } else if reader.is_request_excluded(parts) {
@@ -111,17 +107,21 @@ impl Served<'_> {
         self.enter_route();
     }
 
-    /// Counts the request in flight on the route that it has now, and tells the features.
+    /// Tells the features of the route that the request has now, and counts it in flight there.
     #[inline]
     fn enter_route(&mut self) {
-        self.record.count_in_flight(FamilyId::IN_FLIGHT);
+        self.record.state.in_flight_due = Some(FamilyId::IN_FLIGHT);
         for feature in &self.meter.features {
             feature.on_route(&mut self.record, self.observers);
+        }
+        if self.record.state.in_flight_due.take().is_some() {
+            self.record.count_in_flight(FamilyId::IN_FLIGHT);
         }
     }
 
     /// Tells what `parts` are to `meter`. They hold this request's handle or, if `is_copy`, a clone.
     pub(crate) fn arrival(&mut self, parts: &Parts, is_copy: bool, meter: &MeterRef) -> Arrival {
+        self.inbound.lineage.keep_template(self.record.labels().route_label());
         self.inbound.lineage.arrival(parts, is_copy, self.meter.is_of_same_meter(meter))
     }
 
@@ -143,6 +143,7 @@ impl Served<'_> {
     }
 
     pub(crate) fn set_route(&mut self, route: &str) {
+        self.inbound.lineage.keep_template(self.record.labels().route_label());
         let max_bytes = self.meter.schema.limits.kept_bytes();
         self.record.labels_mut().set_route(route, RouteKind::Dynamic, max_bytes);
         self.enter_route();
@@ -242,41 +243,43 @@ impl Served<'_> {
         const COUNTERS: FamilyMask =
             FamilyMask::of(&[FamilyId::STREAMS_STARTED, FamilyId::STREAMS_ENDED]);
         if self.record.is_open() {
-            self.inbound.stream = self.record.count(COUNTERS);
+            self.record.state.stream = self.record.count(COUNTERS);
         }
     }
 
-    /// Stops the clock, and decides how the request went. `None` if it is excluded.
+    /// Stops the clock, and decides how the open request went.
     #[inline]
-    pub(super) fn conclude(&mut self, progress: &Progress) -> Option<End> {
-        if !self.record.is_open() {
-            return None;
-        }
+    pub(super) fn conclude(&mut self, progress: &Progress) -> End {
         if progress.stop() == Stop::Panicked {
-            // One of the app's callbacks may have panicked before the features heard of the route.
-            self.enter_route();
+            self.recover_from_panic();
         }
         let Inbound { upload, upload_bytes, .. } = *self.inbound;
         let end = self.observers.conclude(&mut self.record, progress, upload, upload_bytes);
 
         let record = &mut self.record;
         record.count_at_end(FamilyId::REQUESTS);
-        record.add_sample(FamilyId::DURATION, clock::between(record.started(), end.at));
+        record.add_first_sample(FamilyId::DURATION, clock::between(record.started(), end.at));
         if let Some(first_byte) = progress.first_byte() {
-            record.add_sample(FamilyId::FIRST_BYTE, clock::between(record.started(), first_byte));
+            record.add_first_sample(
+                FamilyId::FIRST_BYTE,
+                clock::between(record.started(), first_byte),
+            );
         }
         if end.ending.labels.reason.is_some() {
             record.count_at_end(FamilyId::INCOMPLETE);
         }
-        Some(end)
+        end
+    }
+
+    /// One of the app's callbacks may have panicked before the features heard of the route.
+    #[cold]
+    fn recover_from_panic(&mut self) {
+        self.enter_route();
     }
 
     /// Counts the concluded request. If it `has_handles`, they may record more later.
     #[inline]
     pub(super) fn count_end(&mut self, end: &End, has_handles: bool) {
-        if let Some(stream) = self.inbound.stream.take() {
-            self.record.release(Some(stream), &NO_SAMPLES);
-        }
         if self.record.count_end(&end.ending, has_handles) {
             mistakes::warn_of_ending(&mut self.record, end);
         }

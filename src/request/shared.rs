@@ -90,28 +90,35 @@ impl SharedRequest {
     /// Concludes the request, runs the features' epilogues under no lock, and counts it.
     #[inline]
     fn count(&self, progress: &Progress, has_handles: bool) {
-        let meter = self.meter();
-        let mut epilogues = Vec::<Epilogue<'_>>::new();
-        let uncounted = self.update(|request| {
-            let end = request.conclude(progress)?;
-            for feature in &meter.features {
-                epilogues.extend(feature.epilogue(&request.record, request.observers, &end));
-            }
-            if epilogues.is_empty() {
-                request.count_end(&end, has_handles);
-                return None;
-            }
-            Some(end)
-        });
-        if let Some(end) = uncounted {
-            let mut samples = Samples::default();
-            for epilogue in epilogues {
-                samples.take_from(&mut epilogue(&meter.store));
-            }
-            self.update(|request| {
-                request.record.add_samples(&mut samples);
-                request.count_end(&end, has_handles);
-            });
+        let (meter, mut deferred) = (self.meter(), Deferred::default());
+        let mut data = lock(&self.data);
+        let mut request = data.open(meter, &mut deferred);
+        if !request.record.is_open() {
+            return;
         }
+        let end = request.conclude(progress);
+        let mut epilogues = Vec::<Epilogue<'_>>::new();
+        for feature in &meter.features {
+            epilogues.extend(feature.epilogue(&request.record, request.observers, &end));
+        }
+        if !epilogues.is_empty() {
+            drop(data);
+            let mut samples = run_epilogues(epilogues, meter);
+            data = lock(&self.data);
+            request = data.open(meter, &mut deferred);
+            request.record.add_samples(&mut samples);
+        }
+        request.count_end(&end, has_handles);
+        drop(data);
+        deferred.run(&meter.store);
     }
+}
+
+#[inline(never)]
+fn run_epilogues(epilogues: Vec<Epilogue<'_>>, meter: &MeterRef) -> Samples {
+    let mut samples = Samples::default();
+    for epilogue in epilogues {
+        samples.take_from(&mut epilogue(&meter.store));
+    }
+    samples
 }

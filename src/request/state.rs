@@ -8,7 +8,7 @@ use crate::{
     histogram::TraceId,
     labels::{MethodLabel, RawLabels},
     response::Report,
-    schema::{FamilyMask, LabelMask},
+    schema::{FamilyId, FamilyMask, LabelMask},
     store::Samples,
 };
 
@@ -22,6 +22,12 @@ pub(crate) struct State {
     pub(super) report: Report,
     /// The series that the request holds in its in-flight gauge.
     pub(super) in_flight: Option<SeriesId>,
+    /// The in-flight gauge, while the request has yet to be counted in it on its new route.
+    pub(super) in_flight_due: Option<FamilyId>,
+    /// The series of ended streams, which it holds once its body has begun as a stream.
+    pub(super) stream: Option<SeriesId>,
+    /// Set at the end, if a handle is still out.
+    pub(super) final_labels: Option<Box<FinalLabels>>,
     /// The labels whose loss to a limit has been counted for this request already.
     pub(super) losses_counted: LabelMask,
     /// What waits for the request's end, and its labels then.
@@ -44,13 +50,7 @@ impl State {
         self.losses_counted = LabelMask::NONE;
         self.samples.clear();
         self.trace_id = None;
-    }
-
-    pub(super) fn final_labels(&self) -> Option<&FinalLabels> {
-        match &self.phase {
-            Phase::Ended(last) => last.as_deref(),
-            _ => None,
-        }
+        self.final_labels = None;
     }
 
     /// The fixed labels that are known before the response.
@@ -61,7 +61,7 @@ impl State {
     /// An event of the running request in `families`, with the values of the labels that are `shown`.
     #[inline]
     pub(super) fn event(&self, families: FamilyMask, shown: LabelMask) -> Event<'_> {
-        let raw = self.final_labels().map_or(&self.raw, |last| &last.raw);
+        let raw = self.final_labels.as_ref().map_or(&self.raw, |last| &last.raw);
         Event {
             purpose: Purpose::Update,
             stage: Stage::Running,
@@ -70,13 +70,13 @@ impl State {
             raw,
             values: raw.given().within(shown),
             losses_counted: self.losses_counted,
-            releases: None,
+            releases: [None; 2],
             started: self.started,
         }
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Phase {
     /// It has not been told of a response.
     #[default]
@@ -84,8 +84,8 @@ pub(super) enum Phase {
     Responding(StatusCode),
     /// It has been decided how it went, and it is about to be counted.
     Concluded,
-    /// It has been counted. It keeps the labels that it had then if a handle is still out.
-    Ended(Option<Box<FinalLabels>>),
+    /// It has been counted.
+    Ended,
     /// `exclude_route` leaves it out, though a mounted router may yet give it another route.
     RouteExcluded,
     /// `exclude_if` leaves it out.

@@ -32,48 +32,69 @@ pub(crate) struct Ending {
     pub(crate) stage: Stage,
 }
 
+/// Whose fault it is that a request did not succeed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fault {
+    Nobodys,
+    Clients,
+    Servers,
+}
+
 /// Decides how a request went.
-#[inline]
-pub(crate) fn decide(facts: Facts) -> Ending {
-    let facts = if client_left_during_upload(&facts) { without_response(facts) } else { facts };
-    let reason = reason(&facts);
+#[inline(always)]
+pub(crate) fn decide(facts: &Facts) -> Ending {
+    let unanswered;
+    let facts = if client_left_during_upload(facts) {
+        unanswered = without_response(facts);
+        &unanswered
+    } else {
+        facts
+    };
+    let reason = reason(facts);
     let status = facts.status.unwrap_or(match facts.stop {
         Stop::Dropped => CLIENT_CLOSED_REQUEST,
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     });
-    let grpc_code = grpc_code(&facts, status, reason);
-    let outcome = outcome(&facts, status, reason);
+    let fault = fault(facts, status, reason);
+    let outcome = outcome(facts, status, reason, fault);
     let is_broken_call =
         facts.side == Side::Outbound && matches!(facts.stop, Stop::Broke(_) | Stop::Panicked);
     let labels = FixedLabels {
         status: (!is_broken_call).then_some(status),
         method: facts.method,
         grpc_status: facts.grpc_status,
-        grpc_code,
+        grpc_code: grpc_code(facts, status, reason),
         outcome: Some(outcome),
         reason,
     };
-    let stage = stage(&facts, status, outcome);
+    let stage = stage(facts, status, fault);
     Ending { status, outcome, has_response: facts.status.is_some(), labels, stage }
 }
 
+#[inline]
 fn client_left_during_upload(facts: &Facts) -> bool {
-    // A limit on size or time also fails a body before its end.
-    let met_limit =
-        matches!(facts.status, Some(StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT));
-    let has_left =
-        facts.upload == Upload::Abandoned || facts.upload == Upload::CutShort && !met_limit;
-    has_left && facts.stop != Stop::Panicked
+    match (facts.upload, facts.stop) {
+        (Upload::Settled | Upload::Awaited | Upload::AbandonedLate, _) | (_, Stop::Panicked) => {
+            false
+        }
+        (Upload::Abandoned, _) => true,
+        // A limit on size or time also fails a body before its end.
+        (Upload::CutShort, _) => !matches!(
+            facts.status,
+            Some(StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT)
+        ),
+    }
 }
 
 /// What the handler made of a broken upload reached nobody, so it does not count.
-fn without_response(facts: Facts) -> Facts {
+#[cold]
+fn without_response(facts: &Facts) -> Facts {
     Facts {
         status: None,
         grpc_status: GrpcStatus::NONE,
         stop: Stop::Dropped,
         report: Report::Nothing,
-        ..facts
+        ..*facts
     }
 }
 
@@ -111,61 +132,59 @@ fn grpc_code(facts: &Facts, status: StatusCode, reason: Option<Reason>) -> GrpcS
     }
 }
 
-/// The first outcome that fits.
-fn outcome(facts: &Facts, status: StatusCode, reason: Option<Reason>) -> Outcome {
-    let Facts { side, waited, upload, .. } = *facts;
-    let is_broken = reason.is_some_and(|reason| reason != Reason::Cancelled);
-    let is_server_error = status.is_server_error() && status != StatusCode::NOT_IMPLEMENTED;
-    let timed_out = side == Side::Served
-        && status == StatusCode::REQUEST_TIMEOUT
-        && !matches!(upload, Upload::Awaited | Upload::CutShort);
-    let is_unanswered =
-        reason == Some(Reason::Cancelled) && (facts.status.is_none() || waited.lacks_first_token);
+fn fault(facts: &Facts, status: StatusCode, reason: Option<Reason>) -> Fault {
+    let code = facts.grpc_status;
+    // A whole answer to a gRPC call owes it a code.
+    let lacks_code = || {
+        facts.protocol == Protocol::Grpc && status == StatusCode::OK && facts.stop == Stop::Whole
+    };
+    match (status.as_u16(), reason) {
+        (_, Some(reason)) if reason != Reason::Cancelled => Fault::Servers,
+        (501, _) => Fault::Clients,
+        (500..600, _) => Fault::Servers,
+        (400.., _) => Fault::Clients,
+        _ if code == GrpcStatus::NONE && lacks_code() => Fault::Servers,
+        // tonic answers a request that is no gRPC call with `Internal`.
+        _ if facts.protocol != Protocol::Http && code.blames_server() => Fault::Servers,
+        _ if code.is_error() || facts.report == Report::Rejected => Fault::Clients,
+        _ => Fault::Nobodys,
+    }
+}
 
-    if is_broken || is_server_error || has_grpc_failure(facts, reason) {
+/// The first outcome that fits.
+fn outcome(facts: &Facts, status: StatusCode, reason: Option<Reason>, fault: Fault) -> Outcome {
+    let Facts { side, waited, upload, .. } = facts;
+    let timed_out = || {
+        status == StatusCode::REQUEST_TIMEOUT
+            && !matches!(upload, Upload::Awaited | Upload::CutShort)
+    };
+    if fault == Fault::Servers {
         Outcome::Failed
-    } else if waited.within.is_some_and(|within| waited.longest > within || timed_out) {
+    } else if waited.within.is_some_and(|within| waited.longest > within || timed_out()) {
         Outcome::Slow
-    } else if is_unanswered && (waited.longest >= PATIENCE || side == Side::Outbound) {
-        Outcome::Abandoned
-    } else if is_unanswered || is_refusal(facts, status) {
+    } else if reason.is_some() && (facts.status.is_none() || waited.lacks_first_token) {
+        let has_waited = waited.longest >= PATIENCE || *side == Side::Outbound;
+        if has_waited { Outcome::Abandoned } else { Outcome::Rejected }
+    } else if fault == Fault::Clients {
         Outcome::Rejected
     } else {
         Outcome::Good
     }
 }
 
-fn has_grpc_failure(facts: &Facts, reason: Option<Reason>) -> bool {
-    match facts.grpc_status {
-        GrpcStatus::NONE => {
-            facts.protocol == Protocol::Grpc
-                && facts.status == Some(StatusCode::OK)
-                && facts.stop == Stop::Whole
-                && reason.is_none()
-        }
-        // tonic answers a request that is no gRPC call with `Internal`.
-        code => facts.protocol != Protocol::Http && code.blames_server(),
-    }
-}
-
-/// Whether the response is an error. The caller has ruled out those that blame the server.
-fn is_refusal(facts: &Facts, status: StatusCode) -> bool {
-    status.as_u16() >= 400 || facts.grpc_status.is_error() || facts.report == Report::Rejected
-}
-
-fn stage(facts: &Facts, status: StatusCode, outcome: Outcome) -> Stage {
+fn stage(facts: &Facts, status: StatusCode, fault: Fault) -> Stage {
     // A call that was dropped before a message or a code has not shown that its method exists.
-    let lacks_answer = facts.protocol == Protocol::Grpc
-        && facts.grpc_status == GrpcStatus::NONE
-        && !facts.has_grpc_message;
-    if outcome == Outcome::Failed {
-        Stage::Failed
-    } else if is_refusal(facts, status) || lacks_answer && status == StatusCode::OK {
-        Stage::Rejected
-    } else if status.is_redirection() && status != StatusCode::NOT_MODIFIED {
-        Stage::Redirected
-    } else {
-        Stage::Succeeded
+    let lacks_answer = || {
+        facts.protocol == Protocol::Grpc
+            && facts.grpc_status == GrpcStatus::NONE
+            && !facts.has_grpc_message
+    };
+    match (fault, status.as_u16()) {
+        (Fault::Servers, _) => Stage::Failed,
+        (Fault::Clients, _) => Stage::Rejected,
+        (_, 200) if lacks_answer() => Stage::Rejected,
+        (_, ..300 | 304) => Stage::Succeeded,
+        _ => Stage::Redirected,
     }
 }
 
@@ -239,7 +258,7 @@ mod tests {
 
     /// The cells of the manual's table after the first.
     fn cells(facts: Facts) -> String {
-        let Ending { labels, outcome, stage, has_response, .. } = decide(facts);
+        let Ending { labels, outcome, stage, has_response, .. } = decide(&facts);
         let status = match labels.status {
             None => "`_ERROR`".into(),
             Some(status) if has_response && Some(status) == facts.status => "as sent".into(),
@@ -279,7 +298,7 @@ mod tests {
             (call(stopped(Stop::Broke(Reason::Connect), unanswered)), "Unavailable"),
             (call(stopped(Stop::Broke(Reason::Timeout), unanswered)), "DeadlineExceeded"),
         ] {
-            assert_eq!(decide(facts).labels.grpc_code.name(), code, "{facts:?}");
+            assert_eq!(decide(&facts).labels.grpc_code.name(), code, "{facts:?}");
         }
     }
 }

@@ -17,7 +17,7 @@ pub(crate) struct Facts {
     pub(crate) status: Option<StatusCode>,
     /// The gRPC code in the response's headers or trailers.
     pub(crate) grpc_status: GrpcStatus,
-    /// The response has gRPC's content type, and has given data.
+    /// The response is a stream with gRPC's content type, and has given data.
     pub(crate) has_grpc_message: bool,
     pub(crate) stop: Stop,
     pub(crate) upload: Upload,

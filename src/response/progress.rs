@@ -41,13 +41,8 @@ pub(crate) enum Advance {
 /// Follows one response. It belongs to the future or the body, so it needs no lock.
 #[derive(Debug, Default)]
 pub(crate) struct Progress {
-    side: Side,
-    method: MethodLabel,
-    protocol: Protocol,
-    status: Option<StatusCode>,
-    grpc_status: GrpcStatus,
+    facts: Facts,
     has_grpc_type: bool,
-    stop: Stop,
     length: BodyLength,
     bytes: u64,
     first_byte: Option<Seconds>,
@@ -57,44 +52,44 @@ impl Progress {
     #[inline]
     pub(crate) fn new(side: Side, method: MethodLabel, request: &Parts) -> Self {
         let protocol = if is_grpc_call(request) { Protocol::Grpc } else { Protocol::Http };
-        Self { side, method, protocol, ..Self::default() }
+        Self { facts: Facts { side, method, protocol, ..Facts::default() }, ..Self::default() }
     }
 
     pub(crate) fn stop(&self) -> Stop {
-        self.stop
+        self.facts.stop
     }
 
     #[inline]
     pub(crate) fn set_stop(&mut self, stop: Stop) {
-        self.stop = stop;
+        self.facts.stop = stop;
     }
 
     /// Runs code of the inner service or body. If that unwinds, the request counts as a panic and
     /// not as a hang-up, whoever catches the panic and whenever the guard is dropped.
     #[inline]
     pub(crate) fn run_inner<T>(&mut self, inner: impl FnOnce() -> T) -> T {
-        let before = mem::replace(&mut self.stop, Stop::Panicked);
+        let before = mem::replace(&mut self.facts.stop, Stop::Panicked);
         let result = inner();
-        self.stop = before;
+        self.facts.stop = before;
         result
     }
 
     /// Takes in the response's head.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn respond<B: Body>(&mut self, response: &Response<B>) -> BodyLength {
         let status = response.status();
-        self.status = Some(status);
-        let has_no_body = self.method == MethodLabel::HEAD
-            || self.method == MethodLabel::CONNECT && status.is_success()
+        self.facts.status = Some(status);
+        let has_no_body = self.facts.method == MethodLabel::HEAD
+            || self.facts.method == MethodLabel::CONNECT && status.is_success()
             || matches!(status.as_u16(), 100..200 | 204 | 304);
         if !has_no_body {
             self.length = self.run_inner(|| body_length(response));
         }
         if matches!(self.length, BodyLength::NoneDue | BodyLength::Known(0)) {
-            self.stop = Stop::Whole;
+            self.facts.stop = Stop::Whole;
         }
         // tonic also gives a code to a request of another type, with no body of a known length.
-        if self.protocol == Protocol::Grpc || !matches!(self.length, BodyLength::Known(1..)) {
+        if self.facts.protocol == Protocol::Grpc || !matches!(self.length, BodyLength::Known(1..)) {
             self.read_grpc_head(response.headers());
         }
         self.length
@@ -102,33 +97,36 @@ impl Progress {
 
     fn read_grpc_head(&mut self, headers: &HeaderMap) {
         self.read_grpc_status(headers);
-        self.has_grpc_type = self.protocol == Protocol::Grpc && is_grpc(headers);
-        if self.protocol == Protocol::Grpc && self.side == Side::Served && !self.has_grpc_type {
+        self.has_grpc_type = self.facts.protocol == Protocol::Grpc && is_grpc(headers);
+        if self.facts.protocol == Protocol::Grpc
+            && self.facts.side == Side::Served
+            && !self.has_grpc_type
+        {
             // A client must not be able to fail an ordinary route by the type that it claims.
-            let is_ordinary = headers.contains_key(CONTENT_TYPE) || self.stop == Stop::Whole;
+            let is_ordinary = headers.contains_key(CONTENT_TYPE) || self.facts.stop == Stop::Whole;
             if is_ordinary {
-                self.protocol = Protocol::GrpcToHttpHandler;
+                self.facts.protocol = Protocol::GrpcToHttpHandler;
             }
         }
     }
 
     /// gRPC always answers 200. Reading no other response keeps the label sets few.
     fn read_grpc_status(&mut self, fields: &HeaderMap) {
-        if self.status == Some(StatusCode::OK)
+        if self.facts.status == Some(StatusCode::OK)
             && let Some(code) = GrpcStatus::find(fields)
         {
-            self.grpc_status = code;
+            self.facts.grpc_status = code;
         }
     }
 
     /// Takes in what a poll of `body` has given.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn advance<B: Body>(&mut self, polled: &Polled<B>, body: &B) -> Advance {
         let frame = match polled {
             None => return self.end_body(),
             Some(Ok(frame)) => frame,
             Some(Err(_)) => {
-                self.stop = Stop::Broke(Reason::Error);
+                self.facts.stop = Stop::Broke(Reason::Error);
                 return Advance::Ends;
             }
         };
@@ -147,9 +145,10 @@ impl Progress {
         self.bytes = self.bytes.saturating_add(bytes);
         match self.length {
             // hyper stops polling here over HTTP/1, but over HTTP/2 trailers may still follow.
-            BodyLength::Known(length) if self.bytes >= length => self.stop = Stop::Whole,
+            BodyLength::Known(length) if self.bytes >= length => self.facts.stop = Stop::Whole,
             BodyLength::Unknown if bytes > 0 && self.first_byte.is_none() => {
                 self.first_byte = Some(clock::now());
+                self.facts.has_grpc_message = self.has_grpc_type;
                 return Advance::BeginsStream;
             }
             _ => {}
@@ -159,7 +158,7 @@ impl Progress {
 
     #[inline]
     fn end_body(&mut self) -> Advance {
-        self.stop = match self.length {
+        self.facts.stop = match self.length {
             // A body that ends short of its announced length breaks the connection.
             BodyLength::Known(length) if self.bytes < length => Stop::Broke(Reason::Error),
             _ => Stop::Whole,
@@ -180,22 +179,11 @@ impl Progress {
     /// The facts that the response shows.
     #[inline]
     pub(crate) fn facts(&self) -> Facts {
-        let Self { side, method, protocol, status, grpc_status, stop, .. } = *self;
-        let has_grpc_message = self.has_grpc_type && self.bytes > 0;
-        Facts {
-            side,
-            method,
-            protocol,
-            status,
-            grpc_status,
-            has_grpc_message,
-            stop,
-            ..Facts::default()
-        }
+        self.facts
     }
 }
 
-#[inline]
+#[inline(always)]
 fn body_length<B: Body>(response: &Response<B>) -> BodyLength {
     if response.body().is_end_stream() {
         return BodyLength::NoneDue;

@@ -1,6 +1,6 @@
 //! The metric families of one meter, whether the layer or the app declares them.
 
-use std::{iter, sync::Arc};
+use std::{iter, ops::BitOr, sync::Arc};
 
 use metrics::Unit;
 
@@ -75,7 +75,7 @@ impl FamilyMask {
         Self(self.0 & other.0)
     }
 
-    /// The mask as two words, of which the second has only its lower half in use.
+    /// The mask as two words.
     pub(crate) fn words(self) -> [u64; 2] {
         [self.0 as u64, (self.0 >> 64) as u64]
     }
@@ -86,6 +86,14 @@ impl FamilyMask {
             self.0 &= self.0 - 1;
             Some(family)
         })
+    }
+}
+
+impl BitOr for FamilyMask {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
     }
 }
 

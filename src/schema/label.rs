@@ -2,6 +2,9 @@
 
 use std::{iter, ops::BitOr, sync::Arc};
 
+/// The value that a label is folded to.
+pub(crate) const OTHER: &str = "_OTHER";
+
 /// The most dynamic labels, `signature` included. A fixed number keeps label sets off the heap.
 pub(crate) const MAX_DYNAMIC: usize = 16;
 
@@ -105,7 +108,10 @@ impl LabelMask {
 
     pub(crate) fn iter(mut self) -> impl Iterator<Item = LabelId> {
         iter::from_fn(move || {
-            let label = (!self.is_empty()).then(|| LabelId(self.0.trailing_zeros() as u8))?;
+            if self.is_empty() {
+                return None;
+            }
+            let label = LabelId(self.0.trailing_zeros() as u8);
             self.0 &= self.0 - 1;
             Some(label)
         })

@@ -4,6 +4,7 @@ mod core_metrics;
 mod family;
 mod label;
 mod labels;
+mod method;
 mod metric;
 
 use std::{fmt::Display, ops::Index, sync::Arc};
@@ -13,14 +14,14 @@ use http::Extensions;
 pub(crate) use self::{
     core_metrics::CORE_METRICS,
     family::{Family, FamilyId, FamilyMask, MetricType},
-    label::{LabelDef, LabelId, LabelMask, MAX_DYNAMIC},
+    label::{LabelDef, LabelId, LabelMask, MAX_DYNAMIC, OTHER},
     labels::Labels,
+    method::{MethodLabel, Methods},
     metric::{Kind, Metric, Subject, Use, Write},
 };
 use crate::{
     clock::Seconds,
     histogram::is_usable_sample,
-    labels::Methods,
     refusals::{Refusal, Refusals},
     warnings::Warnings,
 };

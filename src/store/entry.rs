@@ -20,8 +20,10 @@ pub(crate) struct Receipt {
     pub(crate) is_deferred: bool,
     /// The shard had no entry for the event, which is rare enough to pay for slow checks.
     pub(crate) was_miss: bool,
-    /// The event's series in a family that later events or upkeep write to, if it has such a family.
-    pub(crate) series: Option<SeriesId>,
+    /// The series that the request now holds, and that a later event has to release.
+    pub(crate) held: Option<SeriesId>,
+    /// The event's series in a gauge that upkeep sets.
+    pub(crate) gauge: Option<SeriesId>,
     /// The labels that were `_OTHER` in every family.
     pub(crate) folded: LabelMask,
     /// The `losses_counted` of the request's next event.
@@ -59,16 +61,14 @@ pub(super) struct Entry {
     pub(super) increments: SmallVec<[Increment; 3]>,
     /// The increments for a foreign recorder, which cannot wait for a collection.
     pub(super) foreign_increments: Vec<(Arc<ForeignSeries>, i8)>,
-    /// The series that each event holds, so that it is not freed.
-    pub(super) holds: Option<SeriesId>,
     /// The series that each event releases.
-    pub(super) releases: Option<SeriesId>,
+    pub(super) releases: [Option<SeriesId>; 2],
     pub(super) app_labels: Option<Arc<[Label]>>,
 }
 
 impl Entry {
     /// Counts one event. Returns by how many bytes the entry has grown.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(
         &mut self,
         samples: &Samples,

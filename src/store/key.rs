@@ -18,7 +18,7 @@ const END: u8 = 0xff;
 pub(super) struct Key {
     pub(super) hash: u64,
     /// All of the event but its texts.
-    words: [u64; 5],
+    words: [u64; 6],
     /// The values, each followed by [`END`], and then the route.
     texts: SmallVec<[u8; 64]>,
 }
@@ -69,14 +69,14 @@ impl Unseen {
 /// A [`Key`] that borrows its texts from the event, for a lookup.
 pub(super) struct KeyRef<'e> {
     pub(super) hash: u64,
-    words: [u64; 5],
+    words: [u64; 6],
     raw: &'e RawLabels,
     values: LabelMask,
     route: &'e [u8],
 }
 
 impl<'e> KeyRef<'e> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(event: &Event<'e>, unseen: Unseen) -> Self {
         let (raw, values) = (event.raw, event.values.without(unseen.labels));
         let (route, seed) = match unseen.labels.has(LabelId::ROUTE) {
@@ -84,9 +84,12 @@ impl<'e> KeyRef<'e> {
             false => (raw.route_bytes(), raw.route_hash()),
         };
         let [families, more_families] = event.families.words();
+        let [first_release, second_release] =
+            event.releases.map(|series| u64::from(SeriesId::to_bits(series)));
         let words = [
             families,
-            more_families | u64::from(SeriesId::to_bits(event.releases)) << 32,
+            more_families,
+            first_release | second_release << 32,
             event.fixed.bits(),
             values.bits()
                 | event.losses_counted.text_bits() << 32
@@ -108,7 +111,7 @@ impl<'e> KeyRef<'e> {
         Self { hash: hasher.finish(), words, raw, values, route }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn matches(&self, key: &Key) -> bool {
         if self.words.iter().zip(&key.words).any(|(ours, theirs)| ours != theirs) {
             return false;

@@ -102,7 +102,6 @@ impl Ledger {
             cells: SmallVec::new(),
             increments: SmallVec::new(),
             foreign_increments: Vec::new(),
-            holds: None,
             releases: event.releases,
             // The texts are copied, so that threads share no reference count.
             app_labels: verdict.app_labels.map(|pairs| pairs.iter().map(copy_label).collect()),
@@ -115,8 +114,7 @@ impl Ledger {
             let (family, foreign) = (total.family, total.tally.foreign());
             let write = self.schema[family].write;
             if matches!(write, Write::WhileHeld | Write::OnRelease) {
-                entry.holds = Some(series);
-                entry.receipt.series = Some(series);
+                entry.receipt.held = Some(series);
             }
             match write {
                 Write::One | Write::WhileHeld => self.add_increment(&mut entry, series, 1),
@@ -125,11 +123,11 @@ impl Ledger {
                     let tally = foreign.map_or_else(new, Tally::Foreign);
                     entry.cells.push(Cell { family, series, tally });
                 }
-                Write::ByUpkeep => entry.receipt.series = Some(series),
+                Write::ByUpkeep => entry.receipt.gauge = Some(series),
                 Write::OnRelease => {}
             }
         }
-        if let Some(series) = event.releases {
+        for series in event.releases.into_iter().flatten() {
             let family = self.total(series).family;
             let by = if self.schema[family].write == Write::OnRelease { 1 } else { -1 };
             self.add_increment(&mut entry, series, by);
@@ -160,10 +158,10 @@ impl Ledger {
                 *total += f64::from(increment.by) * events as f64;
             }
         }
-        if let Some(series) = entry.holds {
+        if let Some(series) = entry.receipt.held {
             self.total(series).holders += events as i64;
         }
-        if let Some(series) = entry.releases {
+        for series in entry.releases.into_iter().flatten() {
             self.total(series).holders -= events as i64;
         }
     }

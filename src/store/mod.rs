@@ -85,7 +85,7 @@ impl Store {
     /// Counts an event in all of its families, in one step that no scrape can come between.
     ///
     /// What is for a foreign recorder goes to `writes`, which the caller must [`flush`](Self::flush).
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add_event(
         &self,
         shard: usize,
@@ -94,9 +94,15 @@ impl Store {
         trace: Trace<'_>,
         writes: &mut ForeignWrites,
     ) -> Receipt {
-        let (receipt, grown) = self.with_entry(shard, event, writes, |entry, was_miss, writes| {
-            (Receipt { was_miss, ..entry.receipt }, entry.add(samples, trace, writes))
-        });
+        let (receipt, grown) = self.with_entry(
+            shard,
+            event,
+            writes,
+            #[inline(always)]
+            |entry, was_miss, writes| {
+                (Receipt { was_miss, ..entry.receipt }, entry.add(samples, trace, writes))
+            },
+        );
         if grown > 0 {
             self.grow(grown, writes);
         }
@@ -115,7 +121,7 @@ impl Store {
     }
 
     /// Runs `visit` on the event's entry, and tells it whether that had to be made.
-    #[inline]
+    #[inline(always)]
     fn with_entry<T>(
         &self,
         shard: usize,

@@ -41,9 +41,15 @@ impl Samples {
                 amount.count += 1;
                 amount.sum += value;
             }
-            None => self.amounts.push((family.id, value.into())),
+            None => self.push(family.id, value),
         }
-        self.families.add(family.id);
+    }
+
+    /// Adds a sample that joins no other.
+    #[inline]
+    pub(crate) fn push(&mut self, family: FamilyId, value: f64) {
+        self.amounts.push((family, value.into()));
+        self.families.add(family);
     }
 
     /// The amount that a further value of `family` can join. If there is none, the caller has to
@@ -62,9 +68,7 @@ impl Samples {
 
     /// Moves all of `other` here.
     pub(crate) fn take_from(&mut self, other: &mut Self) {
-        for family in other.families.iter() {
-            self.families.add(family);
-        }
+        self.families = self.families | other.families;
         self.amounts.append(&mut other.amounts);
         other.clear();
     }

@@ -16,7 +16,7 @@ pub(super) struct Shard {
 
 impl Shard {
     /// The entry with this key, unless it is provisional and from another `epoch`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&mut self, key: &KeyRef<'_>, epoch: u32) -> Option<&mut Entry> {
         let entry = self.entries.find_mut(key.hash, |entry| entry.key.hash == key.hash)?;
         (entry.epoch.is_none_or(|valid| valid == epoch) && key.matches(&entry.key))

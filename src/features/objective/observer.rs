@@ -6,9 +6,8 @@ use http::request::Parts;
 
 use super::{
     gauges::ObjectiveGauges,
-    open::{Listed, TokenRoutes},
+    open::Listing,
     stopwatch::{Expectation, Part, Stopwatch},
-    targets::Targets,
 };
 use crate::{
     admission::SeriesId,
@@ -25,45 +24,62 @@ pub(super) struct Objectives {
     pub(super) gauges: Arc<ObjectiveGauges>,
 }
 
+impl Objectives {
+    #[cold]
+    fn new_wait(&self, shard: usize) -> Box<Wait> {
+        Box::new(Wait {
+            outcomes: self.outcomes,
+            gauges: Arc::clone(&self.gauges),
+            listing: self.gauges.open.add_listing(shard),
+            watch: Stopwatch::default(),
+            held: None,
+        })
+    }
+}
+
 impl Feature for Objectives {
     /// The stopwatch runs for every request, since a later route may have an objective.
     fn on_start(&self, record: &mut Record<'_>, _: &Parts, observers: &mut Observers) {
-        let watch = Stopwatch::started_at(record.started());
-        observers.add(Wait { outcomes: self.outcomes, watch, held: None });
+        // A thread's requests may be those of several meters.
+        let spare =
+            observers.take_spare::<Wait>().filter(|wait| Arc::ptr_eq(&wait.gauges, &self.gauges));
+        let mut wait = spare.unwrap_or_else(|| self.new_wait(record.shard()));
+        wait.watch = Stopwatch::started_at(record.started());
+        observers.add_boxed(wait);
     }
 
     fn on_route(&self, record: &mut Record<'_>, observers: &mut Observers) {
         let Some(wait) = observers.find::<Wait>() else { return };
-        let ObjectiveGauges { stalled, targets, open, .. } = &*self.gauges;
-        wait.held = None;
         if record.is_open()
-            && let Some(&targets) = targets.of(record.labels().route_label_bytes())
-            && let Some(route) = record.series_in(*stalled)
+            && let Some(targets) = self.gauges.targets.of(record.labels().route_label_bytes())
+            && let Some(route) = record.series_in(self.gauges.stalled)
         {
-            let listed = open.list(record.shard(), route, targets.stalled_after);
-            wait.held = Some(Held { route, targets, listed });
+            wait.held =
+                Some(Held { route, within: targets.within, awaits_tokens: targets.awaits_tokens });
+            wait.listing.open(route, targets.stalled_after);
             wait.show();
+        } else {
+            wait.held = None;
+            wait.listing.close();
         }
     }
 }
 
 /// The objective that a request is held to.
+#[derive(Clone, Copy)]
 struct Held {
     /// The route, as its series in the gauge of stalled requests.
     route: SeriesId,
-    targets: Targets,
-    listed: Listed,
-}
-
-impl Held {
-    fn token_routes(&self) -> &TokenRoutes {
-        self.listed.token_routes()
-    }
+    within: Seconds,
+    /// The route is one of `token_routes`.
+    awaits_tokens: bool,
 }
 
 /// Times a request's wait.
 struct Wait {
     outcomes: FamilyId,
+    gauges: Arc<ObjectiveGauges>,
+    listing: Arc<Listing>,
     watch: Stopwatch,
     /// `None` while the request's route has no objective.
     held: Option<Held>,
@@ -80,9 +96,9 @@ impl Wait {
 
     /// Lets scrapes see the present wait.
     fn show(&self) {
-        if let Some(Held { targets, listed, .. }) = &self.held {
+        if let Some(held) = self.held {
             let is_unsure = self.watch.expectation() == Expectation::TokenIfRouteGivesThem;
-            listed.show(self.watch.running_since(), is_unsure && !targets.awaits_tokens);
+            self.listing.show(self.watch.running_since(), is_unsure && !held.awaits_tokens);
         }
     }
 }
@@ -99,7 +115,11 @@ impl Observer for Wait {
             _ => Part::Nothing,
         };
         self.change(|watch| watch.respond(next));
-        if next == Part::Nothing { Interest::Nothing } else { Interest::Frames }
+        match next {
+            Part::SizedBody => Interest::FramesOnceLate,
+            Part::Stream => Interest::Frames,
+            Part::Head | Part::Nothing => Interest::Nothing,
+        }
     }
 
     fn on_frame_wanted(&mut self, _: &mut Record<'_>) {
@@ -114,7 +134,7 @@ impl Observer for Wait {
         let is_token = matches!(signal, Signal::Token | Signal::FirstToken);
         if let Some(held) = self.held.as_ref().filter(|_| is_token && !self.watch.has_seen_token())
         {
-            held.token_routes().add(held.route);
+            self.gauges.open.token_routes.add(held.route);
         }
         self.change(|watch| watch.signal(signal));
     }
@@ -124,7 +144,7 @@ impl Observer for Wait {
         self.watch.advance(now);
         let expectation = match self.watch.expectation() {
             Expectation::TokenIfRouteGivesThem
-                if held.targets.awaits_tokens || held.token_routes().has(held.route) =>
+                if held.awaits_tokens || self.gauges.open.token_routes.has(held.route) =>
             {
                 Expectation::Token
             }
@@ -133,7 +153,7 @@ impl Observer for Wait {
         };
         facts.waited = Waited {
             longest: self.watch.longest(expectation != Expectation::Nothing),
-            within: Some(held.targets.within),
+            within: Some(held.within),
             lacks_first_token: expectation == Expectation::Token && !self.watch.has_seen_token(),
         };
     }
@@ -142,6 +162,7 @@ impl Observer for Wait {
         if self.held.take().is_none() {
             return;
         }
+        self.listing.close();
         record.count_at_end(self.outcomes);
         let may_have_uploaded = end.request_bytes.is_none() && record.method() != MethodLabel::GET;
         if end.ending.outcome == Outcome::Slow && may_have_uploaded {
@@ -150,5 +171,9 @@ impl Observer for Wait {
                  counted against the server. Add `RequestBodyLayer` inside the metrics layer",
             );
         }
+    }
+
+    fn is_reusable(&self) -> bool {
+        true
     }
 }

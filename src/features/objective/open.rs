@@ -1,11 +1,8 @@
 //! The present waits of open requests, which a scrape reads without locking any request.
 
-use std::{
-    cell::RefCell,
-    sync::{
-        Arc, Mutex, OnceLock, PoisonError, RwLock,
-        atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed},
-    },
+use std::sync::{
+    Arc, Mutex, OnceLock, PoisonError, RwLock,
+    atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed},
 };
 
 use crossbeam_utils::CachePadded;
@@ -18,19 +15,9 @@ use crate::{
     thread_shard::SHARDS,
 };
 
-const MAX_SPARE: usize = 64;
-
-thread_local! {
-    /// Listings that are still in their lists, and that no request uses. With one of these, a
-    /// request neither allocates nor locks to be listed.
-    static SPARE: RefCell<Vec<Arc<Listing>>> = const { RefCell::new(Vec::new()) };
-}
-
-/// What one request shows of its wait.
+/// What one request shows of its wait. Later requests reuse it, so most only store to it.
 #[derive(Debug)]
-struct Listing {
-    /// Those of the meter whose list it is in.
-    token_routes: Arc<TokenRoutes>,
+pub(super) struct Listing {
     /// The route, as its series in the gauge of stalled requests. None while no request uses it.
     route: AtomicU32,
     /// When the present wait began, as `f64` bits. Infinity while the request is not waiting.
@@ -41,32 +28,20 @@ struct Listing {
     depends_on_route: AtomicBool,
 }
 
-/// A request's use of a listing, which ends when this is dropped.
-pub(super) struct Listed(Arc<Listing>);
+impl Listing {
+    pub(super) fn open(&self, route: SeriesId, stalled_after: Seconds) {
+        self.stalled_after.store(stalled_after.to_bits(), Relaxed);
+        self.route.store(SeriesId::to_bits(Some(route)), Relaxed);
+    }
 
-impl Listed {
-    #[inline]
     pub(super) fn show(&self, since: Option<Seconds>, depends_on_route: bool) {
-        self.0.depends_on_route.store(depends_on_route, Relaxed);
-        self.0.since.store(since.unwrap_or(f64::INFINITY).to_bits(), Relaxed);
+        self.depends_on_route.store(depends_on_route, Relaxed);
+        self.since.store(since.unwrap_or(f64::INFINITY).to_bits(), Relaxed);
     }
 
-    pub(super) fn token_routes(&self) -> &TokenRoutes {
-        &self.0.token_routes
-    }
-}
-
-impl Drop for Listed {
-    fn drop(&mut self) {
-        self.0.route.store(SeriesId::to_bits(None), Relaxed);
+    pub(super) fn close(&self) {
+        self.route.store(SeriesId::to_bits(None), Relaxed);
         self.show(None, false);
-        // While the thread exits there are no spare listings, and this one leaves its list.
-        let _ = SPARE.try_with(|spare| {
-            let spare = &mut *spare.borrow_mut();
-            if spare.len() < MAX_SPARE {
-                spare.push(Arc::clone(&self.0));
-            }
-        });
     }
 }
 
@@ -111,32 +86,19 @@ type Listings = Mutex<Vec<Arc<Listing>>>;
 #[derive(Debug)]
 pub(super) struct OpenRequests {
     listings: Box<[CachePadded<Listings>; SHARDS]>,
-    pub(super) token_routes: Arc<TokenRoutes>,
+    pub(super) token_routes: TokenRoutes,
 }
 
 impl OpenRequests {
     pub(super) fn new() -> Self {
         let listings = Box::new(std::array::from_fn(|_| CachePadded::default()));
-        Self { listings, token_routes: Arc::default() }
-    }
-
-    /// Lists a request as open on `route`.
-    #[inline]
-    pub(super) fn list(&self, shard: usize, route: SeriesId, stalled_after: Seconds) -> Listed {
-        let spare = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
-        let is_ours =
-            |listing: &Arc<Listing>| Arc::ptr_eq(&listing.token_routes, &self.token_routes);
-        let listing = spare.filter(is_ours).unwrap_or_else(|| self.add_listing(shard));
-        listing.stalled_after.store(stalled_after.to_bits(), Relaxed);
-        listing.route.store(SeriesId::to_bits(Some(route)), Relaxed);
-        Listed(listing)
+        Self { listings, token_routes: TokenRoutes::default() }
     }
 
     /// A new listing, which stays in the list for as long as anything else refers to it.
     #[cold]
-    fn add_listing(&self, shard: usize) -> Arc<Listing> {
+    pub(super) fn add_listing(&self, shard: usize) -> Arc<Listing> {
         let listing = Arc::new(Listing {
-            token_routes: Arc::clone(&self.token_routes),
             route: SeriesId::to_bits(None).into(),
             since: f64::INFINITY.to_bits().into(),
             stalled_after: 0.into(),

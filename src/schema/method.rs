@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use http::Method;
 
-use super::OTHER;
+use super::label::OTHER;
 use crate::{error::BuildError, lock::lock};
 
 const STANDARD: [&str; 10] =
