@@ -1,18 +1,21 @@
-//! A proxy that adds token metrics to any server of OpenAI's or Anthropic's API:
+//! A proxy that adds token metrics and a bill for each tenant to any server of OpenAI's or
+//! Anthropic's API:
 //!
 //! ```sh
 //! UPSTREAM=http://127.0.0.1:8080 cargo run --example llm_gateway --features llm
 //! ```
 //!
 //! `ADDR` sets where it listens. It speaks plain HTTP, and leaves authentication to the upstream.
+//! It takes the header `x-tenant` on trust, so whatever authenticates clients in front of it must
+//! set that.
 
 use std::{env, error::Error, time::Duration};
 
 use axum::{
     Router,
-    body::Body,
-    extract::{Request, State},
-    http::{HeaderMap, HeaderValue, StatusCode, Uri, Version, header, uri::Authority},
+    body::{Body, Bytes},
+    extract::{DefaultBodyLimit, State},
+    http::{HeaderMap, Request, StatusCode, Uri, Version, header, request::Parts, uri::Authority},
     response::Response,
     routing::{any, post},
     serve::ListenerExt,
@@ -23,10 +26,23 @@ use hyper_util::{
 };
 use tokio::net::TcpListener;
 use tower_http::compression::CompressionLayer;
-use tower_meter::{Metrics, Objective};
+use tower_meter::{Ended, Metrics, Objective, Source, Usage, names};
 
 const LLM_ROUTES: [&str; 5] =
     ["/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/embeddings", "/v1/messages"];
+
+const TENANTS: usize = 1_000;
+const COST: &str = "cost_usd_total";
+const HISTOGRAMS: [&str; 5] = [
+    names::DURATION,
+    names::FIRST_BYTE,
+    names::FIRST_TOKEN,
+    names::BETWEEN_TOKENS,
+    names::TIME_PER_TOKEN,
+];
+
+/// Prompts may hold images and documents.
+const MAX_REQUEST_BYTES: usize = 32 << 20;
 
 /// The headers that describe one connection, besides those that `Connection` lists.
 const HOP_BY_HOP: &str = "connection, keep-alive, proxy-authenticate, proxy-authorization, \
@@ -40,17 +56,27 @@ struct Upstream {
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
-    let metrics = Metrics::builder()
+    let mut builder = Metrics::builder()
         .default_label("service", "llm_gateway")
         .default_labels_from_env("METRIC_DEFAULT_LABELS")
         .llm_routes(LLM_ROUTES)
         .objective(Objective::new().within(Duration::from_secs(20), 0.95))
-        .install()?;
+        .label("tenant", Source::header("x-tenant"))
+        .max_values_for("tenant", TENANTS)
+        .request_counter(COST, "What model calls have cost, in US dollars.")
+        .labels_for(COST, ["tenant", "model"])
+        .on_end(bill);
+    // A histogram has a series for each bucket, so only the counters get `tenant`.
+    for histogram in HISTOGRAMS {
+        builder = builder.labels_for(histogram, ["method", "route", "status", "model"]);
+    }
+    let metrics = builder.install()?;
 
     let app = LLM_ROUTES
         .iter()
         .fold(Router::new(), |app, route| app.route(route, post(forward)))
         .route("/v1/{*other}", any(forward))
+        .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .with_state(Upstream::from_env()?)
         .layer(metrics.layer())
         .route("/metrics", metrics.endpoint().layer(CompressionLayer::new()));
@@ -71,19 +97,40 @@ async fn main() -> Result<(), Box<dyn Error>> {
     Ok(axum::serve(listener, app).await?)
 }
 
-/// Streams the request to the upstream, and its response back.
+/// Runs once for each request, also when the client hangs up or the answer fails.
+fn bill(ended: &Ended<'_>) {
+    if let Some(usage) = ended.usage() {
+        // The model that answered, since the request may have named an alias.
+        let model = ended.model().or(ended.label("model"));
+        ended.observe(COST, price(model.unwrap_or_default(), usage));
+    }
+}
+
+/// In US dollars. The prices are made up: put in your own.
+fn price(model: &str, usage: Usage) -> f64 {
+    let input_per_million = if model.starts_with("small") { 1.0 } else { 5.0 };
+    let uncached = usage.input.saturating_sub(usage.cache_read + usage.cache_write);
+    let weighted_tokens = uncached as f64
+        + 0.1 * usage.cache_read as f64
+        + 1.25 * usage.cache_write as f64
+        + 4.0 * usage.output as f64;
+    weighted_tokens * input_per_million / 1e6
+}
+
+/// Sends the request to the upstream, and streams its response back. It takes the whole body first,
+/// so that a request has its `model` even while the upstream is down.
 async fn forward(
     State(upstream): State<Upstream>,
-    mut request: Request,
+    head: Parts,
+    body: Bytes,
 ) -> Result<Response, StatusCode> {
+    let mut request = Request::from_parts(head, Body::from(body));
     let uri = format!("http://{}{}", upstream.authority, path_and_query(request.uri()));
     *request.uri_mut() = uri.parse().map_err(|_| StatusCode::BAD_REQUEST)?;
     *request.version_mut() = Version::HTTP_11;
     let headers = request.headers_mut();
     remove_hop_by_hop(headers);
     headers.remove(header::HOST);
-    // A compressed answer cannot be read. To compress for the client, add a layer outside ours.
-    headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
 
     let mut response = upstream.client.request(request).await.map_err(|error| {
         eprintln!("no answer from {}: {error:?}", upstream.authority);
@@ -100,7 +147,9 @@ fn path_and_query(uri: &Uri) -> &str {
 fn remove_hop_by_hop(headers: &mut HeaderMap) {
     let lists = Vec::from_iter(headers.get_all(header::CONNECTION).iter().cloned());
     for list in lists.iter().filter_map(|list| list.to_str().ok()).chain([HOP_BY_HOP]) {
-        list.split(',').for_each(|name| _ = headers.remove(name.trim()));
+        for name in list.split(',') {
+            headers.remove(name.trim());
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::{
     admission::FixedLabels,
+    finish_reason::FinishReason,
     labels::{GrpcStatus, Outcome, Reason},
     response::{Facts, Protocol, Stop, decide},
     schema::{FamilyId, MetricType, Schema, Subject, Use},
@@ -35,6 +36,9 @@ pub(crate) fn rows(
             Subject::Streaming if is_success => {
                 vec![FixedLabels { status, method, ..FixedLabels::default() }]
             }
+            Subject::Answer if is_success => FinishReason::ALL
+                .map(|reason| FixedLabels { finish_reason: Some(reason), ..ended })
+                .into(),
             Subject::Incomplete => Reason::INCOMPLETE
                 .map(|reason| FixedLabels { reason: Some(reason), ..ended })
                 .into(),

@@ -39,7 +39,7 @@
 //! | `templates` | yes | Declared route templates, `Source::path_param` and `Meter::client_layer` |
 //! | `protobuf` | yes | The protobuf format, and `MetricsBuilder::native_histograms` |
 //! | `json` | no | `Source::json_field` and `Source::json_scalar` |
-//! | `llm` | no | `MetricsBuilder::llm_routes`, for token metrics from OpenAI's and Anthropic's APIs |
+//! | `llm` | no | `MetricsBuilder::llm_routes` and `ClientLayer::llm`, for token metrics from language models' APIs |
 //! | `opentelemetry` | no | `MetricsBuilder::build_with_opentelemetry`, which records into OpenTelemetry's SDK |
 //! | `reqwest` | no | The client layer as a middleware for reqwest-middleware |
 //! | `metrics-024` | yes | `install` takes in the metrics of code on `metrics` 0.24, and the methods that end in `_024` |
@@ -55,6 +55,7 @@ mod encode;
 mod endpoint;
 mod error;
 mod features;
+mod finish_reason;
 mod handle;
 mod histogram;
 #[cfg(feature = "json")]
@@ -95,6 +96,7 @@ mod response;
 mod schema;
 mod store;
 mod thread_shard;
+mod usage;
 mod warnings;
 mod worker;
 
@@ -107,10 +109,12 @@ pub use crate::{
     builder::{DEFAULT_BUCKETS, MetricsBuilder},
     endpoint::ScrapeBody,
     error::BuildError,
-    features::{Ended, Objective, Session, Usage},
+    features::{Ended, Objective, Session},
+    finish_reason::FinishReason,
     handle::RequestMetrics,
     labels::{Outcome, source::Source},
     meter::Meter,
     meter_with_endpoint::Metrics,
     middleware::{request_body::RequestBodyLayer, service::MetricsLayer},
+    usage::Usage,
 };

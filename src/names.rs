@@ -21,8 +21,8 @@ pub const FIRST_TOKEN: &str = "http_time_to_first_token_seconds";
 /// call of [`mark_tokens`](crate::RequestMetrics::mark_tokens), or an event on one of `llm_routes`.
 pub const BETWEEN_TOKENS: &str = "http_time_between_tokens_seconds";
 
-/// Counter of the tokens given to [`mark_tokens`](crate::RequestMetrics::mark_tokens), by the
-/// request labels.
+/// Counter of the tokens generated on `llm_routes` or given to
+/// [`mark_tokens`](crate::RequestMetrics::mark_tokens), by the request labels.
 pub const OUTPUT_TOKENS: &str = "http_output_tokens_total";
 
 /// Counter of requests that did not run to their end, by the request labels and `reason`.
@@ -103,8 +103,21 @@ pub const INPUT_TOKENS: &str = "http_input_tokens_total";
 /// request labels.
 pub const TIME_PER_TOKEN: &str = "http_time_per_output_token_seconds";
 
-/// Counter of the answers on `llm_routes` that could not be read, by `route` and `reason`:
-/// `compressed`, `malformed` or `other_shape`.
+/// Counter of the part of [`INPUT_TOKENS`] that a cache gave.
+pub const CACHE_READ_TOKENS: &str = "http_cache_read_tokens_total";
+
+/// Counter of the part of [`INPUT_TOKENS`] that was written to a cache.
+pub const CACHE_WRITE_TOKENS: &str = "http_cache_write_tokens_total";
+
+/// Counter of the part of [`OUTPUT_TOKENS`] that was reasoning.
+pub const REASONING_TOKENS: &str = "http_reasoning_tokens_total";
+
+/// Counter of the answers on `llm_routes` that gave a finish reason, by the request labels and
+/// `finish_reason`.
+pub const ANSWERS: &str = "http_answers_total";
+
+/// Counter of the answers of language models that could not be read, by `route`,
+/// [`reason`](crate::manual::model_serving#what-the-layer-can-read) and, for a call, `client`.
 pub const UNREADABLE_ANSWERS: &str = "http_metrics_unreadable_answers_total";
 
 /// Counter of ended outbound calls, by `client`, `method`, `route` and `status`.
@@ -115,3 +128,27 @@ pub const CLIENT_DURATION: &str = "http_client_request_duration_seconds";
 
 /// Gauge of the outbound calls whose response has not ended, by `client`, `method` and `route`.
 pub const CLIENT_IN_FLIGHT: &str = "http_client_requests_in_flight";
+
+/// [`INPUT_TOKENS`] for the calls of an `llm()` client, by `client`, `route` and `model`.
+pub const CLIENT_INPUT_TOKENS: &str = "http_client_input_tokens_total";
+
+/// [`OUTPUT_TOKENS`] for the calls of an `llm()` client.
+pub const CLIENT_OUTPUT_TOKENS: &str = "http_client_output_tokens_total";
+
+/// [`CACHE_READ_TOKENS`] for the calls of an `llm()` client.
+pub const CLIENT_CACHE_READ_TOKENS: &str = "http_client_cache_read_tokens_total";
+
+/// [`CACHE_WRITE_TOKENS`] for the calls of an `llm()` client.
+pub const CLIENT_CACHE_WRITE_TOKENS: &str = "http_client_cache_write_tokens_total";
+
+/// [`REASONING_TOKENS`] for the calls of an `llm()` client.
+pub const CLIENT_REASONING_TOKENS: &str = "http_client_reasoning_tokens_total";
+
+/// [`ANSWERS`] for the calls of an `llm()` client.
+pub const CLIENT_ANSWERS: &str = "http_client_answers_total";
+
+/// [`FIRST_TOKEN`] for the calls of an `llm()` client.
+pub const CLIENT_FIRST_TOKEN: &str = "http_client_time_to_first_token_seconds";
+
+/// [`TIME_PER_TOKEN`] for the calls of an `llm()` client.
+pub const CLIENT_TIME_PER_TOKEN: &str = "http_client_time_per_output_token_seconds";

@@ -5,6 +5,7 @@ use http::StatusCode;
 use super::SeriesId;
 use crate::{
     clock::Seconds,
+    finish_reason::FinishReason,
     labels::{GrpcStatus, MethodLabel, Outcome, RawLabels, Reason},
     schema::{FamilyMask, LabelMask},
 };
@@ -50,6 +51,7 @@ pub(crate) struct FixedLabels {
     pub(crate) grpc_code: GrpcStatus,
     pub(crate) outcome: Option<Outcome>,
     pub(crate) reason: Option<Reason>,
+    pub(crate) finish_reason: Option<FinishReason>,
 }
 
 impl FixedLabels {
@@ -62,6 +64,7 @@ impl FixedLabels {
             | u64::from(self.grpc_code.bits()) << 32
             | self.outcome.map_or(0, |outcome| outcome as u64) << 40
             | self.reason.map_or(0, |reason| reason as u64) << 48
+            | self.finish_reason.map_or(0, |reason| reason as u64) << 56
     }
 }
 

@@ -39,6 +39,7 @@ pub(crate) use self::{
 };
 use crate::{
     clock::Seconds,
+    finish_reason::FinishReason,
     labels::{CALL_FAILED, Outcome, RawLabels, Reason, check_value},
     schema::{FamilyId, LabelId, LabelMask, Pair, Schema},
 };
@@ -125,6 +126,7 @@ impl Admission {
             (LabelId::GRPC_STATUS, fixed.grpc_status.number()),
             (LabelId::GRPC_CODE, fixed.grpc_code.name()),
             (LabelId::OUTCOME, fixed.outcome.map_or("", Outcome::as_str)),
+            (LabelId::FINISH_REASON, fixed.finish_reason.map_or("", FinishReason::as_str)),
             (LabelId::REASON, fixed.reason.map_or("", Reason::as_str)),
         ] {
             if !text.is_empty() {

@@ -26,9 +26,10 @@ impl MetricsBuilder {
         self
     }
 
-    /// Reads OpenAI's and Anthropic's APIs as they pass on the routes with these `route` labels, for
-    /// the label `model`, the tokens and their times, and errors inside a stream. It changes no byte
-    /// and keeps no copy. Needs the `llm` feature.
+    /// Reads a language model's answers to the POSTs on the routes with these `route` labels, for
+    /// the label `model`, the [tokens and their times](crate::manual::model_serving#tokens), and
+    /// errors inside a stream. It knows OpenAI's, Anthropic's, Gemini's and Ollama's APIs, changes
+    /// no byte and keeps no copy. Needs the `llm` feature.
     ///
     /// The app's own sources of `model` come first, and a default label of that name replaces it.
     ///

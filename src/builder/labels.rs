@@ -9,6 +9,8 @@ use crate::{
     schema::{LabelDef, LabelId, LabelMask, Labels, MAX_DYNAMIC, Pair},
 };
 
+const MODEL: &str = "model";
+
 /// # Labels
 impl MetricsBuilder {
     /// Adds a label to every series of the endpoint, the app's own included. A later call with the
@@ -124,17 +126,27 @@ impl LabelSettings {
         }
     }
 
-    /// Has `model` read from the request body on these routes, after the app's own sources. It is
-    /// left alone if the app has that name for something else, or a value for every request.
+    /// Has `model` read from the POSTs on these routes, after the app's own sources: from the path,
+    /// and then from the body. It is left alone if the app has a value for every request.
     #[cfg(feature = "llm")]
     pub(super) fn read_model_on(&mut self, routes: &[String]) {
-        let is_taken = self.is_name_taken("model")
-            || self
-                .sources
-                .iter()
-                .any(|(name, source)| name == "model" && source.always_has_value());
-        if !is_taken && !routes.is_empty() {
-            self.sources.push(("model".into(), Source::json_field("model").on_routes(routes)));
+        let mut sources = self.sources.iter();
+        if self.is_name_taken(MODEL)
+            || sources.any(|(name, source)| name == MODEL && source.always_has_value())
+        {
+            return;
+        }
+        let with_param =
+            routes.iter().filter(|route| crate::labels::route::has_param(route, MODEL));
+        for (source, routes) in [
+            (Source::path_param(MODEL), Vec::from_iter(with_param)),
+            (Source::json_field(MODEL), Vec::from_iter(routes)),
+        ] {
+            if !routes.is_empty() {
+                let source =
+                    Source { method: Some(http::Method::POST), ..source.on_routes(routes) };
+                self.sources.push((MODEL.into(), source));
+            }
         }
     }
 
@@ -148,11 +160,13 @@ impl LabelSettings {
     pub(super) fn check(&self) -> Result<Labels, BuildError> {
         let all = self.definitions()?;
         let present = LabelMask::from_iter(all.iter().map(|label| label.id));
+        let model = all.iter().find(|label| label.name == MODEL && !self.is_name_taken(MODEL));
         let mut labels = Labels {
+            model: model.map(|label| label.id),
             defaults: self.checked_defaults()?,
             all,
             present,
-            dynamic: present.within(LabelMask::DYNAMIC),
+            dynamic: (0..self.dynamic_names()?.len()).map(LabelId::dynamic).collect(),
             strict: LabelMask::default(),
             trusted: LabelMask::default(),
             max_values: Vec::new(),
@@ -190,6 +204,7 @@ impl LabelSettings {
             (LabelId::STATUS_CLASS, "status_class"),
             (LabelId::GRPC_CODE, "grpc_code"),
             (LabelId::OUTCOME, "outcome"),
+            (LabelId::FINISH_REASON, "finish_reason"),
             (LabelId::LABEL, "label"),
             (LabelId::REASON, "reason"),
         ];
@@ -198,7 +213,13 @@ impl LabelSettings {
         if self.grpc_status.unwrap_or_else(|| is_free("grpc_status")) {
             fixed.push((LabelId::GRPC_STATUS, "grpc_status"));
         }
-        let dynamic = (0..).map(LabelId::dynamic).zip(self.dynamic_names()?);
+        let mut dynamic = self.dynamic_names()?;
+        // `ClientLayer::llm` is called after the builder, so its label has to be ready. It leaves
+        // the last dynamic label to OpenTelemetry.
+        if cfg!(feature = "llm") && is_free(MODEL) && dynamic.len() < MAX_DYNAMIC - 1 {
+            dynamic.push(MODEL);
+        }
+        let dynamic = (0..).map(LabelId::dynamic).zip(dynamic);
         let names = Vec::from_iter(dynamic.chain(fixed));
         let known = Vec::from_iter(names.iter().map(|(_, name)| *name));
         super::check_renames("label name", &self.renames, &known)?;

@@ -20,17 +20,23 @@ const ON_REQUEST: LabelMask =
 
 /// The labels that `labels_for` may give a family, and those that it has in any case.
 fn options(subject: Subject, labels: &Labels) -> (LabelMask, LabelMask) {
-    let ended = LabelMask::FOLDABLE | OF_ENDING | LabelId::OUTCOME.into();
+    let running = labels.dynamic | LabelMask::of(&[LabelId::METHOD, LabelId::ROUTE]);
+    let ended = running | OF_ENDING | LabelId::OUTCOME.into();
     let call = LabelMask::of(&[LabelId::METHOD, LabelId::ROUTE]);
-    let verdict = LabelMask::of(&[LabelId::OUTCOME, LabelId::REASON]);
+    let ended_call =
+        call | LabelMask::from_iter(labels.model) | OF_ENDING | LabelId::OUTCOME.into();
     let (possible, always) = match subject {
         Subject::Request | Subject::Stream => (ended, LabelMask::NONE),
         Subject::Incomplete => (ended, LabelId::REASON.into()),
         Subject::Outcomes => (ended, LabelId::OUTCOME.into()),
-        Subject::Streaming => (LabelMask::FOLDABLE | OF_ENDING, LabelMask::NONE),
-        Subject::Running => (LabelMask::FOLDABLE, LabelMask::NONE),
-        Subject::Call => (call | OF_ENDING | LabelId::OUTCOME.into(), LabelId::CLIENT.into()),
-        Subject::CallOutcomes => (call | OF_ENDING | verdict, LabelId::CLIENT.into()),
+        Subject::Answer => (ended, LabelId::FINISH_REASON.into()),
+        Subject::Streaming => (running | OF_ENDING, LabelMask::NONE),
+        Subject::Running => (running, LabelMask::NONE),
+        Subject::Call | Subject::CallTokens => (ended_call, LabelId::CLIENT.into()),
+        Subject::CallOutcomes => (ended_call | LabelId::REASON.into(), LabelId::CLIENT.into()),
+        Subject::CallAnswer => {
+            (ended_call, LabelMask::of(&[LabelId::CLIENT, LabelId::FINISH_REASON]))
+        }
         Subject::RunningCall => (call, LabelId::CLIENT.into()),
         Subject::Fixed(labels) => (LabelMask::NONE, LabelMask::of(labels)),
     };
@@ -45,6 +51,9 @@ pub(super) fn default_labels(subject: Subject, labels: &Labels) -> LabelMask {
             [LabelId::ROUTE, LabelId::SIGNATURE].into_iter().chain(model).collect()
         }
         Subject::Running => LabelId::ROUTE.into(),
+        Subject::CallTokens | Subject::CallAnswer => {
+            labels.model.into_iter().chain([LabelId::ROUTE]).collect()
+        }
         Subject::CallOutcomes => possible.without(ON_REQUEST) | LabelId::OUTCOME.into(),
         _ => possible.without(ON_REQUEST),
     };

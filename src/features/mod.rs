@@ -14,7 +14,7 @@ mod started;
 pub(crate) mod tokens;
 
 pub(crate) use self::on_end::EndHook;
-pub use self::{objective::Objective, on_end::Ended, sessions::Session, tokens::Usage};
+pub use self::{objective::Objective, on_end::Ended, sessions::Session};
 use crate::{error::BuildError, request::Setup};
 
 /// What the builder has been told about the features.

@@ -176,7 +176,8 @@ impl LabelReader {
     #[inline(never)]
     fn apply(&self, rule: &Rule, parts: &mut Parts, routing: Routing, raw: &mut RawLabels) {
         let Rule { label, rank, source } = rule;
-        if !source.applies_to(raw) || !raw.is_open(*label, *rank) {
+        let is_other_method = source.method.as_ref().is_some_and(|method| method != parts.method);
+        if is_other_method || !source.applies_to(raw) || !raw.is_open(*label, *rank) {
             return;
         }
         let offer = |raw: &mut RawLabels, value: &[u8]| {

@@ -1,6 +1,6 @@
 /// The label `reason` of a request: why it is incomplete, or why its answer could not be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(all(feature = "llm", feature = "templates")), expect(dead_code))]
+#[cfg_attr(not(feature = "llm"), expect(dead_code))]
 pub(crate) enum Reason {
     // From 1, so that 0 can stand for no reason.
     Cancelled = 1,
@@ -11,6 +11,8 @@ pub(crate) enum Reason {
     Compressed,
     Malformed,
     OtherShape,
+    TooLarge,
+    NoUsage,
 }
 
 impl Reason {
@@ -27,6 +29,8 @@ impl Reason {
             Self::Compressed => "compressed",
             Self::Malformed => "malformed",
             Self::OtherShape => "other_shape",
+            Self::TooLarge => "too_large",
+            Self::NoUsage => "no_usage",
         }
     }
 }

@@ -24,7 +24,7 @@ pub(crate) fn check_template(template: &str) -> Result<(), BuildError> {
 
 /// Whether `template` has a parameter or wildcard of this name.
 #[cfg(feature = "templates")]
-pub(super) fn has_param(template: &str, name: &str) -> bool {
+pub(crate) fn has_param(template: &str, name: &str) -> bool {
     ["{", "{*"].iter().any(|start| template.contains(&format!("{start}{name}}}")))
 }
 

@@ -1,6 +1,6 @@
 use std::{borrow::Cow, fmt, sync::Arc};
 
-use http::{HeaderName, header::HOST, request::Parts, response};
+use http::{HeaderName, Method, header::HOST, request::Parts, response};
 
 use super::{NOT_UTF_8, RawLabels};
 use crate::error::BuildError;
@@ -35,6 +35,8 @@ pub struct Source {
     pub(crate) kind: SourceKind,
     pub(crate) default: Option<String>,
     pub(crate) routes: Option<Vec<String>>,
+    /// The only method whose requests it is read from.
+    pub(crate) method: Option<Method>,
 }
 
 #[derive(Clone)]
@@ -56,7 +58,7 @@ pub(crate) enum SourceKind {
 
 impl Source {
     fn new(kind: SourceKind) -> Self {
-        Self { kind, default: None, routes: None }
+        Self { kind, default: None, routes: None, method: None }
     }
 
     /// Only the handler, through [`RequestMetrics::set_label`](crate::RequestMetrics::set_label).

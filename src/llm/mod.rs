@@ -1,24 +1,27 @@
-//! Token metrics from the answers of OpenAI's and Anthropic's APIs, read as they pass.
+//! Reading the answers of language models' APIs as they pass. Nothing here knows of requests or
+//! metrics.
 //!
-//! [`AnswerReader`] turns the bytes of an answer into [`Finding`]s. `event_stream` splits a stream
-//! into events, `payload` picks out what an event or a whole answer says, and `transcript` decides
-//! what of that is reported.
+//! The bytes go through these steps, each in constant memory:
+//!
+//! 1. `decoder` undoes the content encoding.
+//! 2. `framing` finds the JSON objects: one whole answer, or the events of a stream.
+//! 3. `scanner` picks the facts of one object into a `payload`. The tables in `shapes` say where
+//!    they are.
+//! 4. `transcript` adds them up, and reports each [`Finding`] as it is made.
 
-#[cfg(test)]
-mod differential;
-mod event_stream;
+mod counts;
+mod decoder;
+mod fact;
 mod finding;
-#[expect(dead_code, unreachable_pub, unused_imports, reason = "it will replace its siblings")]
-mod next;
+mod framing;
+mod paths;
 mod payload;
-mod prefix;
 mod reader;
-#[cfg(test)]
+mod scanner;
 mod shapes;
 mod transcript;
-mod usage;
 
 pub(crate) use self::{
-    finding::{Finding, Unreadable},
+    finding::{Blame, Finding, Summary, TokenKind, Unreadable},
     reader::AnswerReader,
 };

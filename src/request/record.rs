@@ -183,9 +183,12 @@ impl Record<'_> {
         }
     }
 
-    /// Tells every observer, as soon as the caller has returned.
+    /// Tells every observer, as soon as the caller has returned. A signal that is on its way already
+    /// is not sent again, since one frame may hold any number of tokens.
     pub(crate) fn signal(&mut self, signal: Signal) {
-        self.state.signals.push(signal);
+        if !self.state.signals.contains(&signal) {
+            self.state.signals.push(signal);
+        }
     }
 
     pub(crate) fn set_trace_id(&mut self, id: TraceId) {

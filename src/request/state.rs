@@ -107,6 +107,9 @@ pub(crate) enum Signal {
     Token,
     /// The first token has been made, and later ones may not be signalled.
     FirstToken,
+    /// The server is at work on something other than tokens, so it is not silent.
+    #[cfg_attr(not(feature = "llm"), expect(dead_code))]
+    Progress,
     /// The body has turned out to be one in which the client waits for this.
     #[cfg_attr(not(feature = "llm"), expect(dead_code))]
     Awaits(Awaited),

@@ -66,6 +66,7 @@ pub(crate) fn decide(facts: &Facts) -> Ending {
         grpc_code: grpc_code(facts, status, reason),
         outcome: Some(outcome),
         reason,
+        finish_reason: facts.finish_reason,
     };
     let stage = stage(facts, status, fault);
     Ending { status, outcome, has_response: facts.status.is_some(), labels, stage }

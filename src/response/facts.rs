@@ -4,6 +4,7 @@ use http::StatusCode;
 
 use crate::{
     clock::Seconds,
+    finish_reason::FinishReason,
     labels::{GrpcStatus, MethodLabel, Reason},
 };
 
@@ -22,6 +23,8 @@ pub(crate) struct Facts {
     pub(crate) stop: Stop,
     pub(crate) upload: Upload,
     pub(crate) report: Report,
+    /// Why a model stopped, if the response is its answer.
+    pub(crate) finish_reason: Option<FinishReason>,
     pub(crate) waited: Waited,
 }
 

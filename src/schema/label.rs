@@ -23,7 +23,8 @@ impl LabelId {
     pub(crate) const GRPC_STATUS: Self = Self(Self::SIGNATURE.0 + MAX_DYNAMIC as u8);
     pub(crate) const GRPC_CODE: Self = Self(Self::GRPC_STATUS.0 + 1);
     pub(crate) const OUTCOME: Self = Self(Self::GRPC_CODE.0 + 1);
-    pub(crate) const LABEL: Self = Self(Self::OUTCOME.0 + 1);
+    pub(crate) const FINISH_REASON: Self = Self(Self::OUTCOME.0 + 1);
+    pub(crate) const LABEL: Self = Self(Self::FINISH_REASON.0 + 1);
     pub(crate) const REASON: Self = Self(Self::LABEL.0 + 1);
     /// The first of the five labels that only OpenTelemetry's conventions have. Their values come
     /// from short lists, and so need no admission.

@@ -16,6 +16,9 @@ pub(crate) struct Labels {
     pub(crate) trusted: LabelMask,
     /// The labels that have a limit of their own on undeclared values.
     pub(crate) max_values: Vec<(LabelId, usize)>,
+    /// The label `model` of outbound calls. It is the app's dynamic label of that name, if there is
+    /// one. Otherwise it has the id of a dynamic label, but is not in `dynamic`.
+    pub(crate) model: Option<LabelId>,
     pub(crate) defaults: Vec<Pair>,
 }
 

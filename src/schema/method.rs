@@ -41,7 +41,7 @@ impl Methods {
     #[inline]
     pub(crate) fn label(&self, method: &Method) -> MethodLabel {
         match *method {
-            Method::GET => MethodLabel(0),
+            Method::GET => MethodLabel::GET,
             Method::POST => MethodLabel::POST,
             _ => self.find(method.as_str()).unwrap_or(MethodLabel::OTHER),
         }

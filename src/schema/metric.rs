@@ -54,12 +54,18 @@ pub(crate) enum Subject {
     Outcomes,
     /// Something that is counted while a 2xx is still being sent. It has the request labels.
     Streaming,
+    /// A request whose answer gave a finish reason. It has the request labels and `finish_reason`.
+    Answer,
     /// A request that has no response yet. It has the labels of the in-flight gauge.
     Running,
-    /// An outbound call that has ended. It has `client`, `method`, `route` and the status.
+    /// An outbound call that has ended. It has `client`, `method`, `route`, `model` and the status.
     Call,
     /// How outbound calls went. It has the labels of a call, `outcome` and `reason`.
     CallOutcomes,
+    /// The tokens of an outbound call to a model. It has `client`, `route` and `model`.
+    CallTokens,
+    /// An outbound call whose answer gave a finish reason. It has those labels and `finish_reason`.
+    CallAnswer,
     /// An outbound call that has no response yet. It has `client`, `method` and `route`.
     RunningCall,
     /// Anything else. It has these labels, which the app cannot change.

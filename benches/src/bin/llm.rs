@@ -1,7 +1,7 @@
 //! What `llm_routes` costs: time for an event against serde_json's parse of it into a `Value`, and
 //! heap for an answer of any length.
 
-use std::{convert::Infallible, hint::black_box, iter, time::Instant};
+use std::{convert::Infallible, hint::black_box, io::Write, iter, time::Instant};
 
 use axum::{
     Extension, Router,
@@ -10,6 +10,7 @@ use axum::{
     routing::post,
 };
 use fastrand::Rng;
+use flate2::{Compression, write::GzEncoder};
 use futures_util::stream;
 use serde_json::{Value, json};
 use stats_alloc::Region;
@@ -31,6 +32,7 @@ const FRAME: usize = 16_000;
 /// An answer of three parts, each a frame: the middle one comes `repeats` times.
 #[derive(Clone)]
 struct Answer {
+    coding: &'static str,
     start: Bytes,
     middle: Bytes,
     repeats: usize,
@@ -40,10 +42,11 @@ struct Answer {
 fn main() {
     time_for_an_event();
     heap_for_an_answer();
+    ten_times_the_events();
 }
 
 /// The data of an event with one token, in each API.
-fn events() -> [(&'static str, Value); 5] {
+fn events() -> [(&'static str, Value); 7] {
     let chunk = |object, choice| {
         json!({
             "id": "chatcmpl-9f6kyPyGbdOkYT2RIhKH1xArqI4Ig", "object": object, "created": 1798219287,
@@ -66,6 +69,21 @@ fn events() -> [(&'static str, Value); 5] {
         ("completions", chunk("text_completion", json!({ "index": 0, "text": " Paris" }))),
         ("responses", response),
         ("messages", json!({ "type": "content_block_delta", "index": 0, "delta": delta })),
+        (
+            "gemini",
+            json!({
+                "candidates": [{ "content": { "parts": [{ "text": " Paris" }], "role": "model" }, "index": 0 }],
+                "usageMetadata": { "promptTokenCount": 15, "candidatesTokenCount": EVENTS, "totalTokenCount": 15 + EVENTS },
+                "modelVersion": "small", "responseId": "mYBEfjL4TNoxo5WIWJvkY4w",
+            }),
+        ),
+        (
+            "ollama",
+            json!({
+                "model": "small", "created_at": "2026-05-24T20:57:43.314639Z", "done": false,
+                "message": { "role": "assistant", "content": " Paris" },
+            }),
+        ),
     ]
 }
 
@@ -75,11 +93,16 @@ fn time_for_an_event() {
     for (name, event) in events() {
         let data = event.to_string();
         let field = event["type"].as_str().map_or(String::new(), |name| format!("event: {name}\n"));
+        let (middle, end) = match name {
+            "ollama" => (format!("{data}\n"), r#"{"done":true}"#),
+            _ => (format!("{field}data: {data}\n\n"), "data: [DONE]\n\n"),
+        };
         let answer = Answer {
-            start: ": ping\n\n".into(),
-            middle: format!("{field}data: {data}\n\n").into(),
+            coding: "identity",
+            start: "\n".into(),
+            middle: middle.into(),
             repeats: EVENTS,
-            end: "data: [DONE]\n\n".into(),
+            end: end.into(),
         };
         let (metrics, mut reading) = gateway(Metrics::builder().llm_routes(["/llm"]));
         let (_metrics, mut plain) = gateway(Metrics::builder());
@@ -114,7 +137,7 @@ fn heap_for_an_answer() {
     ] {
         let (metrics, mut app) = gateway(Metrics::builder().llm_routes(["/llm"]));
         let (start, middle, end) = (start.into(), middle.clone().into(), end.into());
-        let mut answer = Answer { start, middle, repeats: 1, end };
+        let mut answer = Answer { coding: "identity", start, middle, repeats: 1, end };
         // The first answers make the series, and the buffers that requests reuse.
         (0..WARM_UP).for_each(|_| ask(&mut app, &answer));
         let [small, large, huge] = [FRAME, 10_000_000, 1_000_000_000].map(|bytes| {
@@ -128,10 +151,52 @@ fn heap_for_an_answer() {
     }
 }
 
+/// A stream of the usual length and one ten times as long, plain and in gzip.
+fn ten_times_the_events() {
+    println!("\nA stream of {} events, over one of {EVENTS}", 10 * EVENTS);
+    println!("{:<24}{:>10}{:>10}", "", "time", "heap");
+    let [(_, event), ..] = events();
+    for coding in ["identity", "gzip"] {
+        let (metrics, mut app) = gateway(Metrics::builder().llm_routes(["/llm"]));
+        let [usual, long] = [EVENTS, 10 * EVENTS].map(|count| {
+            let mut body =
+                Vec::from(format!("data: {event}\n\n").repeat(count) + "data: [DONE]\n\n");
+            if coding == "gzip" {
+                let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+                encoder.write_all(&body).unwrap();
+                body = encoder.finish().unwrap();
+            }
+            Answer {
+                coding,
+                start: body.into(),
+                middle: Bytes::new(),
+                repeats: 0,
+                end: Bytes::new(),
+            }
+        });
+        let round = |_| {
+            let usual = time(|| ask(&mut app, &usual));
+            time(|| ask(&mut app, &long)) / usual
+        };
+        let time = median((0..ROUNDS).map(round).collect());
+        let [usual, long] = [usual, long].map(|answer| {
+            let region = Region::new(GLOBAL);
+            ask(&mut app, &answer);
+            region.change().bytes_allocated as f64
+        });
+        assert_total(&metrics, "http_output_tokens_total", (ROUNDS + 1) * 11 * EVENTS);
+        println!("{coding:<24}{time:>10.1}{:>10.1}", long / usual);
+    }
+}
+
 fn gateway(builder: MetricsBuilder) -> (Metrics, Router) {
-    let answer = async |Extension(Answer { start, middle, repeats, end }), _upload: Bytes| {
+    let answer = async |Extension(Answer { coding, start, middle, repeats, end }),
+                        _upload: Bytes| {
         let frames = iter::once(start).chain(iter::repeat_n(middle, repeats)).chain([end]);
-        Body::from_stream(stream::iter(frames.map(Ok::<_, Infallible>)))
+        (
+            [("content-encoding", coding)],
+            Body::from_stream(stream::iter(frames.map(Ok::<_, Infallible>))),
+        )
     };
     let metrics = builder.build().unwrap();
     let app = Router::new().route("/llm", post(answer)).layer(metrics.layer()).with_state(());

@@ -63,7 +63,7 @@ impl Call {
         call
     }
 
-    fn update<T>(
+    pub(super) fn update<T>(
         &mut self,
         update: impl FnOnce(&mut Record<'_>, &mut Observers, &Progress) -> T,
     ) -> T {

@@ -8,6 +8,8 @@ use super::{
     call::{Call, Callee},
     families::CallFamilies,
 };
+#[cfg(feature = "llm")]
+use crate::features::tokens::ModelCalls;
 use crate::{
     clashes,
     error::BuildError,
@@ -25,6 +27,9 @@ use crate::{
 #[derive(Clone)]
 pub struct ClientLayer {
     client: Arc<Client>,
+    /// `Some` if the client calls a language model.
+    #[cfg(feature = "llm")]
+    model_calls: Option<ModelCalls>,
 }
 
 /// One client's meter, and what its calls are labelled with.
@@ -49,12 +54,33 @@ impl ClientLayer {
         let families @ CallFamilies { requests, duration, in_flight } = schema.ids();
         clashes::check(schema, FamilyMask::of(&[requests, duration, in_flight]))?;
         let templates = Templates::new(templates)?;
-        Ok(Self { client: Arc::new(Client { meters, families, name: name.into(), templates }) })
+        Ok(Self {
+            client: Arc::new(Client { meters, families, name: name.into(), templates }),
+            #[cfg(feature = "llm")]
+            model_calls: None,
+        })
+    }
+
+    /// Reads the answers to this client's POSTs as a language model's, for
+    /// [their tokens, times and errors](crate::manual::model_serving#measure-the-calls-that-you-make).
+    /// Its calls gain the label `model`. Needs the `llm` feature.
+    ///
+    /// ```
+    /// # let metrics = tower_meter::Metrics::builder().build()?;
+    /// let layer = metrics.client_layer("openai", ["/v1/chat/completions"])?.llm();
+    /// # Ok::<(), tower_meter::BuildError>(())
+    /// ```
+    #[cfg(feature = "llm")]
+    #[must_use]
+    pub fn llm(self) -> Self {
+        Self { model_calls: ModelCalls::new(&self.client.meters.current().schema), ..self }
     }
 
     /// Starts to measure a call. Its route comes from its `path` alone, since a request that a proxy
-    /// forwards still has the extensions of the route that served it.
-    pub(super) fn start(&self, parts: &Parts, path: &str) -> Box<Call> {
+    /// forwards still has the extensions of the route that served it. `body` is the request's, if
+    /// that is in memory.
+    #[cfg_attr(not(feature = "llm"), expect(unused_variables, unused_mut, clippy::let_and_return))]
+    pub(super) fn start(&self, parts: &Parts, path: &str, body: Option<&[u8]>) -> Box<Call> {
         let Client { meters, families, name, templates } = &*self.client;
         let meter = meters.current();
         let (route, route_kind) =
@@ -63,7 +89,16 @@ impl ClientLayer {
                 None if meter.reader.is_grpc_route(parts) => (path, RouteKind::GrpcMethod),
                 None => ("", RouteKind::Template),
             };
-        Call::start(meter, *families, Callee { client: name, route, route_kind }, parts)
+        let mut call =
+            Call::start(meter, *families, Callee { client: name, route, route_kind }, parts);
+        #[cfg(feature = "llm")]
+        if let Some(model_calls) = self.model_calls.filter(|_| parts.method == http::Method::POST) {
+            let in_path = templates.as_ref().and_then(|templates| templates.param("model", path));
+            call.update(|record, observers, _| {
+                model_calls.start(record, observers, in_path.as_deref(), body)
+            });
+        }
+        call
     }
 }
 

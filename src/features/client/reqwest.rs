@@ -34,7 +34,8 @@ impl Middleware for ClientLayer {
         let (mut parts, ()) = http::Request::new(()).into_parts();
         parts.method = request.method().clone();
         parts.headers = mem::take(request.headers_mut());
-        let call = self.start(&parts, request.url().path());
+        let call =
+            self.start(&parts, request.url().path(), request.body().and_then(Body::as_bytes));
         *request.headers_mut() = parts.headers;
 
         let future = async { next.run(request, extensions).await.map(into_http) };

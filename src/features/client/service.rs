@@ -31,7 +31,7 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (parts, body) = request.into_parts();
-        let mut call = self.layer.start(&parts, parts.uri.path());
+        let mut call = self.layer.start(&parts, parts.uri.path(), None);
         let future = call.progress.run_inner(|| self.inner.call(Request::from_parts(parts, body)));
         ClientFuture::new(future, call)
     }

@@ -135,6 +135,7 @@ impl Stopwatch {
         match signal {
             Signal::Token => self.tokens = TokenMarks::Each,
             Signal::FirstToken => self.tokens = self.tokens.max(TokenMarks::First),
+            Signal::Progress => {}
             // The tokens that have been seen show that more are due.
             Signal::Awaits(Awaited::Nothing) if self.has_seen_token() => {}
             Signal::Awaits(awaited) => self.announced = Some(awaited),

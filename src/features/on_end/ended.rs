@@ -4,10 +4,12 @@ use http::{Method, StatusCode};
 
 use crate::{
     clock::Seconds,
-    features::tokens::Usage,
+    features::tokens::Tally,
+    finish_reason::FinishReason,
     labels::{Outcome, RawLabels},
     schema::Schema,
     store::Samples,
+    usage::Usage,
 };
 
 /// A copy of what the hooks may ask about a request, since they run outside its lock.
@@ -18,7 +20,7 @@ pub(super) struct Summary {
     pub(super) outcome: Outcome,
     pub(super) duration: Seconds,
     pub(super) time_to_head: Option<Seconds>,
-    pub(super) usage: Option<Usage>,
+    pub(super) tally: Tally,
 }
 
 /// A served request that has ended, as a hook of [`on_end`](crate::MetricsBuilder::on_end) gets it.
@@ -92,9 +94,21 @@ impl<'a> Ended<'a> {
         default.map(|(_, value)| &**value)
     }
 
-    /// The tokens that the request has added to the counters. `None` if it has counted none.
+    /// The tokens that the request adds to the counters. `None` if it has neither a reported usage
+    /// nor a token. The manual says [what a bill can rely on](crate::manual::model_serving#bill-by-tokens).
     pub fn usage(&self) -> Option<Usage> {
-        self.summary.usage
+        self.summary.tally.usage
+    }
+
+    /// Why the model stopped, if the answer on one of `llm_routes` has said that.
+    pub fn finish_reason(&self) -> Option<FinishReason> {
+        self.summary.tally.finish_reason
+    }
+
+    /// The model that the answer on one of `llm_routes` names, in up to 256 bytes. The one that the
+    /// request asked for is [`label("model")`](Self::label).
+    pub fn model(&self) -> Option<&str> {
+        self.summary.tally.model.as_deref()
     }
 
     /// Records into a [`request_counter`](crate::MetricsBuilder::request_counter) or

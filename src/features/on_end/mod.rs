@@ -66,7 +66,7 @@ impl Feature for OnEnd {
         observers: &mut Observers,
         end: &End,
     ) -> Option<Epilogue<'_>> {
-        let usage = observers.find::<Tokens>().and_then(|tokens| tokens.usage());
+        let tally = observers.find::<Tokens>().map(Tokens::take_tally).unwrap_or_default();
         let Notes { method, time_to_head } = observers.find()?;
         let summary = Summary {
             method: method.clone(),
@@ -75,7 +75,7 @@ impl Feature for OnEnd {
             outcome: end.ending.outcome,
             duration: clock::between(record.started(), end.at),
             time_to_head: time_to_head.filter(|_| end.ending.has_response),
-            usage,
+            tally,
         };
         Some(Box::new(move |store| self.run(summary, store)))
     }

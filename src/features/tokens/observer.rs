@@ -1,18 +1,27 @@
-//! The observer of a request that has tokens.
+//! The observer of a served request that has tokens.
 
-#[cfg(feature = "llm")]
-use super::answer::Answer;
-use super::{count::TokenCount, families::TokenFamilies, usage::Usage};
-use crate::request::{End, Head, Interest, Observer, Record};
-#[cfg(feature = "llm")]
+use super::{
+    families::TokenFamilies,
+    live::{LiveSamples, Witness},
+    tally::Tally,
+};
 use crate::{
-    clock::Seconds,
-    piece::Piece,
-    request::{Feature, Observers},
-    response::{Facts, Stop},
+    clock::{self, Seconds},
+    request::{End, Head, Interest, Observer, Record, Signal},
+    response::Facts,
+    usage::Usage,
+};
+#[cfg(feature = "llm")]
+use {
+    super::answer::Answer,
+    crate::{
+        labels::MethodLabel,
+        piece::Piece,
+        request::{Feature, Observers},
+    },
 };
 
-/// Has the answers on these routes read.
+/// Has the answers to the POSTs on these routes read.
 #[cfg(feature = "llm")]
 pub(super) struct LlmRoutes {
     pub(super) routes: Vec<String>,
@@ -22,37 +31,77 @@ pub(super) struct LlmRoutes {
 #[cfg(feature = "llm")]
 impl Feature for LlmRoutes {
     fn on_route(&self, record: &mut Record<'_>, observers: &mut Observers) {
-        if record.is_open() && record.labels().is_on(&self.routes) {
-            observers.find_or_add(|| Tokens::new(self.families)).answer.get_or_insert_default();
+        if record.method() == MethodLabel::POST
+            && record.labels().is_on(&self.routes)
+            && record.is_open()
+        {
+            let tokens = observers.find_or_add(|| Tokens::new(self.families));
+            tokens.answer.get_or_insert_with(|| Box::new(Answer::new(self.families.served)));
         }
     }
 }
 
 /// A request gets this with its first marked token, or on one of `llm_routes`.
 pub(in crate::features) struct Tokens {
-    pub(super) count: TokenCount,
+    live: LiveSamples,
+    /// The tokens that the handler has marked.
+    marked: u64,
+    /// The output tokens that have been given to the counter.
+    counted: u64,
+    /// `Some` from the start of a request on one of `llm_routes` to its end. Marked tokens are not
+    /// counted in that time, because the answer's usage overrides them.
     #[cfg(feature = "llm")]
     answer: Option<Box<Answer>>,
+    tally: Tally,
 }
 
 impl Tokens {
     pub(super) fn new(families: TokenFamilies) -> Self {
         Self {
-            count: TokenCount::new(families),
+            live: LiveSamples::new(families),
+            marked: 0,
+            counted: 0,
             #[cfg(feature = "llm")]
             answer: None,
+            tally: Tally::default(),
         }
     }
 
-    pub(in crate::features) fn usage(&self) -> Option<Usage> {
-        self.count.usage()
+    pub(super) fn mark_first(&mut self, record: &mut Record<'_>) {
+        if self.live.time_first(record, clock::now()) {
+            record.signal(Signal::FirstToken);
+            record.count_if_settled(&mut self.live.samples);
+        }
+    }
+
+    pub(super) fn mark(&mut self, record: &mut Record<'_>, count: u64) {
+        self.marked = self.marked.saturating_add(count);
+        self.live.time_chunk(record, Witness::Handler, clock::now());
+        record.signal(Signal::Token);
+        #[cfg(feature = "llm")]
+        if self.answer.is_some() {
+            return record.count_if_settled(&mut self.live.samples);
+        }
+        self.count_output(record, self.marked);
+        record.count_if_settled(&mut self.live.samples);
+    }
+
+    /// Raises the request's count of output tokens to `total`.
+    fn count_output(&mut self, record: &Record<'_>, total: u64) {
+        self.live.add_output(record, total.saturating_sub(self.counted));
+        self.counted = self.counted.max(total);
+    }
+
+    /// What the request's tokens came to, once it has ended.
+    pub(in crate::features) fn take_tally(&mut self) -> Tally {
+        std::mem::take(&mut self.tally)
     }
 }
 
 impl Observer for Tokens {
     #[cfg_attr(not(feature = "llm"), expect(unused_variables))]
     fn on_head(&mut self, record: &mut Record<'_>, head: &Head<'_>) -> Interest {
-        record.count_if_settled(&mut self.count.samples);
+        record.count_if_settled(&mut self.live.samples);
         #[cfg(feature = "llm")]
         if let Some(answer) = &mut self.answer {
             return answer.begin(record, head);
@@ -63,22 +112,35 @@ impl Observer for Tokens {
     #[cfg(feature = "llm")]
     fn on_frame(&mut self, record: &mut Record<'_>, data: &Piece<'_>) {
         if let Some(answer) = &mut self.answer {
-            answer.read(record, &mut self.count, data);
+            answer.read(record, data, |record, now| {
+                self.live.time_chunk(record, Witness::Reader, now)
+            });
+            record.count_if_settled(&mut self.live.samples);
         }
     }
 
-    #[cfg(feature = "llm")]
+    #[cfg_attr(not(feature = "llm"), expect(unused_variables))]
     fn on_stop(&mut self, record: &mut Record<'_>, facts: &mut Facts, _: Seconds) {
-        let Some(answer) = &mut self.answer else { return };
-        if facts.stop == Stop::Whole {
-            answer.finish(record, &mut self.count);
+        self.tally.usage =
+            (self.marked > 0).then(|| Usage { output: self.marked, ..Usage::default() });
+        #[cfg(feature = "llm")]
+        if let Some(mut answer) = self.answer.take() {
+            answer.stop(record, facts, |record, now| {
+                self.live.time_chunk(record, Witness::Reader, now)
+            });
+            self.tally = answer.count(record, self.marked);
         }
-        if let Some(time) = self.count.time_per_token() {
-            record.add_sample(self.count.families.time_per_token, time);
+        if let Some(usage) = &mut self.tally.usage {
+            // Tokens that were counted before the request came to one of `llm_routes` stay counted.
+            usage.output = usage.output.max(self.counted);
+            let output = usage.output;
+            self.count_output(record, output);
         }
+        // Only what is marked from now on can add to that.
+        self.marked = self.marked.min(self.counted);
     }
 
     fn on_end(&mut self, record: &mut Record<'_>, _: &End) {
-        record.add_samples(&mut self.count.samples);
+        record.add_samples(&mut self.live.samples);
     }
 }

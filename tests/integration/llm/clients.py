@@ -16,8 +16,19 @@ MESSAGES = [{"role": "user", "content": PROMPT}]
 MAX_TOKENS = 8
 
 
-def told(route: str, streamed: bool, text: str, input_tokens: int, output_tokens: int) -> None:
+def told(
+    route: str,
+    streamed: bool,
+    text: str,
+    input_tokens: int,
+    cache_read_tokens: int,
+    output_tokens: int,
+) -> None:
     print(json.dumps(locals()))
+
+
+def counts(usage: openai.types.CompletionUsage) -> tuple[int, int, int]:
+    return usage.prompt_tokens, usage.prompt_tokens_details.cached_tokens, usage.completion_tokens
 
 
 def chat(client: openai.OpenAI) -> None:
@@ -30,7 +41,7 @@ def chat(client: openai.OpenAI) -> None:
         (False, whole.choices[0].message.content, whole.usage),
         (True, deltas, chunks[-1].usage),
     ]:
-        told("/v1/chat/completions", streamed, text, usage.prompt_tokens, usage.completion_tokens)
+        told("/v1/chat/completions", streamed, text, *counts(usage))
 
 
 def completions(client: openai.OpenAI) -> None:
@@ -41,7 +52,7 @@ def completions(client: openai.OpenAI) -> None:
     for streamed, parts in [(False, [whole]), (True, chunks)]:
         text = "".join(choice.text for part in parts for choice in part.choices)
         usage = parts[-1].usage
-        told("/v1/completions", streamed, text, usage.prompt_tokens, usage.completion_tokens)
+        told("/v1/completions", streamed, text, *counts(usage))
 
 
 def responses(client: openai.OpenAI) -> None:
@@ -50,12 +61,13 @@ def responses(client: openai.OpenAI) -> None:
     *_, last_event = client.responses.create(**request, stream=True)
     for streamed, response in [(False, whole), (True, last_event.response)]:
         text, usage = response.output_text, response.usage
-        told("/v1/responses", streamed, text, usage.input_tokens, usage.output_tokens)
+        cached = usage.input_tokens_details.cached_tokens
+        told("/v1/responses", streamed, text, usage.input_tokens, cached, usage.output_tokens)
 
 
 def embeddings(client: openai.OpenAI) -> None:
     usage = client.embeddings.create(model=MODEL, input=[PROMPT, "Paris"]).usage
-    told("/v1/embeddings", False, "", usage.prompt_tokens, 0)
+    told("/v1/embeddings", False, "", usage.prompt_tokens, 0, 0)
 
 
 def messages(client: anthropic.Anthropic) -> None:
@@ -66,11 +78,13 @@ def messages(client: anthropic.Anthropic) -> None:
         gathered = stream.get_final_message()
     for streamed, message in [(False, whole), (True, gathered)]:
         text, usage = message.content[0].text, message.usage
-        cached = (usage.cache_read_input_tokens or 0) + (usage.cache_creation_input_tokens or 0)
-        told("/v1/messages", streamed, text, usage.input_tokens + cached, usage.output_tokens)
+        cached = usage.cache_read_input_tokens or 0
+        input_tokens = usage.input_tokens + cached + (usage.cache_creation_input_tokens or 0)
+        told("/v1/messages", streamed, text, input_tokens, cached, usage.output_tokens)
 
 
 settings = {"api_key": "none", "max_retries": 0, "timeout": 120}
+settings["default_headers"] = {"x-tenant": "acme"}
 with openai.OpenAI(base_url=f"{URL}/v1", **settings) as openai_client:
     for api in chat, completions, responses, embeddings:
         api(openai_client)

@@ -11,6 +11,8 @@ use serde::Deserialize;
 use super::*;
 use crate::support::*;
 
+pub const COST: &str = "cost_usd_total";
+
 pub struct Gateway {
     pub address: SocketAddr,
     _process: Process,
@@ -26,6 +28,13 @@ impl Gateway {
         let address = line.trim().strip_prefix("Listening on http://").unwrap().parse().unwrap();
         Self { address, _process: process }
     }
+
+    /// The scrape once so many requests have ended.
+    pub async fn scrape_after(&self, requests: u32) -> Scrape {
+        let has_all = |scrape: &Scrape| scrape.sum(REQUESTS, "") == f64::from(requests);
+        eventually("the requests to end", async || Some(scrape(self.address).await).filter(has_all))
+            .await
+    }
 }
 
 /// What a client was told in one call.
@@ -35,6 +44,7 @@ pub struct Told {
     pub streamed: bool,
     pub text: String,
     pub input_tokens: u32,
+    pub cache_read_tokens: u32,
     pub output_tokens: u32,
 }
 
@@ -51,10 +61,7 @@ pub async fn check_against_clients(upstream: SocketAddr) -> Vec<Told> {
     let calls = Vec::from_iter(lines.map(Result::unwrap));
     assert_eq!(calls.len(), 9);
 
-    let scrape = eventually("the requests to end", async || {
-        Some(scrape(gateway.address).await).filter(|scrape| scrape.sum(REQUESTS, "") == 9.0)
-    })
-    .await;
+    let scrape = gateway.scrape_after(9).await;
     for calls in calls.chunk_by(|one, next| one.route == next.route) {
         let labels = format!("route={} status=200 model=small", calls[0].route);
         let total = |count: fn(&Told) -> u32| f64::from(calls.iter().map(count).sum::<u32>());
@@ -65,6 +72,12 @@ pub async fn check_against_clients(upstream: SocketAddr) -> Vec<Told> {
         assert_eq!(counted, told, "{labels}");
         println!("{}: {} input and {} output tokens", calls[0].route, told[0], told[1]);
     }
+    let [input, read, written, output] =
+        [INPUT, CACHE_READ, CACHE_WRITE, OUTPUT].map(|name| scrape.sum(name, "tenant=acme"));
+    assert_eq!(read, f64::from(calls.iter().map(|call| call.cache_read_tokens).sum::<u32>()));
+    let weighted = input - 0.9 * read + 0.25 * written + 4.0 * output;
+    let price = 1e6 * scrape.sum(COST, "tenant=acme") / weighted;
+    assert!((price - 1.0).abs() < 1e-6, "{price}");
     assert_eq!(
         [INCOMPLETE, UNREADABLE].map(|name| scrape.sum(name, "")),
         [0.0; 2],

@@ -10,19 +10,19 @@ use axum::{
 };
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
-use tower_http::compression::CompressionLayer;
+use tower_http::compression::{CompressionLayer, predicate::SizeAbove};
 
-use super::{answers::*, clients::*, *};
+use super::{answers::*, clients::*, exchange::asking, *};
 use crate::support::*;
 
-/// It compresses a whole answer if it may.
+/// It compresses its answers if it may, streams too.
 fn upstream() -> Router {
     let add = |app: Router, api: Api| {
         app.route(api.route(), post(async move |Json(request)| answer(api, request)))
     };
     let embed = async |_: Json<Value>| Json(embeddings());
     let app = APIS.into_iter().fold(Router::new(), add).route("/v1/embeddings", post(embed));
-    app.layer(CompressionLayer::new())
+    app.layer(CompressionLayer::new().compress_when(SizeAbove::new(0)))
 }
 
 fn answer(api: Api, request: Value) -> Response {
@@ -52,7 +52,7 @@ async fn the_gateway_streams_and_reads_answers_in_either_protocol() {
     for protocol in PROTOCOLS {
         let mut client = Client::connect(gateway.address, protocol).await;
         let request = |stream| {
-            let request = call("POST /v1/chat/completions").header("accept-encoding", "gzip");
+            let request = call("POST /v1/chat/completions");
             let body = json!({ "model": "small", "stream": stream }).to_string();
             request.header("content-type", "application/json").body(body).0
         };
@@ -64,12 +64,27 @@ async fn the_gateway_streams_and_reads_answers_in_either_protocol() {
             received.extend(body.frame().await.unwrap().unwrap().into_data().unwrap());
         }
     }
-    let scrape = eventually("the requests to end", async || {
-        Some(scrape(gateway.address).await).filter(|scrape| scrape.sum(REQUESTS, "") == 4.0)
-    })
-    .await;
+    let scrape = gateway.scrape_after(4).await;
     scrape.has(INPUT, "model=small", 120).has(OUTPUT, "model=small", 20).has(FIRST_TOKEN, "", 2);
     assert_eq!(scrape.sum(INCOMPLETE, ""), 0.0);
+}
+
+#[tokio::test]
+async fn the_gateway_bills_each_of_a_thousand_tenants() {
+    let gateway = Gateway::start(serve(upstream()).await);
+    let mut client = Client::connect(gateway.address, Protocol::Http1).await;
+    for tenant in 0..1_000 {
+        let request = asking("/v1/messages", "small").header("x-tenant", tenant.to_string());
+        client.send(request.0).await.unwrap();
+    }
+    let scrape = gateway.scrape_after(1_000).await;
+    assert_eq!(scrape.count(COST, "model=small"), 1_000);
+    // 10 plain tokens of input, 15 from the cache, 5 into it, and 5 of output.
+    let cost = (10.0 + 15.0 * 0.1 + 5.0 * 1.25 + 5.0 * 4.0) / 1e6;
+    for tenant in [0, 999] {
+        assert!((scrape.sum(COST, &format!("tenant={tenant}")) - cost).abs() < 1e-12);
+    }
+    scrape.lacks(OVERFLOW, "").has(DURATION_COUNT, "tenant=", 1_000);
 }
 
 #[tokio::test]
@@ -89,7 +104,6 @@ async fn the_gateway_forwards_all_but_the_headers_of_a_connection() {
     let response = client.send(request.header("te", "trailers").0).await.unwrap();
 
     let headers = json!({
-        "accept-encoding": "identity",
         "authorization": "Bearer key",
         "host": upstream.to_string(),
     });
@@ -104,7 +118,9 @@ async fn an_upstream_that_does_not_answer_is_a_502() {
     let (listener, upstream) = listen().await;
     tokio::spawn(async move { while listener.accept().await.is_ok() {} });
     let gateway = Gateway::start(upstream);
-    assert_eq!(fetch(gateway.address, "POST /v1/messages", "{}").await.status(), 502);
+    let response = fetch(gateway.address, "POST /v1/messages", r#"{"model":"small"}"#).await;
+    assert_eq!(response.status(), 502);
+    gateway.scrape_after(1).await.has(REQUESTS, "status=502 model=small", 1);
 }
 
 #[test]

@@ -16,7 +16,7 @@ fn cases() -> impl Iterator<Item = (Rig, Events)> {
 }
 
 #[test]
-fn tokens_count_as_they_pass_and_are_made_up_to_the_usage() {
+fn tokens_are_timed_as_they_pass_and_counted_at_the_end() {
     for (rig, events) in cases() {
         let mut exchange = Exchange::start(&rig);
         exchange.send(&events.opening);
@@ -24,7 +24,7 @@ fn tokens_count_as_they_pass_and_are_made_up_to_the_usage() {
         for (count, token) in (1..).zip(&events.tokens) {
             exchange.send(token).send(PING);
             let scrape = rig.scrape();
-            scrape.has(FIRST_TOKEN, LABELS, 1).has(OUTPUT, LABELS, count);
+            scrape.has(FIRST_TOKEN, LABELS, 1).lacks(OUTPUT, "");
             assert_eq!(scrape.sum(BETWEEN_TOKENS, LABELS), f64::from(count - 1));
         }
         exchange.send(&events.closing).end();
@@ -62,25 +62,13 @@ fn the_counts_are_the_same_in_any_frames_and_with_any_line_ending() {
 }
 
 #[test]
-fn the_time_per_token_is_from_the_first_to_the_last_over_the_reported_count() {
-    let (rig, events) = (Rig::with_endpoint(reading()), Api::Chat.events());
-    let mut exchange = Exchange::start(&rig);
-    events.tokens.iter().for_each(|token| _ = exchange.send(token));
-    exchange.send(&events.closing).end();
-    let scrape = rig.scrape();
-    let span = scrape.sum("http_time_between_tokens_seconds_sum", "");
-    let each = scrape.sum("http_time_per_output_token_seconds_sum", "");
-    assert!(span > 0.0 && (4.0 * each - span).abs() < 1e-8, "{each} for each of 4 in {span}");
-}
-
-#[test]
 fn a_stream_without_usage_counts_its_events_and_needs_two_for_a_time_per_token() {
     for count in 1..=2 {
         let rig = Rig::with_endpoint(reading());
         let tokens = Api::Chat.events().tokens[..count].concat();
         Exchange::start(&rig).send(tokens).send("data: [DONE]\n\n").end();
         let sums = [INPUT, OUTPUT, PER_TOKEN, UNREADABLE].map(|name| rig.scrape().sum(name, ""));
-        assert_eq!(sums, [0, count, count - 1, 0].map(|sum| sum as f64));
+        assert_eq!(sums, [0, count, count - 1, 1].map(|sum| sum as f64));
     }
 }
 
@@ -97,6 +85,18 @@ fn counts_that_the_handler_gives_are_not_added_twice() {
         let scrape = rig.scrape();
         scrape.has(OUTPUT, "", 5).has(FIRST_TOKEN, "", 1).has(BETWEEN_TOKENS, "", 2);
         scrape.has(INPUT, "", 30).has(PER_TOKEN, "", 1);
+    }
+}
+
+#[test]
+fn the_handlers_marks_count_only_if_the_answer_has_no_usage() {
+    for (closing, output) in [(Api::Chat.events().closing.as_str(), 5), ("data: [DONE]\n\n", 12)] {
+        let (rig, bills) = super::reading::billing(reading());
+        let mut exchange = Exchange::start(&rig);
+        exchange.handle.mark_tokens(12);
+        exchange.send(&Api::Chat.events().tokens[0]).send(closing).end();
+        rig.scrape().has(OUTPUT, "", output);
+        assert_eq!(bills.lock().unwrap()[0].usage.unwrap().output, output as u64);
     }
 }
 
@@ -146,7 +146,7 @@ fn a_client_that_leaves_early_has_cancelled_and_its_tokens_count() {
         Exchange::start(&rig).send(all_but_the_blank_line);
         let scrape = rig.scrape();
         scrape.has(INCOMPLETE, "reason=cancelled", 2);
-        assert_eq!(scrape.sum(UNREADABLE, ""), 0.0);
+        scrape.has(UNREADABLE, "reason=no_usage", 1).has(UNREADABLE, "", 1);
     }
 }
 

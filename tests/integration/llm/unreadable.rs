@@ -1,42 +1,74 @@
-//! Answers that cannot be read.
+//! The syntax of a body, and answers that cannot be read.
 
-use std::io::Read;
+use fastrand::Rng;
 
-use axum::http::Response;
-use flate2::{Compression, read::GzEncoder};
-
-use super::{answers::*, exchange::*, *};
-use crate::support::*;
+use super::{answers::*, encodings::compress, reading::*};
 
 #[test]
-fn an_unreadable_answer_passes_untouched_and_shows_in_a_counter() {
-    let whole = Api::Chat.whole().to_string();
-    let mut packed = Vec::new();
-    GzEncoder::new(whole.as_bytes(), Compression::fast()).read_to_end(&mut packed).unwrap();
-    for (coding, body, reason) in [
-        ("gzip", &packed[..], "compressed"),
-        ("identity", &whole.as_bytes()[..whole.len() - 1], "malformed"),
-        ("identity", b"data: one\n\ndata: two\n\n", "malformed"),
-        ("identity", &packed, "other_shape"),
-        ("identity", br#"{"predictions":[2.5]}"#, "other_shape"),
-        ("identity", b"data: {\"token\":{\"text\":\"a\"}}\n\n", "other_shape"),
+fn every_part_of_the_event_syntax_is_understood() {
+    let body = "\u{feff}data:{\"choices\":\n: comment\nid: 1\ndata\ndata: [{\"text\":\"a\"}]}\n\n\n\
+        : data: [DONE]\n\nretry: 5\ndatabase: {\n\ndata:\n\nevent: ping\ndata: 12:00\n\n\
+        event: error\nevent: errors\n\ndata:[DONE]";
+    assert_body(body, "output=1 events=1 no_usage");
+    assert_body(&format!("\u{feff}\n\n {USAGE}\n"), "input=9 output=4");
+}
+
+#[test]
+fn a_malformed_event_spoils_no_other() {
+    let cut = r#"{"choices":[{"text":"a","logprobs":[[{"a":"#;
+    assert_events(&[cut, TEXT, "words", TEXT, USAGE, DONE], "input=9 output=4 events=2 malformed");
+    assert_body(&format!("data: {TEXT}\n\ndata: {cut}"), "output=1 events=1 failed malformed");
+    assert_events(&["one", "two"], "malformed");
+}
+
+#[test]
+fn a_whole_answer_may_be_cut_short_or_run_on() {
+    assert_body(&USAGE[..USAGE.len() - 1], "malformed");
+    assert_body(&format!("{USAGE}\n{USAGE}\n"), "input=9 output=4 malformed");
+}
+
+#[test]
+fn an_answer_of_another_shape_has_not_failed() {
+    for body in [
+        "<html>\n\n</html>",
+        "OK",
+        "[[0.5]]",
+        "[]",
+        r#"[{"score":0.5}]"#,
+        r#"{"predictions":[2.5],"status":"completed"}"#,
+        "data: {\"delta\":\"a\"}\n\n",
+        "data: {\"token\":{\"text\":\"a\"}}\n\ndata: [DONE]\n\n",
     ] {
-        for rig in Rig::both(reading()) {
-            let head = Response::builder().header("content-encoding", coding).body(()).unwrap();
-            let mut exchange = Exchange::start_with(&rig, asking("/llm", "small"), head);
-            body.chunks(5).for_each(|frame| _ = exchange.send(frame));
-            exchange.end();
-            let scrape = rig.scrape();
-            scrape.has(REQUESTS, LABELS, 1).has(UNREADABLE, "", 1);
-            scrape.has(UNREADABLE, &format!("route=/llm reason={reason}"), 1);
-            assert_eq!([INPUT, OUTPUT, INCOMPLETE].map(|name| scrape.sum(name, "")), [0.0; 3]);
-        }
+        assert_body(body, "other_shape");
     }
 }
 
 #[test]
-fn the_events_after_a_malformed_one_are_read() {
-    let rig = Rig::with_endpoint(reading());
-    Exchange::start(&rig).send("data: {\"choices\":[\n\n").send(Api::Chat.events().all()).end();
-    rig.scrape().has(UNREADABLE, "reason=malformed", 1).has(INPUT, "", 30).has(OUTPUT, "", 5);
+fn a_count_that_is_no_count_is_left_out() {
+    for count in ["-1", "1.5", "1e10", "NaN", "true", "\"4\"", "[4]"] {
+        let body = format!(r#"{{"usage":{{"prompt_tokens":9,"completion_tokens":{count}}}}}"#);
+        assert_body(&body, "input=9 other_shape");
+    }
+}
+
+#[test]
+fn a_damaged_answer_gives_the_same_in_any_frames() {
+    const DAMAGE: &[u8] = b"\"\\{}[],:x\n\r\0\xff";
+    let answers = APIS.map(|api| [api.whole().to_string(), api.events().all()]).concat();
+    for seed in 0..300 {
+        let mut rng = Rng::with_seed(seed);
+        let coding = rng.choice(["identity", "identity", "zstd"]).unwrap();
+        let answer = &answers[rng.usize(..answers.len())];
+        let mut body = match coding {
+            "identity" => answer.clone().into_bytes(),
+            _ => compress(coding, &[answer]).concat(),
+        };
+        let at = rng.usize(9..body.len() - 3);
+        match rng.u8(..4) {
+            0 => body.truncate(at),
+            _ => body[at] = DAMAGE[rng.usize(..DAMAGE.len())],
+        }
+        let in_frames = describe(coding, body.chunks(rng.usize(1..40)), Then::End);
+        assert_eq!(in_frames, describe(coding, [&body[..]], Then::End), "seed {seed}");
+    }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use axum::http::Response;
 use tower_meter::Objective;
 
-use super::{answers::*, exchange::*};
+use super::{answers::*, exchange::*, reading::stream_of};
 use crate::support::*;
 
 const OUTCOMES: &str = "http_request_outcomes_total";
@@ -53,9 +53,9 @@ fn an_error_event_is_failed_and_leaving_after_the_last_event_is_good() {
 }
 
 #[test]
-fn a_compressed_stream_is_not_waiting_for_tokens_that_cannot_be_seen() {
+fn a_stream_in_an_unknown_encoding_is_not_waiting_for_tokens_that_cannot_be_seen() {
     let rig = Rig::with_endpoint(reading().objective(Objective::new()));
-    let head = Response::builder().header("content-encoding", "gzip").body(()).unwrap();
+    let head = Response::builder().header("content-encoding", "compress").body(()).unwrap();
     let mut exchange = Exchange::start_with(&rig, asking("/llm", "small"), head);
     exchange.send(b"\x1f\x8b").wait();
     rig.scrape().has(LONGEST_WAIT, "route=/llm", 0);
@@ -74,4 +74,43 @@ fn a_whole_answer_in_pieces_is_awaited_to_its_end() {
     assert!(rig.scrape().sum(LONGEST_WAIT, "") > 0.0);
     drop(exchange);
     rig.scrape().has(OUTCOMES, "outcome=good", 1);
+}
+
+#[test]
+fn the_steps_of_a_providers_tool_and_the_pieces_of_a_whole_answer_end_a_wait() {
+    let event = |data| stream_of(&[data]);
+    for (start, piece, is_progress) in [
+        ("\n", "\n".to_owned(), false),
+        ("{", r#""choices":["#.to_owned(), true),
+        ("", event(r#"{"type":"response.in_progress"}"#), false),
+        ("", event(r#"{"type":"response.web_search_call.searching"}"#), true),
+        (
+            "",
+            event(
+                r#"{"type":"content_block_start","content_block":{"type":"web_search_tool_result"}}"#,
+            ),
+            true,
+        ),
+        (
+            "",
+            event(
+                r#"{"candidates":[{"content":{"parts":[{"codeExecutionResult":{"output":"1"}}]}}]}"#,
+            ),
+            true,
+        ),
+    ] {
+        let rig = Rig::with_endpoint(reading().objective(Objective::new()));
+        let mut exchange = Exchange::start(&rig);
+        exchange.send(start).wait();
+        std::thread::sleep(Duration::from_millis(20));
+        let waited = rig.scrape().sum(LONGEST_WAIT, "");
+        let before_piece = Instant::now();
+        exchange.send(&piece).wait();
+        let waits = rig.scrape().sum(LONGEST_WAIT, "");
+        let has_restarted = waits <= before_piece.elapsed().as_secs_f64() + 0.005;
+        assert!(
+            waited > 0.015 && (if is_progress { has_restarted } else { waits > waited }),
+            "{piece}"
+        );
+    }
 }

@@ -163,6 +163,11 @@ fn call_upstream(metrics: &Metrics) {
     let client = metrics.client_layer("billing", ["/invoices/{id}"]).unwrap().layer(upstream);
     let response = client.oneshot(call("GET /invoices/7").0).now_or_never().unwrap().unwrap();
     response.into_body().collect().now_or_never().unwrap().unwrap();
+
+    let model = service_fn(async |_| Ok::<_, Infallible>(Response::new(scripted(CHAT))));
+    let client = metrics.client_layer("models", ["/{model}"]).unwrap().llm().layer(model);
+    let response = client.oneshot(call("POST /small").0).now_or_never().unwrap().unwrap();
+    response.into_body().collect().now_or_never().unwrap().unwrap();
 }
 
 /// Puts `<seconds>` in place of each value that is a measured time.

@@ -1,0 +1,114 @@
+//! The outbound calls of a client that calls a model.
+
+use super::reading::Answer;
+use crate::{
+    clashes,
+    clock::{self, Seconds},
+    features::tokens::families::{AnswerFamilies, TokenFamilies},
+    labels::{Rank, json::Scanner},
+    piece::Piece,
+    request::{Head, Interest, Observer, Observers, Record},
+    response::Facts,
+    schema::Schema,
+};
+
+/// Where a call's `model` may come from. The first that has a value gives it.
+#[derive(Clone, Copy)]
+enum ModelSource {
+    Path,
+    Request,
+    Answer,
+}
+
+/// Has the answers to a client's calls read.
+#[derive(Clone, Copy)]
+pub(in crate::features) struct ModelCalls(AnswerFamilies);
+
+impl ModelCalls {
+    /// `None`, with a warning, if the app has taken a name that the calls' metrics need.
+    pub(in crate::features) fn new(schema: &Schema) -> Option<Self> {
+        let families = schema.ids::<TokenFamilies>().outbound;
+        if let Err(error) = clashes::check(schema, families.mask()) {
+            let warning = format!("`llm()` has no effect: {error}");
+            schema.warnings.once(&warning, &warning);
+            return None;
+        }
+        if schema.labels.model.is_none() {
+            let warning = "the calls of an `llm()` client do not get their `model`, because a \
+                           default or renamed label has that name, or there are over 14 dynamic labels";
+            schema.warnings.once(warning, warning);
+        }
+        Some(Self(families))
+    }
+
+    /// A call has started. Its template may have given a model, and its body may be in memory.
+    pub(in crate::features) fn start(
+        self,
+        record: &mut Record<'_>,
+        observers: &mut Observers,
+        model_in_path: Option<&[u8]>,
+        body: Option<&[u8]>,
+    ) {
+        if let Some(model) = model_in_path {
+            offer_model(record, ModelSource::Path, model);
+        } else if let Some(body) = body {
+            let limits = record.schema().limits;
+            let mut scanner = Scanner::new(limits.json_bytes, limits.kept_bytes());
+            let field = scanner.want("model".into(), false);
+            scanner.feed(&Piece::of(&body));
+            if let Some(Ok(model)) = scanner.value(field) {
+                offer_model(record, ModelSource::Request, model.as_bytes());
+            }
+        }
+        observers.add(ModelCall {
+            families: self.0,
+            answer: Answer::new(self.0),
+            first_token: None,
+        });
+    }
+}
+
+fn offer_model(record: &mut Record<'_>, source: ModelSource, model: &[u8]) {
+    let schema = record.schema();
+    if let Some(label) = schema.labels.model {
+        let rank = Rank::of_source(source as usize);
+        record.labels_mut().offer(label, rank, model, schema.limits.kept_bytes());
+    }
+}
+
+/// The observer of one call. All its samples wait for the end, since the answer may name the model.
+struct ModelCall {
+    families: AnswerFamilies,
+    answer: Answer,
+    first_token: Option<Seconds>,
+}
+
+impl Observer for ModelCall {
+    fn on_head(&mut self, record: &mut Record<'_>, head: &Head<'_>) -> Interest {
+        self.answer.begin(record, head)
+    }
+
+    fn on_frame(&mut self, record: &mut Record<'_>, data: &Piece<'_>) {
+        self.answer.read(record, data, |_, now| _ = self.first_token.get_or_insert(now));
+    }
+
+    fn on_stop(&mut self, record: &mut Record<'_>, facts: &mut Facts, _: Seconds) {
+        self.answer.stop(record, facts, |_, now| _ = self.first_token.get_or_insert(now));
+        let tally = self.answer.count(record, 0);
+        if let Some(usage) = tally.usage.filter(|usage| usage.output > 0) {
+            record.add_sample(self.families.output, usage.output as f64);
+        }
+        match self.first_token {
+            Some(first) => record
+                .add_sample(self.families.first_token, clock::between(record.started(), first)),
+            // A caller that drops the call now has had no answer.
+            None => {
+                facts.waited.lacks_first_token =
+                    facts.status.is_some_and(|status| status.is_success())
+            }
+        }
+        if let Some(model) = tally.model {
+            offer_model(record, ModelSource::Answer, model.as_bytes());
+        }
+    }
+}
