@@ -2,7 +2,8 @@
 //!
 //! The layer counts and times every request by method, route template, status and signature. It
 //! times a response to the end of its body, counts hang-ups and panics, and lets no client grow
-//! the number of series past a bound.
+//! the number of series past a bound. A *signature* is an optional name for the operation that a
+//! request asked for, where one route serves several.
 //!
 //! ```
 //! # #[cfg(feature = "axum")] {
@@ -29,7 +30,7 @@
 //!
 //! [`MetricsBuilder`] has the settings, [`names`] lists the metrics, and [`RequestMetrics`] is the
 //! handler's side. Record the app's own metrics through the re-exported [`metrics`] crate. The
-//! [`manual`] starts with [a whole service](manual::start), and has a page for each topic.
+//! [`manual`] starts with [a guide by task](manual::guide), and has a page for each topic.
 //!
 //! # Features
 //!
@@ -75,6 +76,7 @@ mod lock;
             feature = "llm",
             feature = "opentelemetry",
             feature = "protobuf",
+            feature = "reqwest",
             feature = "metrics-024"
         )
     )

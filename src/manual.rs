@@ -11,7 +11,7 @@ macro_rules! pages {
 }
 
 pages! {
-    start: "start",
+    guide: "guide",
     metrics: "metrics",
     cardinality: "cardinality",
     sources: "sources",

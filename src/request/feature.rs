@@ -17,7 +17,7 @@ pub(crate) type Epilogue<'a> = Box<dyn FnOnce(&Store) -> Samples + 'a>;
 /// [`Observer`](super::Observer) to the requests that use it.
 #[expect(unused_variables)]
 pub(crate) trait Feature: Send + Sync {
-    /// A request has arrived. Its route and labels have not been read yet.
+    /// A served request has arrived. Its route and labels have not been read yet.
     fn on_start(&self, record: &mut Record<'_>, parts: &Parts, observers: &mut Observers) {}
 
     /// The request has its route. A mounted router or the handler may give it another later, and

@@ -90,8 +90,10 @@ impl<'a> Head<'a> {
 pub(crate) enum Interest {
     #[default]
     Nothing,
-    /// The frames from the first that the body does not have ready. Most bodies have all of theirs.
+    /// Nothing while the body has each frame ready, as one in memory does. Once a poll of it has
+    /// been pending, this is `Frames`.
     FramesOnceLate,
+    /// Every frame, to the body's end.
     Frames,
 }
 

@@ -18,6 +18,7 @@ mod floods;
 mod foreign_recorder;
 mod grpc;
 mod guarantees;
+mod guide;
 mod handle;
 mod hyper;
 mod in_flight;

@@ -1,4 +1,4 @@
-//! `examples/service.rs`, run as a process, and the manual's page about it.
+//! `examples/service.rs`, run as a process.
 
 use std::{net::SocketAddr, process::Command};
 
@@ -108,19 +108,4 @@ async fn the_private_port_answers_until_the_last_request_has_ended() {
     assert_eq!(request.await.unwrap(), (200, "Item 7: 3 in stock\n".into()));
     let exit = eventually("the process to end", async || shop.process.0.try_wait().unwrap());
     assert!(exit.await.success());
-}
-
-#[test]
-fn the_first_page_quotes_the_example_and_leaves_out_none_of_its_metrics() {
-    let unindented = |text: &str| String::from_iter(text.lines().flat_map(|l| [l.trim(), "\n"]));
-    let page = unindented(include_str!("../../../docs/start.md"));
-    let mut example = unindented(include_str!("../../../examples/service.rs"));
-    for block in page.split("```rust,ignore\n").skip(1) {
-        for quote in block.split_once("\n```").unwrap().0.split("\n\n") {
-            assert!(example.contains(quote), "the example lacks\n{quote}");
-            example = example.replacen(quote, "", 1);
-        }
-    }
-    let mut code = example.lines().filter(|line| !line.starts_with("//"));
-    assert_eq!(code.find(|line| line.to_lowercase().contains("metrics")), None);
 }
