@@ -76,6 +76,8 @@ impl Attributes {
             // The conventions require these two.
             defaults.extend([KeyValue::new(OPERATION, OTHER), KeyValue::new(PROVIDER, OTHER)]);
         }
+        defaults
+            .extend(convention.token_type().map(|name| KeyValue::new("gen_ai.token.type", name)));
         Self { rules, defaults }
     }
 

@@ -12,7 +12,6 @@ pub(super) enum Topic {
     HttpServer,
     HttpClient,
     ModelServer,
-    #[expect(dead_code)]
     ModelClient,
 }
 
@@ -36,6 +35,15 @@ impl Convention {
     pub(super) fn of(family: &str) -> Option<&'static Self> {
         CONVENTIONS.iter().find(|convention| convention.family == family)
     }
+
+    /// The value of `gen_ai.token.type`, for the two families that share the instrument of tokens.
+    pub(super) fn token_type(&self) -> Option<&'static str> {
+        match self.family {
+            names::CLIENT_INPUT_TOKENS => Some("input"),
+            names::CLIENT_OUTPUT_TOKENS => Some("output"),
+            _ => None,
+        }
+    }
 }
 
 const HTTP_SECONDS: &[f64] =
@@ -46,11 +54,27 @@ const FIRST_TOKEN_SECONDS: &[f64] =
     &[0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.25, 0.5, 0.75, 1.0, 2.5, 5.0, 7.5, 10.0];
 const PER_TOKEN_SECONDS: &[f64] =
     &[0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1.0, 2.5];
+#[rustfmt::skip]
+const TOKENS: &[f64] = &[
+    1.0, 4.0, 16.0, 64.0, 256.0, 1_024.0, 4_096.0, 16_384.0, 65_536.0, 262_144.0, 1_048_576.0,
+    4_194_304.0, 16_777_216.0, 67_108_864.0,
+];
 
 const OF_SERVED: LabelMask =
     LabelMask::of(&[LabelId::SCHEME, LabelId::VERSION, LabelId::SENT_STATUS, LabelId::ERROR_TYPE]);
 const OF_CALL: LabelMask =
     LabelMask::of(&[LabelId::SERVER, LabelId::VERSION, LabelId::SENT_STATUS, LabelId::ERROR_TYPE]);
+const OF_MODEL_CALL: LabelMask = LabelMask::of(&[LabelId::SERVER, LabelId::OPERATION]);
+
+const INPUT_TOKENS: Convention = Convention {
+    family: names::CLIENT_INPUT_TOKENS,
+    name: "gen_ai.client.token.usage",
+    description: "Number of input and output tokens used.",
+    unit: "{token}",
+    bounds: Some(TOKENS),
+    topic: Topic::ModelClient,
+    labels: OF_MODEL_CALL,
+};
 
 const CONVENTIONS: &[Convention] = &[
     Convention {
@@ -136,4 +160,24 @@ const CONVENTIONS: &[Convention] = &[
         topic: Topic::ModelServer,
         labels: LabelMask::of(&[LabelId::OPERATION]),
     },
+    Convention {
+        family: model_durations::OUTBOUND,
+        name: "gen_ai.client.operation.duration",
+        description: "GenAI operation duration.",
+        unit: "s",
+        bounds: Some(MODEL_SECONDS),
+        topic: Topic::ModelClient,
+        labels: LabelMask::of(&[LabelId::SERVER, LabelId::OPERATION, LabelId::ERROR_TYPE]),
+    },
+    Convention {
+        family: names::CLIENT_FIRST_TOKEN,
+        name: "gen_ai.client.operation.time_to_first_chunk",
+        description: "Time to receive the first chunk.",
+        unit: "s",
+        bounds: Some(MODEL_SECONDS),
+        topic: Topic::ModelClient,
+        labels: OF_MODEL_CALL,
+    },
+    INPUT_TOKENS,
+    Convention { family: names::CLIENT_OUTPUT_TOKENS, ..INPUT_TOKENS },
 ];

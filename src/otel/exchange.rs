@@ -1,6 +1,6 @@
 //! The labels that the conventions want of a request, beyond those that the layer has anyway.
 
-use http::{Version, request::Parts};
+use http::{Method, Version, request::Parts};
 
 use super::{error_type::error_type, origin};
 use crate::{
@@ -92,6 +92,9 @@ fn version(version: Version) -> &'static str {
 }
 
 fn operation(parts: &Parts) -> &'static str {
+    if parts.method != Method::POST {
+        return "";
+    }
     let path = parts.uri.path();
     OPERATIONS.iter().find(|(end, _)| path.ends_with(end)).map_or("", |(_, operation)| operation)
 }

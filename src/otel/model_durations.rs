@@ -1,5 +1,5 @@
-//! The durations of the requests to a model. The GenAI conventions have a metric for them alone,
-//! where the endpoint has only that of all requests.
+//! The durations of requests and calls to a model. The GenAI conventions have metrics for them
+//! alone, where the endpoint has only those of all requests and calls.
 
 use crate::{
     clock,
@@ -11,25 +11,32 @@ use crate::{
 /// What setters call `gen_ai.server.request.duration`.
 pub(super) const SERVED: &str = "gen_ai_server_request_duration_seconds";
 
+/// What setters call `gen_ai.client.operation.duration`.
+pub(super) const OUTBOUND: &str = "gen_ai_client_operation_duration_seconds";
+
 pub(super) fn set_up(setup: &mut Setup, routes: Vec<String>) {
-    let metric =
-        Metric { name: SERVED, help: "", kind: Kind::Durations, subject: Subject::Request };
-    let served = setup.declare(metric, Use::on_routes(&routes));
-    if !routes.is_empty() {
-        setup.turn_on(ModelRoutes { routes, served });
-    }
+    // The conventions give the help.
+    let metric = |name, subject| Metric { name, help: "", kind: Kind::Durations, subject };
+    let served = setup.declare(metric(SERVED, Subject::Request), Use::on_routes(&routes));
+    let outbound = setup.declare(metric(OUTBOUND, Subject::CallTokens), Use::OnDemand);
+    setup.turn_on(ModelDurations { routes, served, outbound });
 }
 
-struct ModelRoutes {
+struct ModelDurations {
     routes: Vec<String>,
     served: FamilyId,
+    outbound: FamilyId,
 }
 
-impl Feature for ModelRoutes {
+impl Feature for ModelDurations {
     fn on_route(&self, record: &mut Record<'_>, observers: &mut Observers) {
         if record.labels().is_on(&self.routes) {
             observers.find_or_add(|| Timer(self.served));
         }
+    }
+
+    fn on_model_call(&self, observers: &mut Observers) {
+        observers.add(Timer(self.outbound));
     }
 }
 

@@ -50,6 +50,7 @@ pub(crate) fn adapt_families(
     for (family, sharing) in families.all.iter_mut().zip(sharing) {
         family.limit = family.limit.min(label_sets) / sharing;
         family.max_unbudgeted = Some(UNBUDGETED / sharing);
+        family.labels = family.labels.without(LabelId::SERVER.into());
 
         let Some(convention) = Convention::of(&family.name) else { continue };
         let mut gained = convention.labels;
@@ -65,9 +66,13 @@ pub(crate) fn adapt_families(
 }
 
 fn add_labels(labels: &mut Labels) -> Result<(), BuildError> {
-    if labels.present.has(LabelId::SERVER) {
+    if labels.dynamic.has(LabelId::SERVER) {
         let cause = "with OpenTelemetry, the last dynamic label is kept for `server.address`";
         return Err(BuildError::invalid("label name", &labels[LabelId::SERVER].name, cause));
+    }
+    // The `model` of outbound calls takes the first dynamic label that is free, which may be this.
+    if labels.model.take_if(|model| *model == LabelId::SERVER).is_some() {
+        labels.all.retain(|label| label.id != LabelId::SERVER);
     }
     for (id, name) in ADDED_LABELS {
         labels.all.push(LabelDef { id, name: name.into(), exposed: name.into() });

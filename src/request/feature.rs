@@ -28,6 +28,10 @@ pub(crate) trait Feature: Send + Sync {
     #[cfg_attr(not(feature = "templates"), expect(dead_code))]
     fn on_call(&self, record: &mut Record<'_>, parts: &Parts, observers: &mut Observers) {}
 
+    /// The call that has just started is one of an `llm()` client's to its model.
+    #[cfg_attr(not(all(feature = "llm", feature = "templates")), expect(dead_code))]
+    fn on_model_call(&self, observers: &mut Observers) {}
+
     /// The observers have heard of the request's end. This is the way to run the app's code then.
     fn epilogue(
         &self,

@@ -95,7 +95,10 @@ impl ClientLayer {
         if let Some(model_calls) = self.model_calls.filter(|_| parts.method == http::Method::POST) {
             let in_path = templates.as_ref().and_then(|templates| templates.param("model", path));
             call.update(|record, observers, _| {
-                model_calls.start(record, observers, in_path.as_deref(), body)
+                model_calls.start(record, observers, in_path.as_deref(), body);
+                for feature in &meter.features {
+                    feature.on_model_call(observers);
+                }
             });
         }
         call

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use axum::{Router, http::StatusCode, response::IntoResponse, routing::any};
-use tower_meter::{Metrics, Objective};
+use http_body_util::BodyExt;
+use tower::{Layer, ServiceExt};
+use tower_meter::{Metrics, Objective, Source};
 
-use super::{conventions::assert_follows_conventions, sdk::Sdk};
+use super::{clients::call_through, conventions::assert_follows_conventions, sdk::Sdk};
 use crate::support::*;
 
 /// The bounds are from the conventions' page on GenAI metrics.
@@ -20,7 +22,7 @@ const PER_TOKEN: &[f64] =
 async fn chat(_request: String) -> impl IntoResponse {
     let token = Act::Send("data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\n");
     let end = Act::Send(
-        "data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"stop\"}],\
+        "data: {\"model\":\"m-1\",\"choices\":[{\"delta\":{},\"finish_reason\":\"stop\"}],\
          \"usage\":{\"prompt_tokens\":7,\"completion_tokens\":2}}\n\ndata: [DONE]\n\n",
     );
     ([("content-type", "text/event-stream")], scripted(&[token.clone(), Act::Wait(2), token, end]))
@@ -82,4 +84,55 @@ fn a_handlers_own_tokens_have_the_attributes_that_are_required() {
     let export = sdk.export();
     export.has("gen_ai.server.request.duration_count", unknown, 1);
     assert!(export.sum("gen_ai.server.time_to_first_token_sum", unknown) > 0.001);
+}
+
+#[tokio::test]
+async fn a_model_clients_metrics_follow_the_conventions() {
+    let (sdk, meter) = Sdk::with_meter(Metrics::builder());
+    let layer = meter.client_layer("openai", ["/v1/chat/completions", "/v1/embeddings"]).unwrap();
+    let plain = meter.client_layer("plain", ["/v1/embeddings"]).unwrap();
+    let layer = layer.llm();
+    for (layer, path) in
+        [(&layer, "chat/completions"), (&layer, "embeddings"), (&plain, "embeddings")]
+    {
+        let request = ask(&format!("https://example.com/v1/{path}"));
+        let response = layer.layer(model_server()).oneshot(request.0).await.unwrap();
+        response.into_body().collect().await.unwrap();
+    }
+
+    let server = "gen_ai.provider.name=openai server.address=example.com server.port=443";
+    let chat = format!("{server} gen_ai.operation.name=chat gen_ai.request.model=m-1 error.type=");
+    let embeddings = format!("{server} gen_ai.operation.name=embeddings error.type=503");
+    sdk.export()
+        .has("gen_ai.client.operation.duration_count", "", 2)
+        .has("gen_ai.client.operation.duration_count", &chat, 1)
+        .has("gen_ai.client.operation.duration_count", &embeddings, 1)
+        .has("gen_ai.client.operation.time_to_first_chunk_count", &chat, 1)
+        .has("gen_ai.client.token.usage_count", "", 2)
+        .has("gen_ai.client.token.usage_sum", &format!("{chat} gen_ai.token.type=input"), 7)
+        .has("gen_ai.client.token.usage_sum", &format!("{chat} gen_ai.token.type=output"), 2)
+        .has("http_client_answers_total", "client=openai model=m-1 finish_reason=stop", 1);
+    let instruments = sdk.instruments();
+    let tokens = Vec::from_iter((0..14).map(|power| f64::from(4_u32.pow(power))));
+    for (name, bounds) in [
+        ("gen_ai.client.operation.duration", SECONDS),
+        ("gen_ai.client.operation.time_to_first_chunk", SECONDS),
+        ("gen_ai.client.token.usage", &tokens),
+    ] {
+        assert_follows_conventions(name, &instruments[name]);
+        assert_eq!(instruments[name].bounds, bounds);
+    }
+}
+
+#[test]
+fn the_two_kinds_of_tokens_share_one_instruments_budget() {
+    let builder = Metrics::builder().label("model", Source::handler()).trusted("model");
+    let (sdk, meter) = Sdk::with_meter(builder.max_undeclared_values(2_000));
+    let layer = meter.client_layer("openai", ["/{model}"]).unwrap().llm();
+    let answer = r#"{"choices":[],"usage":{"prompt_tokens":7,"completion_tokens":2}}"#;
+    for model in 0..1_500 {
+        let response = ([("content-type", "application/json")], answer).into_response();
+        call_through(&layer, call(&format!("POST /m{model}")), response);
+    }
+    sdk.export().has("gen_ai.client.token.usage_sum", "", 1_500 * 9);
 }

@@ -3,9 +3,12 @@
 use std::{sync::mpsc, time::Duration};
 
 use axum::http::Method;
-use tower_meter::{Metrics, Source, names};
+use tower_meter::{Metrics, MetricsBuilder, Source, names};
 
-use super::sdk::{ACTIVE, DURATION, Sdk};
+use super::{
+    clients::call_through,
+    sdk::{ACTIVE, CLIENT_DURATION, DURATION, Sdk},
+};
 use crate::support::*;
 
 #[test]
@@ -110,4 +113,31 @@ fn what_cannot_work_is_refused_by_name() {
         let error = Sdk::new().build(builder).unwrap_err().to_string();
         assert!(error.contains(word) && error.contains("OpenTelemetry"), "{error}");
     }
+}
+
+#[test]
+fn there_can_be_fifteen_dynamic_labels() {
+    let with_labels = |count| {
+        let add = |builder: MetricsBuilder, n| builder.label(format!("l{n}"), Source::header("x"));
+        (1..count).fold(Metrics::builder(), add)
+    };
+    let (sdk, rig) = Sdk::with_rig(with_labels(15));
+    rig.start(call("GET /a").header("x", "v")).end(200);
+    let layer = rig.meter.client_layer("a", ["/"]).unwrap();
+    call_through(&layer, call("GET http://example.com/"), Default::default());
+    sdk.export()
+        .has(DURATION, "l14=v", 1)
+        .has(CLIENT_DURATION, "server.address=example.com", 1)
+        .has(names::CLIENT_REQUESTS, "server.address= model=", 1);
+
+    let error = Sdk::new().build(with_labels(16)).unwrap_err().to_string();
+    assert!(error.contains("l15") && error.contains("server.address"), "{error}");
+}
+
+#[test]
+fn a_sample_that_is_refused_is_counted() {
+    let builder = Metrics::builder().default_label("zone", "a").request_counter("n_total", "N.");
+    let (sdk, rig) = Sdk::with_rig(builder);
+    rig.start(call("GET /a")).observe("n_total", f64::NAN);
+    sdk.export().has(names::APP_REFUSED, "reason=sample zone=a", 1).lacks("n_total", "");
 }
