@@ -62,6 +62,10 @@ const TOKENS: &[f64] = &[
 
 const OF_SERVED: LabelMask =
     LabelMask::of(&[LabelId::SCHEME, LabelId::VERSION, LabelId::SENT_STATUS, LabelId::ERROR_TYPE]);
+/// The SDK hashes each attribute of each sample, so these do without the version, which the
+/// conventions only recommend.
+const OF_SIZES: LabelMask =
+    LabelMask::of(&[LabelId::SCHEME, LabelId::SENT_STATUS, LabelId::ERROR_TYPE]);
 const OF_CALL: LabelMask =
     LabelMask::of(&[LabelId::SERVER, LabelId::VERSION, LabelId::SENT_STATUS, LabelId::ERROR_TYPE]);
 const OF_MODEL_CALL: LabelMask = LabelMask::of(&[LabelId::SERVER, LabelId::OPERATION]);
@@ -102,7 +106,7 @@ const CONVENTIONS: &[Convention] = &[
         unit: "By",
         bounds: None,
         topic: Topic::HttpServer,
-        labels: OF_SERVED,
+        labels: OF_SIZES,
     },
     Convention {
         family: names::RESPONSE_SIZE,
@@ -111,7 +115,7 @@ const CONVENTIONS: &[Convention] = &[
         unit: "By",
         bounds: None,
         topic: Topic::HttpServer,
-        labels: OF_SERVED,
+        labels: OF_SIZES,
     },
     Convention {
         family: names::CLIENT_DURATION,
