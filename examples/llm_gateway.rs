@@ -26,20 +26,13 @@ use hyper_util::{
 };
 use tokio::net::TcpListener;
 use tower_http::compression::CompressionLayer;
-use tower_meter::{Ended, Metrics, Objective, Source, Usage, names};
+use tower_meter::{Ended, Metrics, Objective, Source, Usage};
 
 const LLM_ROUTES: [&str; 5] =
     ["/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/embeddings", "/v1/messages"];
 
 const TENANTS: usize = 1_000;
 const COST: &str = "cost_usd_total";
-const HISTOGRAMS: [&str; 5] = [
-    names::DURATION,
-    names::FIRST_BYTE,
-    names::FIRST_TOKEN,
-    names::BETWEEN_TOKENS,
-    names::TIME_PER_TOKEN,
-];
 
 /// Prompts may hold images and documents.
 const MAX_REQUEST_BYTES: usize = 32 << 20;
@@ -56,21 +49,20 @@ struct Upstream {
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
-    let mut builder = Metrics::builder()
+    let metrics = Metrics::builder()
         .default_label("service", "llm_gateway")
         .default_labels_from_env("METRIC_DEFAULT_LABELS")
         .llm_routes(LLM_ROUTES)
         .objective(Objective::new().within(Duration::from_secs(20), 0.95))
         .label("tenant", Source::header("x-tenant"))
         .max_values_for("tenant", TENANTS)
+        .keep_off_histograms("tenant")
+        // Room in each counter for 16,000 combinations of a tenant, a model and a route.
+        .max_label_sets(20_000)
         .request_counter(COST, "What model calls have cost, in US dollars.")
         .labels_for(COST, ["tenant", "model"])
-        .on_end(bill);
-    // A histogram has a series for each bucket, so only the counters get `tenant`.
-    for histogram in HISTOGRAMS {
-        builder = builder.labels_for(histogram, ["method", "route", "status", "model"]);
-    }
-    let metrics = builder.install()?;
+        .on_end(bill)
+        .install()?;
 
     let app = LLM_ROUTES
         .iter()

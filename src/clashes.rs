@@ -1,5 +1,6 @@
 //! The one rule for names: the layer reserves a metric's name only if it uses that metric, and a
-//! label's name only in the metrics that have it.
+//! label's name only in the metrics that have it. It does not use `grpc_status` or `model` unasked
+//! if the app has a label of that name.
 
 use std::collections::BTreeMap;
 

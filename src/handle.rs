@@ -129,7 +129,8 @@ impl RequestMetrics {
     /// nothing, and one past 2^52 is [refused](crate::names::APP_REFUSED).
     ///
     /// These show at once if the response has begun with a 2xx, under the labels that the request
-    /// has then. They wait for its end while one of its values has yet to earn a series.
+    /// has then. They wait for its end while one of its values has yet to earn a series. On
+    /// one of `llm_routes`, the count also waits for the end, and the answer's usage overrides it.
     pub fn mark_tokens(&self, count: u64) {
         if self.schema().is_some_and(|schema| tokens::accepts(schema, count)) {
             self.update(|request| tokens::mark_tokens(request, count));

@@ -57,8 +57,8 @@ pub const OVERFLOW_SERVED: &str = "http_metrics_overflow_served_total";
 /// Counter of the uses of the app's own metrics that were dropped or folded, by `reason`.
 pub const APP_REFUSED: &str = "http_metrics_app_refused_total";
 
-/// Counter of the times that a scrape went on without one of its hooks, by `reason`: `panic`,
-/// `timeout` or `no_thread`.
+/// Counter of the times that a hook of `on_end` panicked, or that a scrape went on without one of
+/// its hooks. `reason` is `panic`, `timeout` or `no_thread`.
 pub const HOOK_FAILURES: &str = "http_metrics_hook_failures_total";
 
 /// Gauge of the label sets charged to the budget of [`DURATION`].
@@ -120,10 +120,11 @@ pub const ANSWERS: &str = "http_answers_total";
 /// [`reason`](crate::manual::model_serving#what-the-layer-can-read) and, for a call, `client`.
 pub const UNREADABLE_ANSWERS: &str = "http_metrics_unreadable_answers_total";
 
-/// Counter of ended outbound calls, by `client`, `method`, `route` and `status`.
+/// Counter of ended outbound calls, by the labels of [`CLIENT_DURATION`], `outcome` and `reason`.
 pub const CLIENT_REQUESTS: &str = "http_client_requests_total";
 
-/// Histogram of the time to the end of an outbound call's response body, by the same labels.
+/// Histogram of the time to the end of an outbound call's response body, by `client`, `method`,
+/// `route`, `status`, `grpc_status` and, for a language model, `model`.
 pub const CLIENT_DURATION: &str = "http_client_request_duration_seconds";
 
 /// Gauge of the outbound calls whose response has not ended, by `client`, `method` and `route`.

@@ -63,6 +63,16 @@ impl MetricsBuilder {
         self
     }
 
+    /// Leaves a label off every histogram of the layer, your measures included, and on the counters.
+    /// By default the histograms have every label. [`labels_for`](Self::labels_for) overrides this.
+    ///
+    /// Use it for a label with many values, such as a tenant. In a counter each value is one series,
+    /// and in a histogram it is one for each bucket.
+    pub fn keep_off_histograms(mut self, label: impl Into<String>) -> Self {
+        self.families.off_histograms.push(label.into());
+        self
+    }
+
     /// Turns off one of the layer's metrics, from [`names`](crate::names).
     pub fn disable(mut self, metric: impl Into<String>) -> Self {
         self.families.disabled.push(metric.into());
@@ -88,6 +98,7 @@ pub(super) struct FamilySettings {
     /// The call of `labels_for` that another setter stands for.
     implied_labels: Option<LabelChoice>,
     labels: Vec<LabelChoice>,
+    off_histograms: Vec<String>,
     disabled: Vec<String>,
     pub(super) measures: MeasureSettings,
     pub(super) buckets: BucketSettings,
@@ -186,10 +197,17 @@ impl FamilySettings {
             chosen.insert(family.id.index(), subjects::choose_labels(family, names, labels)?);
         }
         let of_in_flight = chosen.get(&FamilyId::IN_FLIGHT.index());
+        let mut off_histograms = LabelMask::NONE;
+        for name in &self.off_histograms {
+            off_histograms.add(labels.require_dynamic(name)?);
+        }
         for family in families {
             let inherited = of_in_flight.filter(|_| family.subject == Subject::Running);
             family.labels = match chosen.get(&family.id.index()).or(inherited) {
                 Some(chosen) => *chosen,
+                None if matches!(family.kind, MetricType::Histogram(_)) => {
+                    subjects::default_labels(family.subject, labels).without(off_histograms)
+                }
                 None => subjects::default_labels(family.subject, labels),
             };
         }

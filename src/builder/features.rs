@@ -19,7 +19,8 @@ impl MetricsBuilder {
     /// their [`objective`](Self::objective) times the wait for a stream's first token.
     ///
     /// Any other route is known to give tokens only once one has been marked on it. Until then, a
-    /// stream that hangs looks like one that is idle by design. Each call adds routes.
+    /// stream that hangs looks like one that is idle by design. There is none by default, and each
+    /// call adds some. A route that no objective covers is an error.
     pub fn token_routes(mut self, routes: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let routes = self.some_routes("token_routes", routes);
         self.features.token_routes.extend(routes);

@@ -107,7 +107,7 @@ pub(crate) fn is_grpc_call(parts: &Parts) -> bool {
 }
 
 /// Whether `path` has the form `/package.Service/Method`.
-pub(super) fn is_method_path(path: &str) -> bool {
+pub(crate) fn is_method_path(path: &str) -> bool {
     split_service(path).is_some_and(|(_, method)| is_identifier(method))
 }
 

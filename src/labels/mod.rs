@@ -17,7 +17,7 @@ mod value;
 
 pub use self::outcome::Outcome;
 pub(crate) use self::{
-    grpc::{GrpcStatus, is_grpc, is_grpc_call},
+    grpc::{GrpcStatus, is_grpc, is_grpc_call, is_method_path},
     raw::{Rank, RawLabels, RouteKind},
     reader::{LabelReader, Predicate, Routing, Rule},
     reason::Reason,

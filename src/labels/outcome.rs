@@ -14,7 +14,7 @@ pub enum Outcome {
     Slow,
     /// The client gave up before it had an answer.
     Abandoned,
-    /// The client made a mistake.
+    /// The client made a mistake or asked for what is not implemented, or it left at once.
     Rejected,
 }
 

@@ -9,6 +9,7 @@ use super::{
     feature::Epilogue,
     meter_ref::MeterRef,
     served::{Served, ServedData},
+    state::Phase,
 };
 use crate::{lock::lock, response::Progress, store::Samples};
 
@@ -94,6 +95,8 @@ impl SharedRequest {
         let mut data = lock(&self.data);
         let mut request = data.open(meter, &mut deferred);
         if !request.record.is_open() {
+            // A handler may yet pass the request to a mounted router, which must not reopen it.
+            request.record.state.phase = Phase::RequestExcluded;
             return;
         }
         let end = request.conclude(progress);

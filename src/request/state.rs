@@ -88,7 +88,7 @@ pub(super) enum Phase {
     Ended,
     /// `exclude_route` leaves it out, though a mounted router may yet give it another route.
     RouteExcluded,
-    /// `exclude_if` leaves it out.
+    /// It is left out for good.
     RequestExcluded,
 }
 

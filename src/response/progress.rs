@@ -13,7 +13,7 @@ use http_body::{Body, Frame};
 use super::facts::{Facts, Protocol, Side, Stop};
 use crate::{
     clock::{self, Seconds},
-    labels::{GrpcStatus, MethodLabel, Reason, is_grpc, is_grpc_call},
+    labels::{GrpcStatus, MethodLabel, Reason, is_grpc, is_grpc_call, is_method_path},
 };
 
 /// What a body gives when it is ready.
@@ -42,6 +42,8 @@ pub(crate) enum Advance {
 #[derive(Debug, Default)]
 pub(crate) struct Progress {
     facts: Facts,
+    /// The request is a gRPC call, and its path is that of a method.
+    calls_method: bool,
     has_grpc_type: bool,
     length: BodyLength,
     bytes: u64,
@@ -52,7 +54,12 @@ impl Progress {
     #[inline]
     pub(crate) fn new(side: Side, method: MethodLabel, request: &Parts) -> Self {
         let protocol = if is_grpc_call(request) { Protocol::Grpc } else { Protocol::Http };
-        Self { facts: Facts { side, method, protocol, ..Facts::default() }, ..Self::default() }
+        let calls_method = protocol == Protocol::Grpc && is_method_path(request.uri.path());
+        Self {
+            facts: Facts { side, method, protocol, ..Facts::default() },
+            calls_method,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn stop(&self) -> Stop {
@@ -103,7 +110,9 @@ impl Progress {
             && !self.has_grpc_type
         {
             // A client must not be able to fail an ordinary route by the type that it claims.
-            let is_ordinary = headers.contains_key(CONTENT_TYPE) || self.facts.stop == Stop::Whole;
+            let is_ordinary = !self.calls_method
+                || headers.contains_key(CONTENT_TYPE)
+                || self.facts.stop == Stop::Whole;
             if is_ordinary {
                 self.facts.protocol = Protocol::GrpcToHttpHandler;
             }

@@ -154,6 +154,7 @@ fn bad_settings_name_the_value_and_the_cause() {
         ((0..16).fold(b(), |b, n| b.label(format!("l{n}"), header())), "l15", "16 dynamic labels"),
         (b().quantiles_for(names::CLIENT_DURATION, [0.5]), names::CLIENT_DURATION, "never quantiles"),
         (b().buckets_for(names::OUTCOMES, [1.0]), names::OUTCOMES, "not a histogram"),
+        (b().keep_off_histograms("tenant"), "tenant", "add it with `label`"),
         (b().label("reason", header()), "reason", names::INCOMPLETE),
         (b().label("t", Source::header("x tenant")), "x tenant", "header name"),
         (b().label("t", header().on_routes(["r0"])), "r0", "starts with `/`"),

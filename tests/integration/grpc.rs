@@ -117,3 +117,19 @@ async fn a_calls_tokens_show_before_its_code_is_known() {
     response.into_body().collect().await.unwrap();
     Scrape::of(&metrics).has("http_output_tokens_total", "", 3).has(REQUESTS, "grpc_status=0", 1);
 }
+
+#[test]
+fn a_client_cannot_fail_an_untyped_answer_by_claiming_to_speak_grpc() {
+    let builder = tower_meter::Metrics::builder().labels_for(REQUESTS, ["route", "outcome"]);
+    let untyped = || axum::routing::post(async || axum::body::Body::from("data"));
+    let app = axum::Router::new().route("/upload", untyped()).route("/a.B/C", untyped());
+    let (metrics, app) = build(builder, app);
+    for line in ["POST /upload", "POST /a.B/C"] {
+        call(line).header("content-type", "application/grpc").to(&app);
+    }
+    Scrape::of(&metrics).has(REQUESTS, "route=/upload outcome=good", 1).has(
+        REQUESTS,
+        "route=/a.B/C outcome=failed",
+        1,
+    );
+}

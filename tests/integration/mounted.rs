@@ -59,3 +59,13 @@ fn exclusions_go_by_the_inner_template() {
     call("GET /v2/users/7").to(&app);
     Scrape::of(&metrics).lacks(REQUESTS, "").has(IN_FLIGHT, "", 0);
 }
+
+#[test]
+fn an_excluded_request_that_reaches_a_mounted_router_after_its_end_is_not_left_in_flight() {
+    let (metrics, inner) = build(Metrics::builder().exclude_route("_UNMATCHED"), routes(1));
+    let (keep, kept) = std::sync::mpsc::channel();
+    let accept = async move |request: axum::extract::Request| keep.send(request).unwrap();
+    call("GET /r0").to(&measured(Router::new().fallback(accept), &metrics));
+    assert_eq!(Call(kept.try_recv().unwrap()).to(&inner).status(), 200);
+    Scrape::of(&metrics).lacks(IN_FLIGHT, "");
+}

@@ -65,6 +65,8 @@ impl ClientLayer {
     /// [their tokens, times and errors](crate::manual::model_serving#measure-the-calls-that-you-make).
     /// Its calls gain the label `model`. Needs the `llm` feature.
     ///
+    /// If the app has taken the name of one of their metrics, this has no effect but one warning.
+    ///
     /// ```
     /// # let metrics = tower_meter::Metrics::builder().build()?;
     /// let layer = metrics.client_layer("openai", ["/v1/chat/completions"])?.llm();

@@ -14,7 +14,9 @@ use crate::{
     clock::{self, Seconds},
     labels::{MethodLabel, Outcome},
     piece::Piece,
-    request::{End, Feature, Head, Interest, Observer, Observers, Record, Signal, UploadWait},
+    request::{
+        Awaited, End, Feature, Head, Interest, Observer, Observers, Record, Signal, UploadWait,
+    },
     response::{BodyLength, Facts, Waited},
     schema::FamilyId,
 };
@@ -94,6 +96,19 @@ impl Wait {
         self.show();
     }
 
+    /// What the client is waiting for, given what is known of the route by now.
+    fn expectation(&self) -> Expectation {
+        let gives_tokens =
+            |held: Held| held.awaits_tokens || self.gauges.open.token_routes.has(held.route);
+        match self.watch.expectation() {
+            Expectation::TokenIfRouteGivesThem if self.held.is_some_and(gives_tokens) => {
+                Expectation::Token
+            }
+            Expectation::TokenIfRouteGivesThem => Expectation::Nothing,
+            certain => certain,
+        }
+    }
+
     /// Lets scrapes see the present wait.
     fn show(&self) {
         if let Some(held) = self.held {
@@ -136,21 +151,17 @@ impl Observer for Wait {
         {
             self.gauges.open.token_routes.add(held.route);
         }
+        // A stream that is complete without a token has kept its client waiting for one until now.
+        if signal == Signal::Complete && self.expectation() == Expectation::Token {
+            self.watch.signal(Signal::Awaits(Awaited::Tokens));
+        }
         self.change(|watch| watch.signal(signal));
     }
 
     fn on_stop(&mut self, _: &mut Record<'_>, facts: &mut Facts, now: Seconds) {
         let Some(held) = &self.held else { return };
         self.watch.advance(now);
-        let expectation = match self.watch.expectation() {
-            Expectation::TokenIfRouteGivesThem
-                if held.awaits_tokens || self.gauges.open.token_routes.has(held.route) =>
-            {
-                Expectation::Token
-            }
-            Expectation::TokenIfRouteGivesThem => Expectation::Nothing,
-            certain => certain,
-        };
+        let expectation = self.expectation();
         facts.waited = Waited {
             longest: self.watch.longest(expectation != Expectation::Nothing),
             within: Some(held.within),

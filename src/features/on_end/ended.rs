@@ -95,9 +95,15 @@ impl<'a> Ended<'a> {
     }
 
     /// The tokens that the request adds to the counters. `None` if it has neither a reported usage
-    /// nor a token. The manual says [what a bill can rely on](crate::manual::model_serving#bill-by-tokens).
+    /// nor a token. The manual says [what a bill can rely on](crate::manual::model_serving#what-a-bill-can-rely-on).
     pub fn usage(&self) -> Option<Usage> {
         self.summary.tally.usage
+    }
+
+    /// Whether [`usage`](Self::usage) is the provider's final report. Otherwise it is a lower bound,
+    /// as when the client has left in the middle of a stream, or only what the handler has marked.
+    pub fn is_usage_final(&self) -> bool {
+        self.summary.tally.is_usage_final
     }
 
     /// Why the model stopped, if the answer on one of `llm_routes` has said that.

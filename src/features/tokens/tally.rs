@@ -6,6 +6,7 @@ use crate::{finish_reason::FinishReason, usage::Usage};
 #[derive(Debug, Default)]
 pub(crate) struct Tally {
     pub(crate) usage: Option<Usage>,
+    pub(crate) is_usage_final: bool,
     pub(crate) finish_reason: Option<FinishReason>,
     pub(crate) model: Option<String>,
 }

@@ -9,7 +9,7 @@ use axum::{
 use tower_meter::{Metrics, MetricsBuilder, RequestMetrics, Source};
 
 pub fn builder() -> MetricsBuilder {
-    Metrics::builder().label("plan", Source::handler()).trusted("plan")
+    Metrics::builder().label("plan", Source::handler())
 }
 
 pub fn routes() -> Router {

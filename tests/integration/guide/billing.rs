@@ -5,6 +5,9 @@ pub fn builder() -> MetricsBuilder {
         .llm_routes(["/v1/chat/completions"])
         .label("tenant", Source::header("x-tenant"))
         .max_values_for("tenant", 1_000)
+        .keep_off_histograms("tenant")
+        // Room in each counter for 8,000 combinations of a tenant and a model.
+        .max_label_sets(10_000)
         .request_counter("cost_usd_total", "What model calls have cost, in US dollars.")
         .labels_for("cost_usd_total", ["tenant", "model"])
         .on_end(bill)

@@ -8,6 +8,7 @@ mod auth;
 mod billing;
 mod body;
 mod buckets;
+mod customers;
 mod exclude;
 #[expect(dead_code, reason = "its `main` takes fixed ports")]
 mod first;
@@ -115,6 +116,22 @@ fn a_service_and_its_labels() {
 }
 
 #[test]
+fn hundreds_of_values() {
+    let known = Vec::from_iter((1..=400).map(|n| format!("c{n}")));
+    let (metrics, app) =
+        build(customers::builder(&known), routes(45).merge(obedient_at("/orders")));
+    customers::sign_up(&metrics, "c401").unwrap();
+    call("GET /orders").header("x-customer", "c401").to(&app);
+    shows(section(GUIDE, "With hundreds of values"), &[metrics.render()]);
+
+    let (metrics, app) = build(customers::builder(&known), routes(45));
+    for (route, customer) in (0..45).flat_map(|route| known.iter().map(move |id| (route, id))) {
+        call(&format!("GET /r{route}")).header("x-customer", customer).to(&app);
+    }
+    assert_eq!(Scrape::of(&metrics).count(REQUESTS, ""), 18_000);
+}
+
+#[test]
 fn exclusions_buckets_and_own_metrics() {
     let routes =
         obedient_at("/health").merge(obedient_at("/assets/{*file}")).merge(first::routes());
@@ -144,13 +161,15 @@ fn a_bill() {
 
 #[test]
 fn an_access_log() {
-    let (_metrics, app) = build(access_log::builder(), first::routes());
-    let log = tempfile::NamedTempFile::new().unwrap();
-    let subscriber = tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish();
-    tracing::subscriber::with_default(subscriber, || call("GET /users/7").to(&app));
-    let shown = r#"method=GET route="/users/{id}" status=200 outcome=good seconds="#;
-    let logged = std::fs::read_to_string(log).unwrap();
-    assert!(logged.contains(shown) && GUIDE.contains(shown), "{logged}");
+    in_own_process(|| {
+        let (_metrics, app) = build(access_log::builder(), first::routes());
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let subscriber = tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish();
+        tracing::subscriber::with_default(subscriber, || call("GET /users/7").to(&app));
+        let shown = r#"method=GET route="/users/{id}" status=200 outcome=good seconds="#;
+        let logged = std::fs::read_to_string(log).unwrap();
+        assert!(logged.contains(shown) && GUIDE.contains(shown), "{logged}");
+    });
 }
 
 #[tokio::test]

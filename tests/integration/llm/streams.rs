@@ -182,3 +182,18 @@ fn an_undeclared_model_has_its_name_whether_or_not_its_answer_fails() {
     scrape.has(INPUT, "model=good", 30).has(OUTPUT, "model=good", 5);
     scrape.has(REQUESTS, "model=bad", 1).lacks(REQUESTS, "model=_OTHER");
 }
+
+#[test]
+fn a_usage_is_final_only_once_the_provider_has_finished() {
+    let (log, finals) = std::sync::mpsc::channel();
+    let hook = move |ended: &tower_meter::Ended| log.send(ended.is_usage_final()).unwrap();
+    let rig = Rig::with_endpoint(reading().on_end(hook));
+    for api in [Api::Chat, Api::Responses, Api::Messages] {
+        let events = api.events();
+        Exchange::start(&rig).send(&events.opening);
+        Exchange::start(&rig).send(&events.opening).send(&events.tokens[0]);
+        Exchange::start(&rig).send(events.all());
+        Exchange::start(&rig).send(api.whole().to_string()).end();
+        assert_eq!(Vec::from_iter(finals.try_iter()), [false, false, true, true], "{api:?}");
+    }
+}

@@ -100,7 +100,13 @@ impl Answer {
         if summary.finish_reason.is_some() {
             record.count_at_end(families.answers);
         }
-        Tally { usage, finish_reason: summary.finish_reason, model: summary.model.map(Into::into) }
+        let has_finished = summary.has_ended_well || summary.finish_reason.is_some();
+        Tally {
+            usage,
+            is_usage_final: summary.is_usage_current && has_finished,
+            finish_reason: summary.finish_reason,
+            model: summary.model.map(Into::into),
+        }
     }
 }
 
