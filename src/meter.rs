@@ -23,8 +23,9 @@ use crate::{
 
 /// The layer and its label sets, whichever recorder they write to. Clones share them.
 ///
-/// You get one from [`build_with_recorder`](crate::MetricsBuilder::build_with_recorder) or
-/// [`build_with_global_recorder`](crate::MetricsBuilder::build_with_global_recorder). A
+/// You get one from [`build_with_recorder`](crate::MetricsBuilder::build_with_recorder),
+/// [`build_with_global_recorder`](crate::MetricsBuilder::build_with_global_recorder) or
+/// [`build_with_opentelemetry`](crate::manual::opentelemetry). A
 /// [`Metrics`](crate::Metrics) is a meter with an endpoint, and has all these methods too.
 ///
 /// A meter has a thread for upkeep, and an endpoint has one for scrapes. They need no async runtime,

@@ -6,7 +6,6 @@ use super::MetricsBuilder;
 use crate::{
     encode::ExposedType,
     error::BuildError,
-    labels::syntax::check_identifier,
     schema::{Family, MetricType, Schema},
 };
 
@@ -112,7 +111,7 @@ impl BucketSettings {
                     Distribution::Buckets(bounds) => ExposedType::Histogram(check_buckets(bounds)?),
                     Distribution::Quantiles(ranks) => ExposedType::Summary(check_quantiles(ranks)?),
                 };
-                kinds.insert(app_name(metric)?, kind);
+                kinds.insert(schema.labels.syntax.app_name(metric)?, kind);
             }
         }
         let histograms =
@@ -120,13 +119,6 @@ impl BucketSettings {
         kinds.extend(histograms.map(|family| (family.exposed.to_string(), (&family.kind).into())));
         Ok(kinds)
     }
-}
-
-/// Apps often write `model.runtime`, which is exposed as `model_runtime`.
-pub(super) fn app_name(metric: &str) -> Result<String, BuildError> {
-    let exposed = metric.replace(['.', '-'], "_");
-    check_identifier("metric name", &exposed, true)?;
-    Ok(exposed)
 }
 
 pub(super) fn check_buckets(given: &[f64]) -> Result<Arc<[f64]>, BuildError> {

@@ -6,14 +6,14 @@ use metrics::Unit;
 
 use super::{
     MetricsBuilder,
-    buckets::{BucketSettings, app_name, check_buckets},
+    buckets::{BucketSettings, check_buckets},
     measures::MeasureSettings,
     strings, subjects,
 };
 use crate::{
     error::BuildError,
     histogram::Layout,
-    labels::syntax::check_identifier,
+    labels::syntax::Syntax,
     names,
     schema::{
         Families, Family, FamilyId, FamilyMask, Kind, LabelMask, Labels, Limits, Metric,
@@ -116,7 +116,7 @@ impl FamilySettings {
     ) -> Result<Families, BuildError> {
         let mut all = Vec::new();
         for (metric, used) in metrics {
-            let exposed = format!("{}{}", self.checked_prefix()?, metric.name);
+            let exposed = format!("{}{}", self.checked_prefix(labels.syntax)?, metric.name);
             all.push(self.family(
                 FamilyId::at(all.len()),
                 metric,
@@ -127,7 +127,7 @@ impl FamilySettings {
         }
         check_histogram_names(&all)?;
         for metric in self.measures.metrics()? {
-            let exposed = app_name(metric.name)?;
+            let exposed = labels.syntax.app_name(metric.name)?;
             all.push(self.family(
                 FamilyId::at(all.len()),
                 &metric,
@@ -135,6 +135,9 @@ impl FamilySettings {
                 Use::Always,
                 exemplars,
             )?);
+        }
+        for family in &all {
+            labels.syntax.check_metric_name("metric name", &family.exposed)?;
         }
         let known = Vec::from_iter(all.iter().map(|family| &*family.name));
         super::check_renames("metric name", &self.renames, &known)?;
@@ -146,7 +149,7 @@ impl FamilySettings {
         self.buckets.apply(&mut all)?;
         let enabled = self.enabled(&all)?;
         let mut families = Families { all, first_measure: metrics.len(), enabled };
-        self.measures.split(&mut families, limits)?;
+        self.measures.split(&mut families, limits, labels.syntax)?;
         Ok(families)
     }
 
@@ -161,7 +164,6 @@ impl FamilySettings {
         exemplars: bool,
     ) -> Result<Family, BuildError> {
         let exposed = self.renames.get(metric.name).unwrap_or(&exposed);
-        check_identifier("metric name", exposed, true)?;
         let histogram = |unit, bounds| {
             let exemplars = exemplars && unit == Some(Unit::Seconds);
             let layout = Layout { bounds, native: self.native_histograms, exemplars };
@@ -235,11 +237,11 @@ impl FamilySettings {
         self.implied_labels.iter().chain(&self.labels).any(|(metric, _)| family.is_called(metric))
     }
 
-    fn checked_prefix(&self) -> Result<String, BuildError> {
+    fn checked_prefix(&self, syntax: Syntax) -> Result<String, BuildError> {
         if self.prefix.is_empty() {
             return Ok(String::new());
         }
-        check_identifier("prefix", &self.prefix, true)?;
+        syntax.check_metric_name("prefix", &self.prefix)?;
         Ok(format!("{}_", self.prefix.strip_suffix('_').unwrap_or(&self.prefix)))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{MetricsBuilder, limits::check_max_values, strings};
 use crate::{
     error::BuildError,
-    labels::{environment, source::Source, syntax::check_label_name},
+    labels::{environment, source::Source, syntax::Syntax},
     schema::{LabelDef, LabelId, LabelMask, Labels, MAX_DYNAMIC, Pair},
 };
 
@@ -100,6 +100,7 @@ enum DefaultLabel {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct LabelSettings {
+    pub(super) syntax: Syntax,
     defaults: Vec<DefaultLabel>,
     pub(super) sources: Vec<(String, Source)>,
     pub(super) allowed: Vec<(String, Vec<String>)>,
@@ -162,6 +163,7 @@ impl LabelSettings {
         let present = LabelMask::from_iter(all.iter().map(|label| label.id));
         let model = all.iter().find(|label| label.name == MODEL && !self.is_name_taken(MODEL));
         let mut labels = Labels {
+            syntax: self.syntax,
             model: model.map(|label| label.id),
             defaults: self.checked_defaults()?,
             all,
@@ -230,7 +232,7 @@ impl LabelSettings {
             let is_renamable = !known[position + 1..].contains(&name);
             let exposed =
                 self.renames.get(name).filter(|_| is_renamable).map_or(name, String::as_str);
-            check_label_name(exposed)?;
+            self.syntax.check_label_name(exposed)?;
             all.push(LabelDef { id, name: name.into(), exposed: exposed.into() });
         }
         Ok(all)
@@ -263,7 +265,7 @@ impl LabelSettings {
                     return Err(BuildError::Environment { variable, cause });
                 }
             };
-            check_label_name(&name).map_err(|error| self.blame(error))?;
+            self.syntax.check_label_name(&name).map_err(|error| self.blame(error))?;
             defaults.retain(|(earlier, _)| **earlier != *name);
             defaults.push((name.into(), value.into()));
         }

@@ -5,7 +5,7 @@ use metrics::Unit;
 use super::{MetricsBuilder, strings};
 use crate::{
     error::BuildError,
-    labels::{check_declared, syntax::check_label_name},
+    labels::{check_declared, syntax::Syntax},
     schema::{Families, Family, FamilyId, Kind, Limits, Metric, Subject, Write},
 };
 
@@ -118,8 +118,14 @@ impl MeasureSettings {
     }
 
     /// Turns each measure with a label of its own into one family for each of its values.
-    pub(super) fn split(&self, families: &mut Families, limits: Limits) -> Result<(), BuildError> {
+    pub(super) fn split(
+        &self,
+        families: &mut Families,
+        limits: Limits,
+        syntax: Syntax,
+    ) -> Result<(), BuildError> {
         for setting in &self.labels {
+            syntax.check_label_name(&setting.label)?;
             split_measure(setting, families, limits)?;
         }
         Ok(())
@@ -143,7 +149,6 @@ fn split_measure(
     } else if values.is_empty() {
         return refuse("`measure_label` was given no value");
     }
-    check_label_name(label)?;
     for (position, value) in
         values.iter().enumerate().filter(|(at, value)| !values[..*at].contains(value))
     {

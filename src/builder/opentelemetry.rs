@@ -3,6 +3,7 @@
 use super::{MetricsBuilder, finish::Checked};
 use crate::{
     error::BuildError,
+    labels::syntax::Syntax,
     meter::{Destination, Meter},
     otel::{self, Instrument},
     schema::{Family, FamilyId, LabelId, Schema},
@@ -31,6 +32,7 @@ impl MetricsBuilder {
         mut self,
         sdk: &opentelemetry::metrics::Meter,
     ) -> Result<Meter, BuildError> {
+        self.labels.syntax = Syntax::OpenTelemetry;
         let label_sets = *self.limits.label_sets.get_or_insert(otel::LABEL_SETS);
         let mut setup = self.features.set_up()?;
         otel::set_up(

@@ -87,6 +87,12 @@ impl Attributes {
         for (name, value) in labels.iter().cloned() {
             match self.rules.iter().find(|(label, _)| *label == name).map(|(_, rule)| *rule) {
                 None => attributes.push(KeyValue::new(name, value)),
+                // The app has given the conventions' name to a label of its own.
+                Some(Rule::Text(key) | Rule::Route(key))
+                    if labels.iter().any(|(other, _)| **other == *key) =>
+                {
+                    attributes.push(KeyValue::new(name, value));
+                }
                 Some(Rule::Route(_)) if *value == *UNMATCHED => {}
                 Some(Rule::Text(key) | Rule::Route(key)) => {
                     attributes.push(KeyValue::new(key, value))

@@ -21,7 +21,16 @@ pub(crate) struct Instrument {
 impl Instrument {
     /// The instruments of all enabled families.
     pub(crate) fn all(schema: &Schema) -> Result<Vec<Self>, BuildError> {
-        schema.enabled().map(|family| Self::new(family, schema).checked()).collect()
+        let all = Vec::from_iter(schema.enabled().map(|family| Self::new(family, schema)));
+        let is_conventions = |one: &&Self| Convention::of(&schema[one.family].name).is_some();
+        for other in all.iter().filter(|other| !is_conventions(other)) {
+            if all.iter().filter(is_conventions).any(|ours| ours.name == other.name) {
+                let cause =
+                    "it is the name that OpenTelemetry's conventions give one of the layer's";
+                return Err(BuildError::invalid("metric name", &other.name, cause));
+            }
+        }
+        Ok(all)
     }
 
     fn new(family: &Family, schema: &Schema) -> Self {
@@ -51,16 +60,6 @@ impl Instrument {
             unit: convention.unit,
             attributes: Attributes::new(family, convention, &schema.labels),
         }
-    }
-
-    /// Refuses a name that Prometheus allows and the SDK does not. Its instrument would record nothing.
-    fn checked(self) -> Result<Self, BuildError> {
-        let name = &self.name;
-        if name.starts_with('_') || name.contains(':') || name.len() > 255 {
-            let cause = "OpenTelemetry wants a letter first, no colon, and at most 255 bytes";
-            return Err(BuildError::invalid("metric name", name, cause));
-        }
-        Ok(self)
     }
 }
 

@@ -3,10 +3,12 @@
 use std::ops::Index;
 
 use super::{Family, LabelDef, LabelId, LabelMask, Pair};
-use crate::error::BuildError;
+use crate::{error::BuildError, labels::syntax::Syntax};
 
 #[derive(Debug)]
 pub(crate) struct Labels {
+    /// The rules for their names, and for those of the meter's metrics.
+    pub(crate) syntax: Syntax,
     /// A label of the app's comes before one of the layer's that has the same name.
     pub(crate) all: Vec<LabelDef>,
     /// The ids of `all`. The next three masks are parts of it.

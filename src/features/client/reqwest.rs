@@ -33,6 +33,11 @@ impl Middleware for ClientLayer {
         // Converting the whole request would give one without a body an empty one, and can fail.
         let (mut parts, ()) = http::Request::new(()).into_parts();
         parts.method = request.method().clone();
+        // Only OpenTelemetry's conventions want more of the URL than its path.
+        #[cfg(feature = "opentelemetry")]
+        if let Ok(uri) = request.url().as_str().parse() {
+            parts.uri = uri;
+        }
         parts.headers = mem::take(request.headers_mut());
         let call =
             self.start(&parts, request.url().path(), request.body().and_then(Body::as_bytes));

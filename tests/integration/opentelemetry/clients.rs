@@ -93,3 +93,17 @@ fn each_ending_of_a_call_has_its_error_type() {
     assert!(client.oneshot(get().0).now_or_never().is_none());
     sdk.export().has(CLIENT_DURATION, "http.response.status_code= error.type=cancelled", 1);
 }
+
+#[cfg(feature = "reqwest")]
+#[tokio::test]
+async fn a_call_of_reqwests_has_its_server() {
+    let (sdk, meter) = Sdk::with_meter(Metrics::builder());
+    let address = serve(routes(1)).await;
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let layer = meter.client_layer("billing", ["/r0"]).unwrap();
+    let client = reqwest_middleware::ClientBuilder::new(client).with(layer).build();
+    client.get(format!("http://{address}/r0?a=b")).send().await.unwrap().bytes().await.unwrap();
+    let server =
+        format!("url.template=/r0 server.address=127.0.0.1 server.port={}", address.port());
+    sdk.export().has(CLIENT_DURATION, &server, 1).has("http.client.active_requests", &server, 0);
+}

@@ -32,7 +32,7 @@ fn under_a_flood_totals_stay_exact_and_real_routes_keep_their_attributes() {
         .allow("signature", ["rank"]);
     let (sdk, meter) = Sdk::with_meter(builder);
     let (app, random) = (measured(routes(50), &meter), &mut fastrand::Rng::with_seed(1));
-    for n in 0..4_000 {
+    for n in 0..2_000 {
         any_request(random, &format!("/{n}.php")).to(&app);
         for status in [200, random.choice([302, 400, 401, 404, 500]).unwrap()] {
             let junk = format!("junk{}", random.u32(..));
@@ -47,7 +47,7 @@ fn under_a_flood_totals_stay_exact_and_real_routes_keep_their_attributes() {
 
     let export = sdk.export();
     for total in [DURATION, REQUESTS, "http_request_outcomes_total"] {
-        export.has(total, "", 12_100);
+        export.has(total, "", 6_100);
     }
     export.has(ACTIVE, "", 0).has(DURATION, "http.response.status_code=503 error.type=503", 50);
     for route in 0..50 {

@@ -105,6 +105,7 @@ fn what_cannot_work_is_refused_by_name() {
         (builder().merge_text(String::new), "merge_text"),
         (builder().quantiles_for("own_seconds", [0.5]), "own_seconds"),
         (builder().buckets_for("own_seconds", [0.5]), "own_seconds"),
+        (builder().request_counter("http.server.active_requests", "Mine."), "active_requests"),
         // The SDK would make an instrument that records nothing.
         (builder().prefix("_shop"), "_shop"),
         (builder().request_counter("job:cost_total", "Cost."), "job:cost_total"),
@@ -140,4 +141,26 @@ fn a_sample_that_is_refused_is_counted() {
     let (sdk, rig) = Sdk::with_rig(builder);
     rig.start(call("GET /a")).observe("n_total", f64::NAN);
     sdk.export().has(names::APP_REFUSED, "reason=sample zone=a", 1).lacks("n_total", "");
+}
+
+#[test]
+fn names_with_dots_are_taken_as_written() {
+    let builder = Metrics::builder()
+        .default_label("deployment.environment", "test")
+        .label("tenant.id", Source::header("x-tenant"))
+        .label("http.route", Source::header("x-tenant"))
+        .request_histogram("shop.cart.value", "Value.", [1.0])
+        .measure_label("shop.cart.value", "shop.currency", ["eur"])
+        .rename_metric(names::REQUESTS, "shop.requests")
+        .rename_label("signature", "model.signature");
+    let (sdk, rig) = Sdk::with_rig(builder);
+    let request = rig.start(call("GET /a").header("x-tenant", "acme"));
+    request.set_signature("rank");
+    request.observe_as("shop.cart.value", "eur", 3.0);
+    request.end(200);
+    let labels = "deployment.environment=test tenant.id=acme model.signature=rank";
+    sdk.export()
+        .has("shop.cart.value_sum", &format!("{labels} shop.currency=eur"), 3)
+        .has("shop.requests", labels, 1)
+        .has(DURATION, &format!("{labels} http.route=acme route=/a"), 1);
 }
