@@ -111,7 +111,7 @@ pub(crate) enum Signal {
     #[cfg_attr(not(feature = "llm"), expect(dead_code))]
     Progress,
     /// The body has turned out to be one in which the client waits for this.
-    #[cfg_attr(not(feature = "llm"), expect(dead_code))]
+    #[cfg_attr(not(feature = "llm"), allow(dead_code))]
     Awaits(Awaited),
     /// The answer is whole, though its body may not have ended.
     Complete,
@@ -121,6 +121,7 @@ pub(crate) enum Signal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Awaited {
     Tokens,
+    #[cfg_attr(not(feature = "llm"), allow(dead_code))]
     Bytes,
     /// Silence is no fault, as in a stream of events.
     Nothing,

@@ -1,10 +1,8 @@
 use std::{fmt, sync::Arc};
 
 use http::request::Parts;
-use tower_layer::Layer;
 
 use super::{
-    ClientService,
     call::{Call, Callee},
     families::CallFamilies,
 };
@@ -81,7 +79,7 @@ impl ClientLayer {
     /// Starts to measure a call. Its route comes from its `path` alone, since a request that a proxy
     /// forwards still has the extensions of the route that served it. `body` is the request's, if
     /// that is in memory.
-    #[cfg_attr(not(feature = "llm"), expect(unused_variables, unused_mut, clippy::let_and_return))]
+    #[cfg_attr(not(feature = "llm"), expect(unused_variables, unused_mut))]
     pub(super) fn start(&self, parts: &Parts, path: &str, body: Option<&[u8]>) -> Box<Call> {
         let Client { meters, families, name, templates } = &*self.client;
         let meter = meters.current();
@@ -104,14 +102,6 @@ impl ClientLayer {
             });
         }
         call
-    }
-}
-
-impl<S> Layer<S> for ClientLayer {
-    type Service = ClientService<S>;
-
-    fn layer(&self, inner: S) -> ClientService<S> {
-        ClientService { inner, layer: self.clone() }
     }
 }
 

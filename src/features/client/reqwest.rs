@@ -1,13 +1,12 @@
 //! [`ClientLayer`] as a middleware of `reqwest-middleware`.
 
-use std::{any::Any, mem};
+use std::mem;
 
 use http::Extensions;
 use reqwest::{Body, Request, Response, ResponseBuilderExt};
 use reqwest_middleware::{Error, Middleware, Next};
 
 use super::{ClientFuture, ClientLayer};
-use crate::labels::Reason;
 
 /// Needs the `reqwest` feature.
 ///
@@ -47,21 +46,6 @@ impl Middleware for ClientLayer {
         let response = ClientFuture::new(future, call).await?;
         Ok(response.map(Body::wrap).into())
     }
-}
-
-/// Why a call failed, if `error` is one of reqwest's.
-pub(super) fn reason_of(error: &dyn Any) -> Option<Reason> {
-    let error = match error.downcast_ref() {
-        Some(Error::Reqwest(error)) => error,
-        _ => error.downcast_ref::<reqwest::Error>()?,
-    };
-    Some(if error.is_timeout() {
-        Reason::Timeout
-    } else if error.is_connect() {
-        Reason::Connect
-    } else {
-        Reason::Error
-    })
 }
 
 /// reqwest's own conversion drops the URL. This one keeps it where the way back looks for it.

@@ -5,15 +5,24 @@ use std::{
 
 use http::{Request, Response};
 use http_body::Body;
+use tower_layer::Layer;
 use tower_service::Service;
 
 use super::{ClientBody, ClientFuture, ClientLayer};
 
+impl<S> Layer<S> for ClientLayer {
+    type Service = ClientService<S>;
+
+    fn layer(&self, inner: S) -> ClientService<S> {
+        ClientService { inner, layer: self.clone() }
+    }
+}
+
 /// A client wrapped by [`ClientLayer`].
 #[derive(Clone, Debug)]
 pub struct ClientService<S> {
-    pub(super) inner: S,
-    pub(super) layer: ClientLayer,
+    inner: S,
+    layer: ClientLayer,
 }
 
 impl<S, In, Out> Service<Request<In>> for ClientService<S>
