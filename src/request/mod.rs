@@ -15,8 +15,9 @@ mod served;
 mod shared;
 mod state;
 
+#[cfg(feature = "templates")]
+pub(crate) use self::{deferred::Deferred, state::State};
 pub(crate) use self::{
-    deferred::Deferred,
     feature::{Epilogue, Feature, Setup},
     lineage::Arrival,
     meter_ref::{MeterCore, MeterRef, MeterRefs},
@@ -25,5 +26,5 @@ pub(crate) use self::{
     record::Record,
     served::Served,
     shared::SharedRequest,
-    state::{Awaited, Signal, State},
+    state::{Awaited, Signal},
 };

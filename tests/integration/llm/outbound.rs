@@ -144,6 +144,17 @@ async fn a_default_label_named_model_stands_in_for_a_calls() {
     Scrape::of(&metrics).has(CLIENT_INPUT_TOKENS, "model=ours", 9);
 }
 
+#[test]
+fn a_name_that_the_app_has_taken_gives_a_warning() {
+    for (label, warning) in [("model", "do not get their `model`"), ("finish_reason", "no effect")]
+    {
+        let metrics = Metrics::builder().default_label(label, "ours").build().unwrap();
+        let warnings =
+            warnings_during(|| _ = metrics.client_layer("models", TEMPLATES).unwrap().llm());
+        assert!(matches!(&warnings[..], [only] if only.contains(warning)), "{warnings:?}");
+    }
+}
+
 #[cfg(feature = "reqwest")]
 mod through_reqwest {
     use reqwest::{Request, Response};
