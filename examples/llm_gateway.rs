@@ -25,8 +25,11 @@ use hyper_util::{
     rt::TokioExecutor,
 };
 use tokio::net::TcpListener;
+use tower::{Layer, ServiceExt};
 use tower_http::compression::CompressionLayer;
-use tower_meter::{Ended, Metrics, Objective, Source, Usage};
+use tower_meter::{
+    ClientLayer, Ended, Metrics, Objective, Source, Usage, middleware::ClientService,
+};
 
 const LLM_ROUTES: [&str; 5] =
     ["/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/embeddings", "/v1/messages"];
@@ -44,7 +47,7 @@ const HOP_BY_HOP: &str = "connection, keep-alive, proxy-authenticate, proxy-auth
 #[derive(Clone)]
 struct Upstream {
     authority: Authority,
-    client: Client<HttpConnector, Body>,
+    client: ClientService<Client<HttpConnector, Body>>,
 }
 
 #[tokio::main]
@@ -64,12 +67,14 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .on_end(bill)
         .install()?;
 
+    // Measures the calls to the upstream too, which tells its failures and delays from ours.
+    let calls = metrics.client_layer("upstream", LLM_ROUTES)?.llm();
     let app = LLM_ROUTES
         .iter()
         .fold(Router::new(), |app, route| app.route(route, post(forward)))
         .route("/v1/{*other}", any(forward))
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
-        .with_state(Upstream::from_env()?)
+        .with_state(Upstream::from_env(&calls)?)
         .layer(metrics.layer())
         .route("/metrics", metrics.endpoint().layer(CompressionLayer::new()));
 
@@ -124,7 +129,7 @@ async fn forward(
     remove_hop_by_hop(headers);
     headers.remove(header::HOST);
 
-    let mut response = upstream.client.request(request).await.map_err(|error| {
+    let mut response = upstream.client.oneshot(request).await.map_err(|error| {
         eprintln!("no answer from {}: {error:?}", upstream.authority);
         StatusCode::BAD_GATEWAY
     })?;
@@ -146,7 +151,7 @@ fn remove_hop_by_hop(headers: &mut HeaderMap) {
 }
 
 impl Upstream {
-    fn from_env() -> Result<Self, String> {
+    fn from_env(calls: &ClientLayer) -> Result<Self, String> {
         let url = env::var("UPSTREAM").unwrap_or_default();
         let authority = url
             .strip_prefix("http://")
@@ -154,6 +159,7 @@ impl Upstream {
             .ok_or(format!("UPSTREAM is {url:?}: set it to http://HOST:PORT, with no path"))?;
         let mut connector = HttpConnector::new();
         connector.set_nodelay(true);
-        Ok(Self { authority, client: Client::builder(TokioExecutor::new()).build(connector) })
+        let client = Client::builder(TokioExecutor::new()).build(connector);
+        Ok(Self { authority, client: calls.layer(client) })
     }
 }
