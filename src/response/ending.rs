@@ -13,10 +13,10 @@ use crate::{
 const PATIENCE: Seconds = 0.1;
 
 /// nginx's code for a client that left before the response.
-const CLIENT_CLOSED_REQUEST: StatusCode = match StatusCode::from_u16(499) {
-    Ok(status) => status,
-    Err(_) => unreachable!(),
-};
+#[cold]
+fn client_closed_request() -> StatusCode {
+    StatusCode::from_u16(499).unwrap_or(StatusCode::BAD_REQUEST)
+}
 
 /// How a request went.
 #[derive(Clone, Copy, Debug)]
@@ -51,8 +51,8 @@ pub(crate) fn decide(facts: &Facts) -> Ending {
         facts
     };
     let reason = reason(facts);
-    let status = facts.status.unwrap_or(match facts.stop {
-        Stop::Dropped => CLIENT_CLOSED_REQUEST,
+    let status = facts.status.unwrap_or_else(|| match facts.stop {
+        Stop::Dropped => client_closed_request(),
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     });
     let fault = fault(facts, status, reason);
