@@ -97,6 +97,7 @@ mod request;
 mod response;
 mod schema;
 mod store;
+mod syntax;
 mod thread_shard;
 mod usage;
 mod warnings;

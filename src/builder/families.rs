@@ -13,12 +13,12 @@ use super::{
 use crate::{
     error::BuildError,
     histogram::Layout,
-    labels::syntax::Syntax,
     names,
     schema::{
         Families, Family, FamilyId, FamilyMask, Kind, LabelMask, Labels, Limits, Metric,
         MetricType, Subject, Use, Write,
     },
+    syntax::Syntax,
 };
 
 /// # The layer's metrics

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use super::{MetricsBuilder, limits::check_max_values, strings};
 use crate::{
     error::BuildError,
-    labels::{environment, source::Source, syntax::Syntax},
+    labels::{environment, source::Source},
     schema::{LabelDef, LabelId, LabelMask, Labels, MAX_DYNAMIC, Pair},
+    syntax::Syntax,
 };
 
 const MODEL: &str = "model";

@@ -5,8 +5,9 @@ use metrics::Unit;
 use super::{MetricsBuilder, strings};
 use crate::{
     error::BuildError,
-    labels::{check_declared, syntax::Syntax},
+    labels::check_declared,
     schema::{Families, Family, FamilyId, Kind, Limits, Metric, Subject, Write},
+    syntax::Syntax,
 };
 
 const MAX_MEASURES: usize = 32;

@@ -3,10 +3,10 @@
 use super::{MetricsBuilder, finish::Checked};
 use crate::{
     error::BuildError,
-    labels::syntax::Syntax,
     meter::{Destination, Meter},
     otel::{self, Instrument},
     schema::{Family, FamilyId, LabelId, Schema},
+    syntax::Syntax,
 };
 
 /// # OpenTelemetry

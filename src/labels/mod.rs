@@ -12,7 +12,6 @@ mod reader;
 mod reason;
 pub(crate) mod route;
 pub(crate) mod source;
-pub(crate) mod syntax;
 mod value;
 
 pub use self::outcome::Outcome;

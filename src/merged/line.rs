@@ -1,6 +1,6 @@
 //! The lines of Prometheus text and of OpenMetrics.
 
-use crate::labels::syntax::is_identifier;
+use crate::syntax::is_identifier;
 
 const BLANKS: [char; 2] = [' ', '\t'];
 

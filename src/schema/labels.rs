@@ -3,7 +3,7 @@
 use std::ops::Index;
 
 use super::{Family, LabelDef, LabelId, LabelMask, Pair};
-use crate::{error::BuildError, labels::syntax::Syntax};
+use crate::{error::BuildError, syntax::Syntax};
 
 #[derive(Debug)]
 pub(crate) struct Labels {
