@@ -146,21 +146,12 @@ impl Record<'_> {
         self.write(families, &NO_SAMPLES, |event| event).held
     }
 
-    /// The request's series in a gauge that upkeep sets. It has one even if the gauge is disabled.
-    ///
-    /// If the request has yet to be counted in flight, that is done in the same lookup.
+    /// An open served request's series in a gauge that upkeep sets. It has one even if the gauge is
+    /// disabled. The same lookup counts the request in flight on its present route.
     #[inline]
     pub(crate) fn series_in(&mut self, gauge: FamilyId) -> Option<SeriesId> {
-        match self.state.in_flight_due.take() {
-            Some(in_flight) => self.move_in_flight(in_flight, gauge.into()).gauge,
-            None => {
-                self.write(FamilyMask::NONE, &NO_SAMPLES, |event| Event {
-                    families: gauge.into(),
-                    ..event
-                })
-                .gauge
-            }
-        }
+        self.state.is_in_flight_due = false;
+        self.move_in_flight(FamilyId::IN_FLIGHT, gauge.into()).gauge
     }
 
     /// Adds 1 to a family that has the label `reason`.

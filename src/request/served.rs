@@ -110,11 +110,11 @@ impl Served<'_> {
     /// Tells the features of the route that the request has now, and counts it in flight there.
     #[inline]
     fn enter_route(&mut self) {
-        self.record.state.in_flight_due = Some(FamilyId::IN_FLIGHT);
+        self.record.state.is_in_flight_due = true;
         for feature in &self.meter.features {
             feature.on_route(&mut self.record, self.observers);
         }
-        if self.record.state.in_flight_due.take().is_some() {
+        if self.record.state.is_in_flight_due {
             self.record.count_in_flight(FamilyId::IN_FLIGHT);
         }
     }

@@ -8,7 +8,7 @@ use crate::{
     histogram::TraceId,
     labels::{MethodLabel, RawLabels},
     response::Report,
-    schema::{FamilyId, FamilyMask, LabelMask},
+    schema::{FamilyMask, LabelMask},
     store::Samples,
 };
 
@@ -22,8 +22,8 @@ pub(crate) struct State {
     pub(super) report: Report,
     /// The series that the request holds in its in-flight gauge.
     pub(super) in_flight: Option<SeriesId>,
-    /// The in-flight gauge, while the request has yet to be counted in it on its new route.
-    pub(super) in_flight_due: Option<FamilyId>,
+    /// While the features hear of a new route: none of them has counted the request in flight there.
+    pub(super) is_in_flight_due: bool,
     /// The series of ended streams, which it holds once its body has begun as a stream.
     pub(super) stream: Option<SeriesId>,
     /// Set at the end, if a handle is still out.
