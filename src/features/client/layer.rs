@@ -86,7 +86,7 @@ impl ClientLayer {
         let (route, route_kind) =
             match templates.as_ref().and_then(|templates| templates.find(path)) {
                 Some(template) => (template, RouteKind::Template),
-                None if meter.reader.is_grpc_route(parts) => (path, RouteKind::GrpcMethod),
+                None if meter.reader.is_grpc_route(parts) => (path, RouteKind::Claimed),
                 None => ("", RouteKind::Template),
             };
         let mut call =

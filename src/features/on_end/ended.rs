@@ -1,6 +1,6 @@
 use std::{cell::RefCell, fmt, time::Duration};
 
-use http::{Method, StatusCode};
+use http::{Method, StatusCode, Uri};
 
 use crate::{
     clock::Seconds,
@@ -15,11 +15,14 @@ use crate::{
 /// A copy of what the hooks may ask about a request, since they run outside its lock.
 pub(super) struct Summary {
     pub(super) method: Method,
+    pub(super) uri: Uri,
     pub(super) labels: RawLabels,
     pub(super) status: StatusCode,
     pub(super) outcome: Outcome,
     pub(super) duration: Seconds,
     pub(super) time_to_head: Option<Seconds>,
+    pub(super) request_bytes: Option<u64>,
+    pub(super) response_bytes: u64,
     pub(super) tally: Tally,
 }
 
@@ -47,6 +50,12 @@ impl<'a> Ended<'a> {
         &self.summary.method
     }
 
+    /// The URI as the client sent it, with the prefixes that axum's nested routers take off. Its
+    /// query may hold secrets, so log only its [`path`](Uri::path).
+    pub fn uri(&self) -> &Uri {
+        &self.summary.uri
+    }
+
     /// The route, such as `/users/{id}`, or `_UNMATCHED`.
     pub fn route(&self) -> &str {
         self.summary.labels.route_label()
@@ -72,6 +81,17 @@ impl<'a> Ended<'a> {
     /// The time from the request to the response's head. `None` if the client got none.
     pub fn time_to_head(&self) -> Option<Duration> {
         self.summary.time_to_head.map(Duration::from_secs_f64)
+    }
+
+    /// The bytes of the request body that the app has read. `None` if the layer cannot see the body,
+    /// as one that is not axum's needs [`RequestBodyLayer`](crate::RequestBodyLayer).
+    pub fn request_bytes(&self) -> Option<u64> {
+        self.summary.request_bytes
+    }
+
+    /// The bytes of the response body that have passed the layer.
+    pub fn response_bytes(&self) -> u64 {
+        self.summary.response_bytes
     }
 
     /// The value of `signature`, of a label from [`label`](crate::MetricsBuilder::label), or of a

@@ -7,13 +7,14 @@ use std::{
     sync::Arc,
 };
 
-use http::{Method, request::Parts};
+use http::{Method, Uri, request::Parts};
 
 pub use self::ended::Ended;
 use self::ended::Summary;
 use super::tokens::Tokens;
 use crate::{
     clock::{self, Seconds},
+    labels::route::original_uri,
     request::{End, Epilogue, Feature, Head, Interest, Observer, Observers, Record, Setup},
     store::{Samples, Store},
 };
@@ -57,7 +58,8 @@ impl OnEnd {
 
 impl Feature for OnEnd {
     fn on_start(&self, _: &mut Record<'_>, parts: &Parts, observers: &mut Observers) {
-        observers.add(Notes { method: parts.method.clone(), time_to_head: None });
+        let uri = original_uri(parts).unwrap_or(&parts.uri).clone();
+        observers.add(Notes { method: parts.method.clone(), uri, time_to_head: None });
     }
 
     fn epilogue(
@@ -67,14 +69,17 @@ impl Feature for OnEnd {
         end: &End,
     ) -> Option<Epilogue<'_>> {
         let tally = observers.find::<Tokens>().map(Tokens::take_tally).unwrap_or_default();
-        let Notes { method, time_to_head } = observers.find()?;
+        let Notes { method, uri, time_to_head } = observers.find()?;
         let summary = Summary {
             method: method.clone(),
+            uri: std::mem::take(uri),
             labels: record.labels().frozen(Default::default()),
             status: end.ending.status,
             outcome: end.ending.outcome,
             duration: clock::between(record.started(), end.at),
             time_to_head: time_to_head.filter(|_| end.ending.has_response),
+            request_bytes: end.request_bytes,
+            response_bytes: end.response_bytes,
             tally,
         };
         Some(Box::new(move |store| self.run(summary, store)))
@@ -84,6 +89,7 @@ impl Feature for OnEnd {
 /// What the hooks are told, and the request does not keep otherwise.
 struct Notes {
     method: Method,
+    uri: Uri,
     time_to_head: Option<Seconds>,
 }
 
