@@ -2,7 +2,7 @@
 
 use http::StatusCode;
 
-use super::SeriesId;
+use super::{Place, SeriesId};
 use crate::{
     clock::Seconds,
     finish_reason::FinishReason,
@@ -74,6 +74,9 @@ impl FixedLabels {
 pub(crate) struct Event<'a> {
     pub(crate) purpose: Purpose,
     pub(crate) stage: Stage,
+    /// What the route earns if it is one that the request has only
+    /// [claimed](crate::labels::RouteKind::Claimed), in place of what `stage` would give it.
+    pub(crate) claimed_route_earns: Option<Place>,
     pub(crate) families: FamilyMask,
     pub(crate) fixed: FixedLabels,
     /// The route, and the values of the labels in `values`.
@@ -101,6 +104,7 @@ impl<'a> Event<'a> {
                 400..500 => Stage::Rejected,
                 500.. => Stage::Failed,
             },
+            claimed_route_earns: None,
             families: FamilyMask::of(&[FamilyId::REQUESTS, FamilyId::DURATION]),
             fixed: FixedLabels { status: StatusCode::from_u16(status).ok(), ..Default::default() },
             raw,

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     clock::Seconds,
-    labels::{FoldReason, GrpcStatus, MethodLabel, Outcome, RouteKind, check_value},
+    labels::{FoldReason, MethodLabel, Outcome, RouteKind, check_value},
     names,
     schema::{Family, FamilyId, LabelId, LabelMask, Schema},
 };
@@ -187,29 +187,16 @@ impl<'a> Judgment<'a> {
 
     /// The kind of place that the event earns for its undeclared value of `label`.
     fn earned_place(&self, label: LabelId) -> Option<Place> {
-        if label == LabelId::ROUTE && self.event.raw.route_kind() == RouteKind::GrpcMethod {
-            if !self.has_reached_grpc() {
-                return None;
-            }
-        } else if self.schema.labels.trusted.has(label) {
+        if self.schema.labels.trusted.has(label) {
             return Some(Place::Main);
+        } else if label == LabelId::ROUTE && self.event.raw.route_kind() == RouteKind::Claimed {
+            return self.event.claimed_route_earns;
         }
         match self.event.stage {
             Stage::Succeeded => Some(Place::Main),
             Stage::Redirected | Stage::Failed => Some(Place::Extra),
             Stage::Running | Stage::Streaming | Stage::Rejected => None,
         }
-    }
-
-    /// Whether the way that a gRPC call ended says anything about its method. A plain HTTP answer
-    /// does not, whatever its status: a fallback or a login redirect gives one to any path.
-    fn has_reached_grpc(&self) -> bool {
-        let Event { fixed, stage, .. } = *self.event;
-        // A handler that panics sends no code, and neither does a server that a client cannot reach.
-        let has_broken = stage == Stage::Failed && (fixed.reason.is_some() || self.is_outbound());
-        // A stream that the client leaves has no code either. It is a success only if it has sent a message.
-        let has_streamed = stage == Stage::Succeeded && fixed.grpc_code == GrpcStatus::CANCELED;
-        fixed.grpc_status != GrpcStatus::NONE || has_broken || has_streamed
     }
 
     fn is_outbound(&self) -> bool {

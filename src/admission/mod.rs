@@ -26,7 +26,6 @@ use self::{
     history::History,
     judgment::Judgment,
     label_set::LabelSet,
-    place::Place,
     series::SeriesTable,
     value_id::ValueId,
     values::{Standing, Values},
@@ -34,6 +33,7 @@ use self::{
 pub(crate) use self::{
     event::{Event, FixedLabels, Purpose, Stage},
     filter::ValueFilter,
+    place::Place,
     series::SeriesId,
     verdict::{Validity, Verdict},
 };

@@ -8,7 +8,7 @@ pub(super) const EXTRA_PLACES: usize = 10;
 
 /// What an undeclared value has to hold to appear under its own name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Place {
+pub(crate) enum Place {
     /// Earned by a success.
     Main,
     /// Earned by a redirect or a failure of the server. Junk can cause those too, so these places

@@ -32,7 +32,8 @@ impl GrpcStatus {
     const UNKNOWN: Self = Self(2);
     pub(crate) const DEADLINE_EXCEEDED: Self = Self(4);
     const PERMISSION_DENIED: Self = Self(7);
-    const UNIMPLEMENTED: Self = Self(12);
+    const RESOURCE_EXHAUSTED: Self = Self(8);
+    pub(crate) const UNIMPLEMENTED: Self = Self(12);
     pub(crate) const INTERNAL: Self = Self(13);
     pub(crate) const UNAVAILABLE: Self = Self(14);
     const UNAUTHENTICATED: Self = Self(16);
@@ -70,6 +71,18 @@ impl GrpcStatus {
     /// Whether it is `UNKNOWN`, `DEADLINE_EXCEEDED`, `INTERNAL`, `UNAVAILABLE` or `DATA_LOSS`.
     pub(crate) fn blames_server(self) -> bool {
         matches!(self.0, 2 | 4 | 13 | 14 | 15)
+    }
+
+    /// Whether a server may give this code to a method that it does not have: its router does, or an
+    /// interceptor or a rate limit in front of that.
+    pub(crate) fn may_precede_routing(self) -> bool {
+        matches!(
+            self,
+            Self::UNIMPLEMENTED
+                | Self::UNAUTHENTICATED
+                | Self::PERMISSION_DENIED
+                | Self::RESOURCE_EXHAUSTED
+        )
     }
 
     pub(crate) fn is_error(self) -> bool {

@@ -35,8 +35,8 @@ pub(crate) enum RouteKind {
     Template,
     /// A callback or the handler made it up, so it is admitted as a dynamic label's value is.
     Dynamic,
-    /// It is the path of a gRPC call, so the call's code has to show that the method exists.
-    GrpcMethod,
+    /// It is the request's own path, as a gRPC method is, so the answer has to show that it exists.
+    Claimed,
 }
 
 #[derive(Debug)]

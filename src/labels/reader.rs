@@ -91,14 +91,14 @@ impl LabelReader {
             (RouteOrigin::Callback, RouteKind::Dynamic, &*of_callback)
         } else if !matched.is_empty() {
             if self.is_mounted_method(parts, matched, is_sub_request) {
-                (RouteOrigin::Grpc, RouteKind::GrpcMethod, path())
+                (RouteOrigin::Grpc, RouteKind::Claimed, path())
             } else {
                 (RouteOrigin::Axum, RouteKind::Template, matched)
             }
         } else if let Some(template) = declared(&self.fallback_templates) {
             (RouteOrigin::FallbackTemplate, RouteKind::Template, template)
         } else if self.is_grpc_request(parts) && is_method_path(path()) {
-            (RouteOrigin::Grpc, RouteKind::GrpcMethod, path())
+            (RouteOrigin::Grpc, RouteKind::Claimed, path())
         } else {
             return Routing { origin: RouteOrigin::Nobody, is_sub_request };
         };

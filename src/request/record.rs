@@ -242,12 +242,13 @@ impl Record<'_> {
     /// later. Returns whether this thread has seen no ending like it lately.
     #[inline(always)]
     pub(crate) fn count_end(&mut self, ending: &Ending, has_handles: bool) -> bool {
-        let Ending { stage, labels: fixed, .. } = *ending;
+        let Ending { stage, method_earns, labels: fixed, .. } = *ending;
         let releases = [self.state.in_flight.take(), self.state.stream.take()];
         let families = self.state.samples.families().within(self.store.schema.enabled);
         let event = Event {
             purpose: Purpose::End,
             stage,
+            claimed_route_earns: method_earns,
             fixed,
             releases,
             // Every value is judged, since a success also admits it for the app's own metrics.

@@ -65,6 +65,7 @@ impl State {
         Event {
             purpose: Purpose::Update,
             stage: Stage::Running,
+            claimed_route_earns: None,
             families,
             fixed: self.running_labels(),
             raw,

@@ -4,7 +4,7 @@ use http::StatusCode;
 
 use super::facts::{Facts, Protocol, Report, Side, Stop, Upload};
 use crate::{
-    admission::{FixedLabels, Stage},
+    admission::{FixedLabels, Place, Stage},
     clock::Seconds,
     labels::{GrpcStatus, Outcome, Reason},
 };
@@ -30,6 +30,8 @@ pub(crate) struct Ending {
     pub(crate) labels: FixedLabels,
     /// What the request proves about its values.
     pub(crate) stage: Stage,
+    /// What it proves about its gRPC method, if it has one.
+    pub(crate) method_earns: Option<Place>,
 }
 
 /// Whose fault it is that a request did not succeed.
@@ -69,7 +71,8 @@ pub(crate) fn decide(facts: &Facts) -> Ending {
         finish_reason: facts.finish_reason,
     };
     let stage = stage(facts, status, fault);
-    Ending { status, outcome, has_response: facts.status.is_some(), labels, stage }
+    let method_earns = method_earns(facts, &labels, stage);
+    Ending { status, outcome, has_response: facts.status.is_some(), labels, stage, method_earns }
 }
 
 #[inline]
@@ -186,6 +189,25 @@ fn stage(facts: &Facts, status: StatusCode, fault: Fault) -> Stage {
         (_, 200) if lacks_answer() => Stage::Rejected,
         (_, ..300 | 304) => Stage::Succeeded,
         _ => Stage::Redirected,
+    }
+}
+
+/// The place that a call earns for its gRPC method. Any client can make a method up, so a served
+/// call has to show that it has reached a handler.
+fn method_earns(facts: &Facts, labels: &FixedLabels, stage: Stage) -> Option<Place> {
+    let code = facts.grpc_status;
+    if facts.protocol == Protocol::Http {
+        return None;
+    } else if facts.side == Side::Outbound {
+        return (labels.grpc_code != GrpcStatus::UNIMPLEMENTED).then_some(Place::Main);
+    }
+    // A fallback or a login redirect gives a plain HTTP answer to any path.
+    let is_answered = code != GrpcStatus::NONE || facts.has_grpc_message;
+    match stage {
+        Stage::Succeeded if is_answered => Some(Place::Main),
+        // A handler that panics sends no code.
+        Stage::Failed if labels.reason.is_some() => Some(Place::Extra),
+        _ => (code != GrpcStatus::NONE && !code.may_precede_routing()).then_some(Place::Extra),
     }
 }
 

@@ -94,6 +94,7 @@ impl<'e> KeyRef<'e> {
             values.bits()
                 | event.losses_counted.text_bits() << 32
                 | (event.purpose as u64) << 54
+                | event.claimed_route_earns.map_or(2, |place| place as u64) << 56
                 | (event.stage as u64) << 58
                 | (raw.route_kind() as u64) << 62,
             unseen.labels.text_bits()

@@ -36,18 +36,19 @@ pub async fn both(builder: MetricsBuilder) -> [(Metrics, SocketAddr); 2] {
 }
 
 #[tokio::test]
-async fn a_method_earns_its_route_by_a_success_or_a_fault_of_the_server() {
-    for (proof, name) in [(Code::Ok, "OK"), (Code::Internal, "Internal")] {
+async fn a_method_earns_its_route_by_any_code_that_only_a_handler_gives() {
+    let proofs = [(Code::Ok, "OK"), (Code::Internal, "Internal"), (Code::NotFound, "NotFound")];
+    for (proof, name) in proofs {
         for (metrics, address) in both(builder()).await {
             let channel = channel(address);
-            for code in [Code::NotFound, proof, Code::NotFound] {
+            for code in [Code::PermissionDenied, proof, Code::PermissionDenied] {
                 assert_eq!(call_for(&channel, CHECK, code).await, code);
             }
             settled(&metrics, 3)
                 .await
-                .has(REQUESTS, "route=_OTHER grpc_code=NotFound", 1)
+                .has(REQUESTS, "route=_OTHER grpc_code=PermissionDenied", 1)
                 .has(REQUESTS, &format!("route={CHECK} grpc_code={name}"), 1)
-                .has(REQUESTS, &format!("route={CHECK} grpc_code=NotFound"), 1);
+                .has(REQUESTS, &format!("route={CHECK} grpc_code=PermissionDenied"), 1);
         }
     }
 }
