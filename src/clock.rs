@@ -21,6 +21,10 @@ static CLOCK: LazyLock<Clock> = LazyLock::new(|| {
 /// The time since the first call, which takes up to 200 ms to calibrate the clock.
 #[inline]
 pub(crate) fn now() -> Seconds {
+    #[cfg(feature = "_test-clock")]
+    if let Some(reading) = test_clock::READING.get() {
+        return reading;
+    }
     let clock = &*CLOCK;
     clock.counter.raw().wrapping_sub(clock.origin) as i64 as f64 * clock.tick
 }
@@ -38,4 +42,40 @@ pub(crate) fn unix_offset() -> Seconds {
 /// The system's time, in seconds since 1970.
 pub(crate) fn unix_time() -> Seconds {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+}
+
+#[cfg(feature = "_test-clock")]
+pub(crate) mod test_clock {
+    use std::{cell::Cell, time::Duration};
+
+    use super::{Seconds, now};
+
+    thread_local! {
+        pub(super) static READING: Cell<Option<Seconds>> = const { Cell::new(None) };
+    }
+
+    /// While this lives, the clock of the thread that made it moves only when a test says so.
+    #[derive(Debug)]
+    #[non_exhaustive]
+    pub struct TestClock;
+
+    impl TestClock {
+        /// Stops the clock at its next whole second, so that sums of halves and quarters are exact.
+        pub fn stop() -> Self {
+            READING.set(Some(now().ceil()));
+            Self
+        }
+
+        /// Moves the calling thread's stopped clock on.
+        pub fn advance(by: Duration) {
+            let reading = READING.get().expect("this thread's clock has not been stopped");
+            READING.set(Some(reading + by.as_secs_f64()));
+        }
+    }
+
+    impl Drop for TestClock {
+        fn drop(&mut self) {
+            READING.set(None);
+        }
+    }
 }

@@ -106,6 +106,9 @@ mod worker;
 pub use metrics;
 pub use metrics_exporter_prometheus;
 
+#[cfg(feature = "_test-clock")]
+#[doc(hidden)]
+pub use crate::clock::test_clock::TestClock;
 #[cfg(feature = "templates")]
 pub use crate::features::client::ClientLayer;
 pub use crate::{

@@ -20,6 +20,8 @@ mod scripted;
 pub mod soak;
 mod warnings;
 
+pub use tower_meter::TestClock;
+
 pub use self::{
     app::*, arbitrary::*, database::*, example::*, formats::*, net::*, process::*, promtool::*,
     python::*, rig::*, scrape::*, scripted::*, warnings::*,
