@@ -4,6 +4,7 @@ pub mod contenders;
 pub mod floor;
 pub mod heap;
 pub mod otel;
+pub mod requests;
 pub mod rounds;
 pub mod settings;
 pub mod traffic;

@@ -9,7 +9,7 @@ use crate::{
     traffic::{Call, send},
 };
 
-const ROUNDS: usize = 300;
+const ROUNDS: usize = 150;
 const REQUESTS_PER_ROUND: usize = 2_000;
 
 pub struct Entry {

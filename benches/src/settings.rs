@@ -56,12 +56,6 @@ pub fn all() -> Vec<Entry> {
     let client = Contender::tower_meter_client(plain_app(ROUTES), templates());
     vec![
         default(),
-        Entry::new(
-            "the floor",
-            Contender::floor(plain_app(ROUTES)),
-            plain_app(ROUTES),
-            real_calls(ROUTES, 1),
-        ),
         entry("an objective", Metrics::builder().objective(Objective::new()), None),
         Entry::new("an outbound call", client, plain_app(ROUTES), real_calls(ROUTES, 1)),
         Entry { label: "a scanner's request".into(), calls: scanner_calls(), ..default() },

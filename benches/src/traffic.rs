@@ -2,6 +2,7 @@
 
 use std::{
     hint::black_box,
+    net::SocketAddr,
     pin::pin,
     task::{Context, Poll, Waker},
 };
@@ -9,7 +10,7 @@ use std::{
 use axum::{
     Router,
     body::Body,
-    extract::Request,
+    extract::{ConnectInfo, Request},
     http::{HeaderName, HeaderValue, Method, StatusCode, Uri},
     routing::{MethodRouter, get},
 };
@@ -19,21 +20,28 @@ use tower_meter::RequestMetrics;
 
 pub const ROUTES: usize = 20;
 
-/// A request without a body. A copy of a static one costs nothing.
-#[derive(Clone)]
+/// A request to send. A copy of a static one costs nothing.
+#[derive(Clone, Default)]
 pub struct Call {
     pub method: Method,
     pub uri: Uri,
     pub header: Option<(HeaderName, HeaderValue)>,
+    pub body: Option<&'static str>,
+    /// Whether it carries two extensions of the app's: the peer's address and a request id.
+    pub has_extensions: bool,
 }
+
+#[derive(Clone)]
+struct RequestId(#[expect(dead_code)] u128);
 
 impl Call {
     pub fn new(method: &str, uri: &str) -> Self {
-        Self { method: method.parse().unwrap(), uri: uri.parse().unwrap(), header: None }
+        Self { method: method.parse().unwrap(), uri: uri.parse().unwrap(), ..Self::default() }
     }
 
     fn leaked(method: &str, uri: String) -> Self {
-        Self { method: method.parse().unwrap(), uri: Uri::from_static(uri.leak()), header: None }
+        let uri = Uri::from_static(uri.leak());
+        Self { method: method.parse().unwrap(), uri, ..Self::default() }
     }
 }
 
@@ -109,12 +117,16 @@ pub fn scanner_calls() -> Vec<Call> {
         .collect()
 }
 
-/// Sends a request without a body, and reads the response to its end.
+/// Sends a request, and reads the response to its end.
 pub fn send(router: &mut Router, call: Call) {
-    let mut request = Request::new(Body::empty());
+    let mut request = Request::new(call.body.map_or_else(Body::empty, Body::from));
     (*request.method_mut(), *request.uri_mut()) = (call.method, call.uri);
     if let Some((name, value)) = call.header {
         request.headers_mut().insert(name, value);
+    }
+    if call.has_extensions {
+        request.extensions_mut().insert(ConnectInfo(SocketAddr::from(([127, 0, 0, 1], 4711))));
+        request.extensions_mut().insert(RequestId(1));
     }
     exchange(router, request);
 }

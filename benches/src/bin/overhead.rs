@@ -1,6 +1,8 @@
 //! The time that each layer adds to a request.
+//!
+//! With names as arguments, such as `get stream`, it times only those kinds of request.
 
-use std::{hint::black_box, time::Instant};
+use std::{env, hint::black_box, time::Instant};
 
 use axum::{Router, body::Body, extract::Request, routing::get};
 use futures_util::{FutureExt, stream};
@@ -8,20 +10,55 @@ use tower::ServiceExt;
 use tower_meter::{Metrics, RequestMetrics};
 use tower_meter_benches::{
     contenders::{Contender, PEERS},
+    requests::{Layer, RequestKind},
     rounds::{Cost, Entry, measure, median},
     settings,
     traffic::{ROUTES, plain_app, real_calls, signature, signature_app, signature_baseline},
 };
 
 fn main() {
+    let names = Vec::from_iter(env::args().skip(1));
+    kinds_of_request(&RequestKind::named(&names));
+    if !names.is_empty() {
+        return;
+    }
     for threads in [1, 2] {
         against_peers(threads);
-        on_the_same_sdk(threads);
     }
-    report("Settings, and the floor", settings::all(), 1);
+    report("Settings", settings::all(), 1);
     many_label_sets();
     tokens();
     observations();
+}
+
+/// Each kind beside the floor and the peer, in a small app and a large one.
+fn kinds_of_request(kinds: &[RequestKind]) {
+    println!("\nNanoseconds that each layer adds to a request, over an empty layer");
+    println!(
+        "{:<11}{:>8}{:>12}{:>9}{:>8}{:>8}{:>8}{:>8}{:>8}",
+        "", "routes", "extensions", "threads", "empty", "floor", "peer", "ours", "share"
+    );
+    for kind in kinds {
+        for (routes, has_extensions) in [(ROUTES, false), (ROUTES, true), (2_000, true)] {
+            for threads in [1, 2] {
+                let entries = [Layer::Floor, Layer::Peer, Layer::Ours].map(|layer| {
+                    let contender = kind.contender(layer, routes);
+                    let calls = kind.calls(routes, has_extensions);
+                    Entry::new(contender.name, contender, kind.app(routes), calls)
+                });
+                let costs = measure(&entries, threads);
+                let [floor, peer, ours] = [0, 1, 2].map(|entry| costs[entry].added);
+                println!(
+                    "{:<11}{routes:>8}{:>12}{threads:>9}{:>8.0}{floor:>8.0}{peer:>8.0}{ours:>8.0}\
+                     {:>8.2}",
+                    kind.name,
+                    if has_extensions { 2 } else { 0 },
+                    costs[2].baseline,
+                    ours / peer,
+                );
+            }
+        }
+    }
 }
 
 fn plain(layer: fn(Router) -> Contender, routes: usize) -> Entry {
@@ -51,20 +88,6 @@ fn against_peers(threads: usize) {
     let fastest = added[2..].iter().copied().fold(f64::INFINITY, f64::min);
     let (default, labelled) = (fastest / added[0], fastest / added[1]);
     println!("1/{default:.1} of the fastest peer, and 1/{labelled:.1} with labels");
-}
-
-/// axum-otel-metrics always records body sizes, so the last row has the same histograms.
-fn on_the_same_sdk(threads: usize) {
-    let ours = |label: &str, builder| {
-        let contender = Contender::tower_meter_otel(plain_app(ROUTES), builder);
-        Entry::new(label, contender, plain_app(ROUTES), real_calls(ROUTES, 1))
-    };
-    let entries = [
-        plain(Contender::axum_otel_metrics, ROUTES),
-        ours("tower-meter", Metrics::builder()),
-        ours("tower-meter, with body sizes", Metrics::builder().body_sizes(true)),
-    ];
-    report(&format!("Into OpenTelemetry's SDK, on {threads} thread(s)"), entries, threads);
 }
 
 fn many_label_sets() {
