@@ -7,17 +7,18 @@ mod attributes;
 mod conventions;
 mod error_type;
 mod exchange;
+mod export;
 mod histograms;
 mod instrument;
 mod model_durations;
-mod observables;
 mod origin;
 mod schema;
+mod totals;
 
 pub(crate) use self::{
+    export::observe,
     histograms::histograms,
     instrument::Instrument,
-    observables::observe,
     schema::{LABEL_SETS, adapt_families, adapt_metrics},
 };
 use crate::request::Setup;

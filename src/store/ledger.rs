@@ -18,7 +18,7 @@ use crate::{
     encode::{self, LabelText, MetricPoint},
     histogram::Histogram,
     recorder::{Foreign, ForeignWrites},
-    schema::{FamilyId, LabelId, Pair, Schema, Write},
+    schema::{FamilyId, LabelId, MetricType, Pair, Schema, Write},
 };
 
 #[derive(Debug)]
@@ -44,6 +44,8 @@ pub(crate) struct Ledger {
     totals: Vec<Option<Total>>,
     /// When idle values were last looked for.
     pub(super) last_expiry: Seconds,
+    /// Exports take the counters' totals, so one that is above zero has yet to be exported.
+    pub(super) keeps_counts_until_taken: bool,
 }
 
 impl Ledger {
@@ -55,6 +57,7 @@ impl Ledger {
             writes: ForeignWrites::default(),
             totals: Vec::new(),
             last_expiry: clock::now(),
+            keeps_counts_until_taken: false,
         }
     }
 
@@ -172,15 +175,22 @@ impl Ledger {
     }
 
     /// Frees the values that are due, and returns the series that went with them, or `None` if
-    /// none was due. A series that is held or `in_use` keeps its values. The shards must have been collected.
+    /// none was due. A series keeps its values while it is held, is `in_use` or awaits an export.
+    /// The shards must have been collected.
     pub(super) fn free(
         &mut self,
         in_use: &HashSet<SeriesId>,
         now: Seconds,
     ) -> Option<Vec<SeriesId>> {
+        let awaits_export = |total: &Total| {
+            self.keeps_counts_until_taken
+                && matches!(self.schema[total.family].kind, MetricType::Counter)
+                && matches!(total.tally, Tally::Sum(sum) if sum > 0.0)
+        };
         let is_held = |series: SeriesId| {
             let total = self.totals.get(series.index()).and_then(Option::as_ref);
-            in_use.contains(&series) || total.is_some_and(|total| total.holders != 0)
+            in_use.contains(&series)
+                || total.is_some_and(|total| total.holders != 0 || awaits_export(total))
         };
         let freed = self.admission.free(now, is_held)?;
         for series in &freed {
@@ -234,18 +244,6 @@ impl Ledger {
         }
     }
 
-    /// The labels and the value of each series of a counter or a gauge.
-    #[cfg(feature = "opentelemetry")]
-    pub(super) fn values(&mut self, family: FamilyId) -> Vec<(Vec<Pair>, f64)> {
-        let mut values = Vec::new();
-        for series in self.series_of(family) {
-            if let Tally::Sum(value) = self.total(series).tally {
-                values.push((self.admission.describe(series).1, value));
-            }
-        }
-        values
-    }
-
     /// A copy of the totals, with one item for each family of the schema.
     pub(super) fn snapshot(&self) -> Vec<encode::MetricFamily> {
         let mut families =
@@ -264,6 +262,42 @@ impl Ledger {
             families[first_parts[family.index()]].series.push(series);
         }
         families
+    }
+}
+
+/// One series of a counter or a gauge.
+#[cfg(feature = "opentelemetry")]
+pub(crate) struct SeriesValue {
+    pub(crate) family: FamilyId,
+    pub(crate) labels: Vec<Pair>,
+    pub(crate) value: f64,
+}
+
+#[cfg(feature = "opentelemetry")]
+impl Ledger {
+    /// Returns the series of all counters, which start again from zero.
+    pub(super) fn take_counts(&mut self) -> Vec<SeriesValue> {
+        let mut counts = Vec::new();
+        for (index, total) in self.totals.iter_mut().enumerate() {
+            if let Some(Total { family, tally: Tally::Sum(sum), .. }) = total
+                && matches!(self.schema[*family].kind, MetricType::Counter)
+            {
+                let (family, labels) = self.admission.describe(SeriesId::at(index));
+                counts.push(SeriesValue { family, labels, value: std::mem::take(sum) });
+            }
+        }
+        counts
+    }
+
+    pub(super) fn levels(&mut self, gauge: FamilyId) -> Vec<SeriesValue> {
+        let mut levels = Vec::new();
+        for series in self.series_of(gauge) {
+            if let Tally::Sum(value) = self.total(series).tally {
+                let (family, labels) = self.admission.describe(series);
+                levels.push(SeriesValue { family, labels, value });
+            }
+        }
+        levels
     }
 }
 

@@ -267,17 +267,14 @@ impl Store {
         })
     }
 
-    /// The labels and the present value of each series of a counter or a gauge.
-    #[cfg(feature = "opentelemetry")]
-    pub(crate) fn values(&self, family: FamilyId) -> Vec<(Vec<crate::schema::Pair>, f64)> {
-        self.with_ledger_then_flush(|ledger| {
-            self.upkeep_locked(ledger);
-            ledger.values(family)
-        })
-    }
-
     fn upkeep_locked(&self, ledger: &mut Ledger) {
         let now = clock::now();
+        self.collect_and_expire(ledger, now);
+        self.free_and_set_gauges(ledger, now);
+        ledger.update_budget_gauges();
+    }
+
+    fn collect_and_expire(&self, ledger: &mut Ledger, now: Seconds) {
         match self.schema.limits.idle.filter(|idle| now - ledger.last_expiry >= idle / 8.0) {
             Some(idle) => {
                 self.drain_shards(ledger);
@@ -291,8 +288,6 @@ impl Store {
                 self.cached_bytes.store(bytes.sum(), Ordering::Relaxed);
             }
         }
-        self.free_and_set_gauges(ledger, now);
-        ledger.update_budget_gauges();
     }
 
     /// Frees the values that are due and that no open request needs, and sets the features' gauges.
@@ -323,6 +318,33 @@ impl Store {
             ledger.collect(&mut shard, offset);
         }
         self.cached_bytes.store(0, Ordering::Relaxed);
+    }
+}
+
+/// For OpenTelemetry, which keeps the totals that its SDK is shown, and asks for what is new.
+#[cfg(feature = "opentelemetry")]
+impl Store {
+    /// From now on, a value is not freed while one of its counters has counts that
+    /// [`take_counts`](Self::take_counts) has yet to return.
+    pub(crate) fn keep_counts_until_taken(&self) {
+        lock(&self.ledger).keeps_counts_until_taken = true;
+    }
+
+    /// Does the upkeep, and returns what each series of a counter has gained since the last call.
+    pub(crate) fn take_counts(&self) -> Vec<ledger::SeriesValue> {
+        self.with_ledger_then_flush(|ledger| {
+            let now = clock::now();
+            self.collect_and_expire(ledger, now);
+            let counts = ledger.take_counts();
+            self.free_and_set_gauges(ledger, now);
+            ledger.update_budget_gauges();
+            counts
+        })
+    }
+
+    /// Each series of a gauge, as of the last upkeep.
+    pub(crate) fn levels(&self, gauge: FamilyId) -> Vec<ledger::SeriesValue> {
+        lock(&self.ledger).levels(gauge)
     }
 }
 
