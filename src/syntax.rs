@@ -2,19 +2,31 @@
 
 use crate::error::BuildError;
 
-/// Whether `name` matches `[a-zA-Z_][a-zA-Z0-9_]*`, with colons too in a metric's name.
-pub(crate) fn is_identifier(name: &str, colons: bool) -> bool {
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || colons && byte == b':';
-    name.bytes().next().is_some_and(|first| !first.is_ascii_digit()) && name.bytes().all(allowed)
+/// Whether `text` matches `[a-zA-Z_][a-zA-Z0-9_]*`. That is the rule for a label's name in
+/// Prometheus, and for any name in Protocol Buffers.
+pub(crate) fn is_identifier(text: &str) -> bool {
+    is_identifier_with(text, b"_")
 }
 
-fn check_identifier(setting: &'static str, name: &str, colons: bool) -> Result<(), BuildError> {
-    if is_identifier(name, colons) {
-        return Ok(());
-    }
-    let cause = "use ASCII letters, digits and underscores, and do not start with a digit";
-    Err(BuildError::invalid(setting, name, cause))
+/// Whether Prometheus takes `text` as a metric's name, which may have colons too.
+pub(crate) fn is_metric_name(text: &str) -> bool {
+    is_identifier_with(text, b"_:")
 }
+
+fn is_identifier_with(text: &str, punctuation: &[u8]) -> bool {
+    text.bytes().next().is_some_and(|first| !first.is_ascii_digit())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(&byte))
+}
+
+/// For any other name, OpenTelemetry's SDK makes an instrument that records nothing.
+fn is_instrument_name(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_alphabetic())
+        && text.len() <= 255
+        && is_identifier_with(text, b"_.-/")
+}
+
+const NOT_AN_IDENTIFIER: &str =
+    "use ASCII letters, digits and underscores, and do not start with a digit";
 
 /// Whose rules a meter's names follow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,29 +45,27 @@ impl Syntax {
         setting: &'static str,
         name: &str,
     ) -> Result<(), BuildError> {
-        if self == Self::Prometheus {
-            return check_identifier(setting, name, true);
-        }
-        // For any other name, the SDK makes an instrument that records nothing.
-        let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "_.-/".contains(letter);
-        let starts_well = name.starts_with(|first: char| first.is_ascii_alphabetic());
-        if starts_well && name.len() <= 255 && name.chars().all(is_allowed) {
-            return Ok(());
-        }
-        let cause = "OpenTelemetry wants an ASCII letter, and then at most 254 letters, digits or any of `_.-/`";
+        let cause = match self {
+            Self::Prometheus if !is_metric_name(name) => NOT_AN_IDENTIFIER,
+            Self::OpenTelemetry if !is_instrument_name(name) => {
+                "OpenTelemetry wants an ASCII letter, and then at most 254 letters, digits or any \
+                 of `_.-/`"
+            }
+            _ => return Ok(()),
+        };
         Err(BuildError::invalid(setting, name, cause))
     }
 
     pub(crate) fn check_label_name(self, name: &str) -> Result<(), BuildError> {
-        let refuse = |cause| Err(BuildError::invalid("label name", name, cause));
-        match self {
+        let cause = match self {
             Self::Prometheus if name.starts_with("__") || name == "le" || name == "quantile" => {
-                refuse("Prometheus reserves it")
+                "Prometheus reserves it"
             }
-            Self::Prometheus => check_identifier("label name", name, false),
-            Self::OpenTelemetry if name.is_empty() => refuse("it is empty"),
-            Self::OpenTelemetry => Ok(()),
-        }
+            Self::Prometheus if !is_identifier(name) => NOT_AN_IDENTIFIER,
+            Self::OpenTelemetry if name.is_empty() => "it is empty",
+            _ => return Ok(()),
+        };
+        Err(BuildError::invalid("label name", name, cause))
     }
 
     /// The name under which one of the app's metrics is exposed. Apps often write `model.runtime`,

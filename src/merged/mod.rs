@@ -6,8 +6,6 @@
 mod family;
 mod index;
 mod line;
-mod metadata;
-mod series;
 
 use std::fmt::Display;
 
@@ -36,7 +34,7 @@ pub(crate) fn read(
     }
     let lines = index::sample_lines(&text);
     let by_family = || lines.chunk_by(|a, b| a.family() == b.family());
-    let reader = FamilyReader::new(&text, schema);
+    let mut reader = FamilyReader::new(&text, &lines, schema);
     let mut families = Vec::with_capacity(by_family().count());
     for lines in by_family() {
         let name = lines[0].family();

@@ -354,3 +354,38 @@ fn open_metrics_start_timestamps_are_no_series() {
     let scrape = Scrape::of(&merging(text).build().unwrap());
     scrape.has("jobs_total", "", 2).has("users_created", "", 3).lacks("jobs_created", "");
 }
+
+#[tokio::test]
+async fn names_in_quotes_arrive_with_underscores_in_every_format() {
+    let text = r#"# HELP "queue.depth" Jobs that wait.
+# TYPE "queue.depth" gauge
+{"queue.depth","queue.name"="mail"} 3
+{"queue.name"="sms","queue.depth"} 4
+# TYPE "jobs.done" counter
+{"jobs.done_total"} 5
+{"jobs.done_created"} 17
+# TYPE "durée" histogram
+{"durée_bucket",le="+Inf"} 2
+{"durée_sum"} 6
+{"durée_count"} 2
+plain{"http.route"="/a"} 7
+{"plain"} 8
+"#;
+    let metrics = merging(text).build().unwrap();
+    let scrape = Scrape::of(&metrics);
+    scrape.lacks(APP_REFUSED, "").has("queue_depth", "queue_name=mail service=shop", 3);
+    scrape.has("queue_depth", "queue_name=sms", 4).has("jobs_done_total", "", 5);
+    scrape.lacks("jobs_done_created", "").has("dur_e_bucket", "le=+Inf", 2).has("dur_e_sum", "", 6);
+    scrape.has("plain", "http_route=/a", 7).has("plain", "http_route=", 8);
+    for comment in ["HELP queue_depth Jobs that wait.", "TYPE jobs_done_total counter"] {
+        assert!(scrape.text.contains(comment), "{}", scrape.text);
+    }
+    assert_formats_agree(&metrics, "quoted names").await;
+}
+
+#[test]
+fn names_in_quotes_that_come_out_alike_are_not_merged() {
+    let text = "{\"a.b\",k=\"1\"} 1\na_b{k=\"2\"} 2\n{\"x延\",k=\"1\"} 4\n{\"x错\",k=\"2\"} 8";
+    let scrape = Scrape::of(&merging(text).build().unwrap());
+    scrape.has("a_b", "", 2).has("x_", "", 4).has(APP_REFUSED, "reason=name", 2);
+}
