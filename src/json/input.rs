@@ -2,7 +2,7 @@
 
 /// Why a reader stopped before the end of what it reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stop {
+pub(super) enum Halt {
     /// The piece is used up. The reader goes on with the next.
     Starved,
     Malformed,
@@ -22,12 +22,12 @@ impl<'a> Input<'a> {
         self.rest
     }
 
-    pub(super) fn peek(&self) -> Result<u8, Stop> {
-        self.rest.first().copied().ok_or(Stop::Starved)
+    pub(super) fn peek(&self) -> Result<u8, Halt> {
+        self.rest.first().copied().ok_or(Halt::Starved)
     }
 
-    pub(super) fn next(&mut self) -> Result<u8, Stop> {
-        self.rest.split_off_first().copied().ok_or(Stop::Starved)
+    pub(super) fn next(&mut self) -> Result<u8, Halt> {
+        self.rest.split_off_first().copied().ok_or(Halt::Starved)
     }
 
     /// Takes `count` bytes that the caller has already looked at.
@@ -39,7 +39,7 @@ impl<'a> Input<'a> {
     }
 
     /// Skips whitespace, and shows the byte after it.
-    pub(super) fn peek_token(&mut self) -> Result<u8, Stop> {
+    pub(super) fn peek_token(&mut self) -> Result<u8, Halt> {
         loop {
             let byte = self.peek()?;
             if !is_whitespace(byte) {
@@ -50,14 +50,14 @@ impl<'a> Input<'a> {
     }
 
     /// Skips whitespace, and takes the byte after it.
-    pub(super) fn next_token(&mut self) -> Result<u8, Stop> {
+    pub(super) fn next_token(&mut self) -> Result<u8, Halt> {
         self.peek_token()?;
         self.next()
     }
 
     /// Skips whitespace, and takes the byte after it, which must be `token`.
-    pub(super) fn expect(&mut self, token: u8) -> Result<(), Stop> {
-        if self.next_token()? == token { Ok(()) } else { Err(Stop::Malformed) }
+    pub(super) fn expect(&mut self, token: u8) -> Result<(), Halt> {
+        if self.next_token()? == token { Ok(()) } else { Err(Halt::Malformed) }
     }
 }
 

@@ -1,13 +1,17 @@
 //! Skipping an array or object, with all that it holds.
+//!
+//! To check the grammar, one must remember of each open level whether it is an array or an object.
+//! Memory for that is kept only for the outer levels. Further in, brackets are counted and strings
+//! are skipped, which finds the end of any valid value but lets some invalid ones pass.
 
 use super::{
-    input::{Input, Stop},
+    input::{Halt, Input},
     scalar::Scalar,
     string::{Discard, Quoted},
 };
 
-/// How many skipped arrays and objects may enclose a value.
-const MAX_DEPTH: usize = 200;
+/// The levels whose grammar is checked. serde_json reads no more than these.
+const CHECKED_LEVELS: usize = 128;
 
 #[derive(Clone, Copy, Debug)]
 enum NestedState {
@@ -20,19 +24,21 @@ enum NestedState {
     String(Quoted),
     Scalar(Scalar),
     AfterValue,
+    /// In a value that lies below the checked levels.
+    Deep(DeepValue),
 }
 
 #[derive(Debug)]
 pub(super) struct Nested {
     state: NestedState,
     depth: usize,
-    /// The bracket that closes each open level. One more than `MAX_DEPTH` may open if it is empty.
-    closers: [u8; MAX_DEPTH + 1],
+    /// The bracket that closes each open level.
+    closers: [u8; CHECKED_LEVELS],
 }
 
 impl Nested {
     pub(super) fn new() -> Self {
-        Self { state: NestedState::BeforeValue, depth: 0, closers: [0; MAX_DEPTH + 1] }
+        Self { state: NestedState::BeforeValue, depth: 0, closers: [0; CHECKED_LEVELS] }
     }
 
     /// Forgets a value that was left unfinished.
@@ -44,7 +50,7 @@ impl Nested {
 
     /// Reads from an opening bracket, which must be next, to the one that closes it, and is then
     /// ready for another.
-    pub(super) fn skip(&mut self, input: &mut Input<'_>) -> Result<(), Stop> {
+    pub(super) fn skip(&mut self, input: &mut Input<'_>) -> Result<(), Halt> {
         self.finish_token(input)?;
         // A copy stays in registers.
         let mut copy = *input;
@@ -54,7 +60,7 @@ impl Nested {
     }
 
     /// Reads the rest of a token that the last piece cut, so that `run` only meets fresh ones.
-    fn finish_token(&mut self, input: &mut Input<'_>) -> Result<(), Stop> {
+    fn finish_token(&mut self, input: &mut Input<'_>) -> Result<(), Halt> {
         self.state = match &mut self.state {
             NestedState::Key(key) => {
                 key.read(input, &mut Discard).map(|()| NestedState::BeforeColon)?
@@ -63,13 +69,14 @@ impl Nested {
                 text.read(input, &mut Discard).map(|()| NestedState::AfterValue)?
             }
             NestedState::Scalar(scalar) => scalar.skip(input).map(|()| NestedState::AfterValue)?,
+            NestedState::Deep(deep) => deep.skip(input).map(|()| NestedState::AfterValue)?,
             between => *between,
         };
         Ok(())
     }
 
     // The steps are in the order of the grammar, so most fall through to the one that follows.
-    fn run(&mut self, input: &mut Input<'_>) -> Result<(), Stop> {
+    fn run(&mut self, input: &mut Input<'_>) -> Result<(), Halt> {
         loop {
             if let NestedState::BeforeKey = self.state {
                 input.expect(b'"')?;
@@ -82,6 +89,7 @@ impl Nested {
             }
             if let NestedState::BeforeValue = self.state {
                 match input.peek_token()? {
+                    b'[' | b'{' if self.depth == CHECKED_LEVELS => self.deep_value(input)?,
                     b'[' => self.open(input, b']'),
                     b'{' => self.open(input, b'}'),
                     b'"' => {
@@ -97,9 +105,6 @@ impl Nested {
             if let NestedState::Opened = self.state
                 && input.peek_token()? != self.closer()
             {
-                if self.depth > MAX_DEPTH {
-                    return Err(Stop::Malformed);
-                }
                 self.state = self.before_item();
                 continue;
             }
@@ -108,7 +113,7 @@ impl Nested {
                 match input.next_token()? {
                     b',' => break,
                     bracket if bracket == self.closer() => self.depth -= 1,
-                    _ => return Err(Stop::Malformed),
+                    _ => return Err(Halt::Malformed),
                 }
                 if self.depth == 0 {
                     self.state = NestedState::BeforeValue;
@@ -125,7 +130,7 @@ impl Nested {
         &mut self,
         input: &mut Input<'_>,
         cut: fn(Quoted) -> NestedState,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), Halt> {
         let mut string = Quoted::Plain;
         let result = string.read(input, &mut Discard);
         if result.is_err() {
@@ -135,7 +140,7 @@ impl Nested {
     }
 
     /// Skips a scalar and, in an array, the numbers that follow it.
-    fn scalars(&mut self, input: &mut Input<'_>) -> Result<(), Stop> {
+    fn scalars(&mut self, input: &mut Input<'_>) -> Result<(), Halt> {
         let in_array = self.closer() == b']';
         loop {
             let mut scalar = Scalar::Start;
@@ -149,6 +154,11 @@ impl Nested {
                 _ => return Ok(()),
             };
         }
+    }
+
+    fn deep_value(&mut self, input: &mut Input<'_>) -> Result<(), Halt> {
+        let mut deep = DeepValue::default();
+        deep.skip(input).inspect_err(|_| self.state = NestedState::Deep(deep))
     }
 
     fn open(&mut self, input: &mut Input<'_>, closer: u8) {
@@ -167,19 +177,29 @@ impl Nested {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// How far an array or object of any depth has been skipped.
+#[derive(Clone, Copy, Debug, Default)]
+struct DeepValue {
+    open_brackets: u64,
+    /// The string that is being skipped, whose brackets do not count.
+    string: Option<Quoted>,
+}
 
-    #[test]
-    fn only_an_empty_level_may_be_deeper_than_the_limit() {
-        let skip = |levels, core| {
-            let json = format!("{}{core}{}", "[".repeat(levels), "]".repeat(levels));
-            Nested::new().skip(&mut Input::new(json.as_bytes()))
-        };
-        for core in ["1", "[]", "{ }"] {
-            assert_eq!(skip(200, core), Ok(()), "{core}");
-            assert_eq!(skip(201, core), Err(Stop::Malformed), "{core}");
+impl DeepValue {
+    /// Reads from an opening bracket to the one that balances it.
+    fn skip(&mut self, input: &mut Input<'_>) -> Result<(), Halt> {
+        loop {
+            if let Some(string) = &mut self.string {
+                string.read(input, &mut Discard)?;
+                self.string = None;
+            }
+            match input.next()? {
+                b'"' => self.string = Some(Quoted::Plain),
+                b'[' | b'{' => self.open_brackets += 1,
+                b']' | b'}' if self.open_brackets == 1 => return Ok(()),
+                b']' | b'}' => self.open_brackets -= 1,
+                _ => {}
+            }
         }
     }
 }

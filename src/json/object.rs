@@ -1,12 +1,12 @@
 //! Reading one object, and showing a [`Visitor`] the parts that it asks for.
 
 use super::{
-    input::{Input, Stop, is_delimiter},
+    BadText, JsonValue, Visitor,
+    input::{Halt, Input, is_delimiter},
     nested::Nested,
     scalar::Scalar,
     string::{Discard, Quoted, Sink, take_unescaped},
     text::Text,
-    visitor::{BadText, JsonValue, Visitor},
 };
 
 pub(crate) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -81,14 +81,14 @@ impl ObjectParser {
     /// object is found to be malformed, all bytes are ignored.
     pub(crate) fn read<'a>(&mut self, piece: &'a [u8], visitor: &mut impl Visitor) -> &'a [u8] {
         let mut input = Input::new(piece);
-        if self.run(&mut input, visitor) == Err(Stop::Malformed) {
+        if self.run(&mut input, visitor) == Err(Halt::Malformed) {
             self.state = ParserState::Malformed;
         }
         if self.has_closed() { input.rest() } else { &[] }
     }
 
     // The steps are in the order of the grammar, so most fall through to the one that follows.
-    fn run(&mut self, input: &mut Input<'_>, visitor: &mut impl Visitor) -> Result<(), Stop> {
+    fn run(&mut self, input: &mut Input<'_>, visitor: &mut impl Visitor) -> Result<(), Halt> {
         self.resume(input, visitor)?;
         loop {
             if let ParserState::BeforeKey = self.state {
@@ -107,7 +107,7 @@ impl ObjectParser {
                 ParserState::Opened | ParserState::AfterValue => match input.next_token()? {
                     b',' => self.next_item(),
                     bracket if bracket == self.closer() => self.close(visitor),
-                    _ => return Err(Stop::Malformed),
+                    _ => return Err(Halt::Malformed),
                 },
                 _ => return Ok(()),
             }
@@ -115,14 +115,14 @@ impl ObjectParser {
     }
 
     /// Reads the start of the body, or the rest of a key or value that the last piece cut.
-    fn resume(&mut self, input: &mut Input<'_>, visitor: &mut impl Visitor) -> Result<(), Stop> {
+    fn resume(&mut self, input: &mut Input<'_>, visitor: &mut impl Visitor) -> Result<(), Halt> {
         while let ParserState::Start(seen) = self.state {
             self.state = match BYTE_ORDER_MARK.get(seen) {
                 Some(&byte) if byte == input.peek()? => {
                     input.take(1);
                     ParserState::Start(seen + 1)
                 }
-                Some(_) if seen > 0 => return Err(Stop::Malformed),
+                Some(_) if seen > 0 => return Err(Halt::Malformed),
                 _ => ParserState::BeforeObject,
             };
         }
@@ -141,7 +141,7 @@ impl ObjectParser {
     }
 
     /// Reads a key from just after its opening quote. Most need no decoding, and are not copied.
-    fn key(&mut self, input: &mut Input<'_>, visitor: &mut impl Visitor) -> Result<(), Stop> {
+    fn key(&mut self, input: &mut Input<'_>, visitor: &mut impl Visitor) -> Result<(), Halt> {
         let Some(key) = take_unescaped(input) else {
             self.text.restart(visitor.longest_key());
             return self.decode_key(Quoted::Plain, input, visitor);
@@ -156,7 +156,7 @@ impl ObjectParser {
         mut key: Quoted,
         input: &mut Input<'_>,
         visitor: &mut impl Visitor,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), Halt> {
         if let Err(stop) = key.read(input, &mut self.text) {
             self.state = ParserState::Key(key);
             return Err(stop);
@@ -167,7 +167,7 @@ impl ObjectParser {
     }
 
     /// Reads a value, or only its opening bracket if the visitor enters it.
-    fn value(&mut self, input: &mut Input<'_>, visitor: &mut impl Visitor) -> Result<(), Stop> {
+    fn value(&mut self, input: &mut Input<'_>, visitor: &mut impl Visitor) -> Result<(), Halt> {
         if self.wanted {
             self.text.restart(self.max_value_bytes);
         }
@@ -192,7 +192,7 @@ impl ObjectParser {
         mut string: Quoted,
         input: &mut Input<'_>,
         visitor: &mut impl Visitor,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), Halt> {
         let result = if self.wanted {
             string.read(input, &mut self.text)
         } else {
@@ -214,7 +214,7 @@ impl ObjectParser {
         mut scalar: Scalar,
         input: &mut Input<'_>,
         visitor: &mut impl Visitor,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), Halt> {
         let before = input.rest();
         let result = scalar.skip(input);
         if self.wanted && !scalar.is_null() {
@@ -242,7 +242,7 @@ impl ObjectParser {
         &mut self,
         input: &mut Input<'_>,
         visitor: &mut impl Visitor,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), Halt> {
         self.state = ParserState::Nested;
         self.nested.skip(input)?;
         if self.wanted {

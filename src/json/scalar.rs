@@ -3,7 +3,7 @@
 //! Beyond JSON, `NaN`, `Inf` and `Infinity` are numbers, with or without a minus, as RapidJSON
 //! reads them. No number is converted, so none is too large.
 
-use super::input::{Input, Stop, is_delimiter, repeated};
+use super::input::{Halt, Input, is_delimiter, repeated};
 
 /// How far a number or word has been read. A state is named after what came last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +33,7 @@ impl Scalar {
     /// Reads to the end of the scalar. A number ends only when the byte after it is seen.
     // A state leads only to those below it, so one pass reads a whole number.
     #[inline(always)]
-    pub(super) fn skip(&mut self, input: &mut Input<'_>) -> Result<(), Stop> {
+    pub(super) fn skip(&mut self, input: &mut Input<'_>) -> Result<(), Halt> {
         if *self == Self::Start && input.peek()? == b'-' {
             self.step(input, Self::Sign);
         }
@@ -59,7 +59,7 @@ impl Scalar {
             match input.peek()? {
                 b'.' => self.step(input, Self::Point),
                 b'e' | b'E' => self.step(input, Self::E),
-                b'0'..=b'9' => return Err(Stop::Malformed),
+                b'0'..=b'9' => return Err(Halt::Malformed),
                 _ => return Ok(()),
             }
         }
@@ -95,9 +95,9 @@ impl Scalar {
         *self = next;
     }
 
-    fn first_digit(&mut self, input: &mut Input<'_>, next: Self) -> Result<(), Stop> {
+    fn first_digit(&mut self, input: &mut Input<'_>, next: Self) -> Result<(), Halt> {
         if !input.peek()?.is_ascii_digit() {
-            return Err(Stop::Malformed);
+            return Err(Halt::Malformed);
         }
         self.step(input, next);
         Ok(())
@@ -106,7 +106,7 @@ impl Scalar {
 
 /// Skips digits eight at a time, and shows the byte after them.
 #[inline(always)]
-fn skip_digits(input: &mut Input<'_>) -> Result<u8, Stop> {
+fn skip_digits(input: &mut Input<'_>) -> Result<u8, Halt> {
     while let Some(bytes) = input.rest().first_chunk() {
         // A digit becomes 0 to 9, and stays below 0x80 when 0x76 is added. Only a byte that is no
         // digit can carry into the next, so the lowest mark is always true.
@@ -125,14 +125,14 @@ fn skip_digits(input: &mut Input<'_>) -> Result<u8, Stop> {
 }
 
 impl Word {
-    fn starting_with(first: u8, signed: bool) -> Result<Self, Stop> {
+    fn starting_with(first: u8, signed: bool) -> Result<Self, Halt> {
         match (first, signed) {
             (b't', false) => Ok(Self::True),
             (b'f', false) => Ok(Self::False),
             (b'n', false) => Ok(Self::Null),
             (b'N', _) => Ok(Self::NaN),
             (b'I', _) => Ok(Self::Infinity),
-            _ => Err(Stop::Malformed),
+            _ => Err(Halt::Malformed),
         }
     }
 
@@ -146,13 +146,13 @@ impl Word {
         }
     }
 
-    fn skip(self, matched: &mut u8, input: &mut Input<'_>) -> Result<(), Stop> {
+    fn skip(self, matched: &mut u8, input: &mut Input<'_>) -> Result<(), Halt> {
         let spelling = self.spelling();
         while let Some(&expected) = spelling.get(usize::from(*matched)) {
             let byte = input.peek()?;
             if byte != expected {
                 let short_form = spelling[..usize::from(*matched)] == *b"Inf" && is_delimiter(byte);
-                return if short_form { Ok(()) } else { Err(Stop::Malformed) };
+                return if short_form { Ok(()) } else { Err(Halt::Malformed) };
             }
             input.take(1);
             *matched += 1;

@@ -3,7 +3,7 @@
 //! Whether the content is Unicode is left to the [`Sink`], so a string that nobody wants may hold
 //! lone surrogates and bytes that are not UTF-8.
 
-use super::input::{Input, Stop, repeated};
+use super::input::{Halt, Input, repeated};
 
 /// How many bytes of a long string are tested at once.
 const BLOCK: usize = 64;
@@ -34,7 +34,7 @@ pub(super) enum Quoted {
 impl Quoted {
     /// Reads up to and including the closing quote.
     #[inline(always)]
-    pub(super) fn read(&mut self, input: &mut Input<'_>, sink: &mut impl Sink) -> Result<(), Stop> {
+    pub(super) fn read(&mut self, input: &mut Input<'_>, sink: &mut impl Sink) -> Result<(), Halt> {
         loop {
             if *self == Self::Plain {
                 if input.peek()? != b'\\' {
@@ -43,7 +43,7 @@ impl Quoted {
                 match input.next()? {
                     b'"' => return Ok(()),
                     b'\\' => *self = Self::Backslash,
-                    _ => return Err(Stop::Malformed),
+                    _ => return Err(Halt::Malformed),
                 }
             }
             if *self == Self::Backslash {
@@ -79,7 +79,7 @@ pub(super) fn take_unescaped<'a>(input: &mut Input<'a>) -> Option<&'a [u8]> {
     Some(&input.take(len + 1)[..len])
 }
 
-fn unescape(letter: u8) -> Result<u8, Stop> {
+fn unescape(letter: u8) -> Result<u8, Halt> {
     match letter {
         b'"' | b'\\' | b'/' => Ok(letter),
         b'b' => Ok(0x08),
@@ -87,11 +87,11 @@ fn unescape(letter: u8) -> Result<u8, Stop> {
         b'n' => Ok(b'\n'),
         b'r' => Ok(b'\r'),
         b't' => Ok(b'\t'),
-        _ => Err(Stop::Malformed),
+        _ => Err(Halt::Malformed),
     }
 }
 
-fn push_hex(unit: u16, byte: u8) -> Result<u16, Stop> {
+fn push_hex(unit: u16, byte: u8) -> Result<u16, Halt> {
     // A table, because a branch between digits and letters cannot be predicted.
     static VALUES: [Option<u8>; 256] = {
         let mut values = [None; 256];
@@ -104,7 +104,7 @@ fn push_hex(unit: u16, byte: u8) -> Result<u16, Stop> {
         }
         values
     };
-    VALUES[usize::from(byte)].map(|value| unit << 4 | u16::from(value)).ok_or(Stop::Malformed)
+    VALUES[usize::from(byte)].map(|value| unit << 4 | u16::from(value)).ok_or(Halt::Malformed)
 }
 
 /// The number of bytes before the first quote, backslash or control character.

@@ -1,6 +1,6 @@
 //! A key or value, decoded as it arrives and kept only up to a limit.
 
-use super::{string::Sink, visitor::BadText};
+use super::{BadText, string::Sink};
 
 #[derive(Debug, Default)]
 pub(super) struct Text {

@@ -92,9 +92,6 @@ fn an_absent_or_empty_field_means_the_default() {
 
 #[test]
 fn a_body_that_cannot_be_read_is_other_and_never_the_default() {
-    let deep = |levels| {
-        format!(r#"{{"a":{}1{},"signature_name":"s"}}"#, "[".repeat(levels), "]".repeat(levels))
-    };
     for json in [
         &b""[..],
         b"hello",
@@ -106,12 +103,21 @@ fn a_body_that_cannot_be_read_is_other_and_never_the_default() {
         br#"{"signature_name":7}"#,
         br#"{"signature_name":["s"]}"#,
         b"{\"signature_name\":\"\xff\"}",
-        deep(201).as_bytes(),
-        deep(100_000).as_bytes(),
     ] {
         check(gateway(), json, "_OTHER");
     }
-    check(gateway(), deep(200), "s");
+}
+
+#[test]
+fn a_value_of_any_depth_does_not_hide_the_field() {
+    let core = r#"1,"]}\"[\\",{"signature_name":"nested"}"#;
+    for (open, close) in [("[", "]"), (r#"{"]":"#, "}"), (r#"[0,{"a":"#, r#","b":[]},0]"#)] {
+        for levels in [63, 64, 126, 127, 128, 129, 201, 10_000] {
+            let value = format!("{}[{core}]{}", open.repeat(levels), close.repeat(levels));
+            check(gateway(), format!(r#"{{"a":{value},"signature_name":"s"}}"#), "s");
+            check(gateway(), format!(r#"{{"a":[{value},"signature_name":"s"}}"#), "_OTHER");
+        }
+    }
 }
 
 #[test]
