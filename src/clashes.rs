@@ -5,9 +5,9 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    encode::ExposedType,
     error::BuildError,
     schema::{FamilyMask, LabelId, Schema, Use},
+    store::ExposedType,
 };
 
 /// Refuses two families in use under one name, and two labels of one name in such a family.

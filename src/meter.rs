@@ -14,10 +14,10 @@ use crate::{
         route::check_template,
     },
     middleware::service::MetricsLayer,
-    recorder::{self, AppRecorder, Foreign},
+    recorder::{self, AppRecorder},
     request::{MeterCore, MeterRefs, Setup},
     schema::{LabelId, Pair, Schema},
-    store::Store,
+    store::{Foreign, Store},
     worker::Worker,
 };
 

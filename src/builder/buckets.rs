@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::MetricsBuilder;
 use crate::{
-    encode::ExposedType,
     error::BuildError,
     schema::{Family, MetricType, Schema},
+    store::ExposedType,
 };
 
 /// The default upper bounds, in seconds: Prometheus's usual 5 ms to 10 s, widened to run from

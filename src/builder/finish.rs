@@ -10,13 +10,13 @@ use metrics::Recorder;
 use super::{MetricsBuilder, labels::LabelSettings};
 use crate::{
     clashes,
-    encode::ExposedType,
     error::BuildError,
     meter::{Destination, Meter},
     meter_with_endpoint::Metrics,
-    recorder::{self, AppRecorder, AppSettings, Foreign},
+    recorder::{self, AppRecorder, AppSettings},
     request::Setup,
     schema::{Families, FamilyMask, Labels, Schema},
+    store::{ExposedType, Foreign},
 };
 
 /// What the settings come to.

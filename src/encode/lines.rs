@@ -2,13 +2,11 @@
 
 use std::fmt::Write;
 
-use super::{
-    distribution::Distribution,
-    family::{ExposedType, MetricFamily, MetricPoint, TimeSeries},
-    label_text::escape,
-    snapshot::Snapshot,
+use super::snapshot::Snapshot;
+use crate::{
+    histogram::{Exemplar, Histogram},
+    store::{Distribution, ExposedType, MetricFamily, MetricPoint, TimeSeries, escape},
 };
-use crate::histogram::{Exemplar, Histogram};
 
 pub(crate) fn text(snapshot: &Snapshot) -> String {
     let mut lines = Lines::new(snapshot, Dialect::Prometheus);

@@ -2,10 +2,10 @@
 //! would rename or refuse gets the type `unknown` instead.
 
 use super::{
-    family::{ExposedType, MetricFamily, MetricPoint, is_taken},
     lines::{Dialect, Lines, type_name},
     snapshot::Snapshot,
 };
+use crate::store::{ExposedType, MetricFamily, MetricPoint, is_taken};
 
 pub(super) fn open_metrics(snapshot: &Snapshot) -> String {
     let mut lines = Lines::new(snapshot, Dialect::OpenMetrics);

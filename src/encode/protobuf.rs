@@ -2,16 +2,11 @@
 
 use prost::Message;
 
-use super::{
-    distribution::Distribution,
-    family::{ExposedType, MetricFamily, MetricPoint, TimeSeries},
-    label_text::LabelText,
-    lines::write_float,
-    snapshot::Snapshot,
-};
+use super::{lines::write_float, snapshot::Snapshot};
 use crate::{
     clock::Seconds,
     histogram::{Exemplar, Histogram, Native},
+    store::{Distribution, ExposedType, LabelText, MetricFamily, MetricPoint, TimeSeries},
 };
 
 pub(super) fn protobuf(snapshot: &Snapshot) -> Vec<u8> {

@@ -1,4 +1,4 @@
-use super::family::MetricFamily;
+use crate::store::MetricFamily;
 
 /// Families in the order of their names, each with series in the order of their labels.
 #[derive(Debug)]

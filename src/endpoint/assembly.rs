@@ -8,9 +8,10 @@ use std::{mem, sync::Arc};
 use foldhash::{HashMap, HashSet};
 
 use crate::{
-    encode::{MetricFamily, Snapshot, TimeSeries, is_taken},
+    encode::Snapshot,
     refusals::Refusal,
     schema::{FamilyId, Schema},
+    store::{MetricFamily, TimeSeries, is_taken},
 };
 
 /// Who recorded a family.

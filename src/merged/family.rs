@@ -10,10 +10,10 @@ use super::{
     line::{SampleLine, unescape},
 };
 use crate::{
-    encode::{Distribution, ExposedType, LabelText, MetricFamily, MetricPoint, TimeSeries},
     recorder::add_defaults,
     refusals::Refusal,
     schema::Schema,
+    store::{Distribution, ExposedType, LabelText, MetricFamily, MetricPoint, TimeSeries},
     syntax::is_metric_name,
 };
 

@@ -5,7 +5,7 @@
 use foldhash::HashMap;
 
 use super::line::{sample_name, split_comment};
-use crate::encode::ExposedType;
+use crate::store::ExposedType;
 
 /// A sample line and its [`Membership`]. A text can have millions, so this holds only where in the
 /// line the names are.

@@ -11,7 +11,7 @@ use std::fmt::Display;
 
 use self::family::{FamilyReader, Flaw};
 pub(crate) use self::line::SampleLine;
-use crate::{encode::MetricFamily, refusals::Refusal, schema::Schema};
+use crate::{refusals::Refusal, schema::Schema, store::MetricFamily};
 
 /// A longer text is left out whole.
 const MAX_TEXT_BYTES: usize = 16 << 20;

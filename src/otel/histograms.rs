@@ -10,8 +10,8 @@ use opentelemetry::{
 
 use super::{attributes::Attributes, instrument::Instrument};
 use crate::{
-    recorder::{Backend, Foreign, Writer},
     schema::{Family, FamilyId, MetricType, Pair, Schema},
+    store::{Backend, Foreign, Writer},
 };
 
 /// Makes those of `instruments` that are histograms.

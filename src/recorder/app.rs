@@ -15,10 +15,10 @@ use super::{
 };
 use crate::{
     clock::{self, Seconds},
-    encode::MetricFamily,
     lock::lock,
     refusals::Refusal,
     schema::Schema,
+    store::MetricFamily,
 };
 
 /// The cache of keys has this many locks, so that threads seldom wait for each other.

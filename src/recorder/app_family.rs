@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     clock::Seconds,
-    encode::{LabelText, MetricFamily},
     refusals::Refusal,
+    store::{LabelText, MetricFamily},
 };
 
 /// The series that a key records into.

@@ -5,10 +5,10 @@ use metrics_exporter_prometheus::formatting::sanitize_label_key;
 
 use super::spelling::Spelling;
 use crate::{
-    encode::{ExposedType, LabelText},
     labels::OTHER,
     refusals::Refusal,
     schema::Schema,
+    store::{ExposedType, LabelText},
 };
 
 /// Appends the default labels that `pairs` does not set itself.

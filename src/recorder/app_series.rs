@@ -10,11 +10,11 @@ use metrics::{CounterFn, GaugeFn, HistogramFn, atomics::AtomicU64};
 use super::{app_labels::AppLabels, folded_totals::FoldedTotals, spelling::Spelling};
 use crate::{
     clock::{self, Seconds},
-    encode::{Distribution, ExposedType, LabelText, MetricPoint, TimeSeries},
     histogram::{Histogram, Layout, Summary, is_usable_sample},
     lock::lock,
     refusals::Refusal,
     schema::Schema,
+    store::{Distribution, ExposedType, LabelText, MetricPoint, TimeSeries},
 };
 
 /// What all the series of one of the app's metrics have in common.

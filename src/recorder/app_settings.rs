@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use crate::{clock::Seconds, encode::ExposedType};
+use crate::{clock::Seconds, store::ExposedType};
 
 #[derive(Clone, Debug)]
 pub(crate) struct AppSettings {

@@ -15,10 +15,10 @@ use super::{
 };
 use crate::{
     clock::Seconds,
-    encode::{ExposedType, MetricFamily},
     histogram::Layout,
     refusals::Refusal,
     schema::{MetricType, Schema},
+    store::{ExposedType, MetricFamily},
 };
 
 /// The macro that a key came from.

@@ -6,24 +6,16 @@ mod app_family;
 mod app_labels;
 mod app_series;
 mod app_settings;
-mod backend;
 #[cfg(feature = "metrics-024")]
 pub(crate) mod bridge;
 mod folded_counter;
 mod folded_totals;
-mod foreign;
 mod gate;
 mod spelling;
 mod versions;
 
-#[cfg(feature = "opentelemetry")]
-pub(crate) use self::backend::{Backend, Writer};
 #[cfg(feature = "metrics-024")]
 pub(crate) use self::versions::v024;
 pub(crate) use self::{
-    app::AppRecorder,
-    app_labels::add_defaults,
-    app_settings::AppSettings,
-    foreign::{Foreign, ForeignSeries, ForeignWrites},
-    versions::v025,
+    app::AppRecorder, app_labels::add_defaults, app_settings::AppSettings, versions::v025,
 };

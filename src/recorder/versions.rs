@@ -9,11 +9,8 @@ macro_rules! backend {
             use $metrics::{Key, KeyName, Label, Level, Metadata, Recorder, Unit};
 
             use crate::{
-                recorder::{
-                    backend::{Backend, Writer},
-                    foreign::Foreign,
-                },
                 schema::{Family, MetricType, Pair},
+                store::{Backend, Foreign, Writer},
             };
 
             const METADATA: Metadata<'static> = Metadata::new("tower_meter", Level::INFO, None);

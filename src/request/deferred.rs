@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use crate::{recorder::ForeignWrites, store::Store};
+use crate::store::{ForeignWrites, Store};
 
 /// It lives on the stack of whoever takes the lock.
 #[derive(Debug, Default)]

@@ -5,11 +5,15 @@ use std::sync::Arc;
 use metrics::Label;
 use smallvec::SmallVec;
 
-use super::{Samples, key::Key, tally::Tally};
+use super::{
+    Samples,
+    foreign::{ForeignSeries, ForeignWrites},
+    key::Key,
+    tally::Tally,
+};
 use crate::{
     admission::SeriesId,
     histogram::Trace,
-    recorder::{ForeignSeries, ForeignWrites},
     schema::{FamilyId, LabelMask},
 };
 

@@ -8,16 +8,16 @@ use smallvec::SmallVec;
 
 use super::{
     entry::{Cell, Entry, Increment, Receipt},
+    foreign::{Foreign, ForeignWrites},
     key::{KeyRef, Unseen},
     shard::Shard,
+    snapshot::{LabelText, MetricFamily, MetricPoint, TimeSeries},
     tally::Tally,
 };
 use crate::{
     admission::{Admission, Event, SeriesId, Validity},
     clock::{self, Seconds},
-    encode::{self, LabelText, MetricPoint},
     histogram::Histogram,
-    recorder::{Foreign, ForeignWrites},
     schema::{FamilyId, LabelId, MetricType, Pair, Schema, Write},
 };
 
@@ -245,9 +245,8 @@ impl Ledger {
     }
 
     /// A copy of the totals, with one item for each family of the schema.
-    pub(super) fn snapshot(&self) -> Vec<encode::MetricFamily> {
-        let mut families =
-            Vec::from_iter(self.schema.families.iter().map(encode::MetricFamily::of));
+    pub(super) fn snapshot(&self) -> Vec<MetricFamily> {
+        let mut families = Vec::from_iter(self.schema.families.iter().map(MetricFamily::of));
         let first_parts = Vec::from_iter(
             self.schema.families.iter().map(|family| self.schema.first_part(family).id.index()),
         );
@@ -258,7 +257,7 @@ impl Ledger {
                 Tally::Histogram(histogram, _) => MetricPoint::Histogram(histogram.clone()),
                 Tally::Foreign(_) => continue,
             };
-            let series = encode::TimeSeries { labels: labels.clone(), value, start: Some(*start) };
+            let series = TimeSeries { labels: labels.clone(), value, start: Some(*start) };
             families[first_parts[family.index()]].series.push(series);
         }
         families

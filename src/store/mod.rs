@@ -2,11 +2,13 @@
 //! the ledger's lock and asks admission. Whoever holds both locks took the ledger's first.
 
 mod entry;
+mod foreign;
 mod gauges;
 mod key;
 mod ledger;
 mod samples;
 mod shard;
+mod snapshot;
 mod tally;
 
 use std::sync::{
@@ -25,17 +27,20 @@ use self::{
 };
 pub(crate) use self::{
     entry::Receipt,
+    foreign::{Backend, Foreign, ForeignWrites, Writer},
     gauges::Gauges,
     ledger::Ledger,
     samples::{NO_SAMPLES, Samples},
+    snapshot::{
+        Distribution, ExposedType, LabelText, MetricFamily, MetricPoint, TimeSeries, escape,
+        is_taken,
+    },
 };
 use crate::{
     admission::{Admission, Event, FixedLabels, Validity, ValueFilter},
     clock::{self, Seconds},
-    encode,
     histogram::Trace,
     lock::lock,
-    recorder::{Foreign, ForeignWrites},
     schema::{FamilyId, LabelId, Schema},
     thread_shard::SHARDS,
 };
@@ -260,7 +265,7 @@ impl Store {
     }
 
     /// All the layer's families. Each event is in all of its families, or in none.
-    pub(crate) fn snapshot(&self) -> Vec<encode::MetricFamily> {
+    pub(crate) fn snapshot(&self) -> Vec<MetricFamily> {
         self.with_ledger_then_flush(|ledger| {
             self.upkeep_locked(ledger);
             ledger.snapshot()
@@ -354,9 +359,14 @@ mod tests {
     use crate::{Metrics, admission::Purpose, labels::RawLabels};
 
     fn requests(store: &Store) -> Vec<String> {
-        let text = encode::text(&encode::Snapshot::new(store.snapshot()));
-        let series = text.lines().filter_map(|line| line.strip_prefix("http_requests_total"));
-        series.map(|line| line.split_once("status=").unwrap().1.replace('"', "")).collect()
+        let show = |series: &TimeSeries| {
+            let from_status = series.labels.pairs().skip(2).map(|(_, value)| value);
+            format!("{} {:?}", Vec::from_iter(from_status).join(" "), series.value)
+        };
+        let mut shown =
+            Vec::from_iter(store.snapshot()[FamilyId::REQUESTS.index()].series.iter().map(show));
+        shown.sort();
+        shown
     }
 
     #[test]
@@ -379,10 +389,10 @@ mod tests {
         assert_eq!(
             requests(&store),
             [
-                "200,signature=junk1} 1",
-                "200,signature=junk2} 1",
-                "404,signature=_OTHER} 100",
-                "404,signature=junk1} 1"
+                "200 junk1 Float(1.0)",
+                "200 junk2 Float(1.0)",
+                "404 _OTHER Float(100.0)",
+                "404 junk1 Float(1.0)"
             ]
         );
     }

@@ -2,10 +2,10 @@
 
 use std::{borrow::BorrowMut, mem, sync::Arc};
 
+use super::foreign::{ForeignSeries, ForeignWrites};
 use crate::{
     clock::Seconds,
     histogram::{Amount, Histogram, Layout, Trace},
-    recorder::{ForeignSeries, ForeignWrites},
     schema::MetricType,
 };
 

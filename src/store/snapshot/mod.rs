@@ -1,8 +1,10 @@
 //! Metrics as a scrape shows them, whoever recorded them and whatever the format.
 
+mod label_text;
+
 use std::sync::Arc;
 
-use super::{distribution::Distribution, label_text::LabelText};
+pub(crate) use self::label_text::{LabelText, escape};
 use crate::{
     clock::Seconds,
     histogram::Histogram,
@@ -41,7 +43,7 @@ impl ExposedType {
     }
 
     /// The label that tells a series's buckets or quantiles apart, and the suffix of their lines.
-    pub(super) fn point_label(&self) -> Option<(&'static str, &'static str)> {
+    pub(crate) fn point_label(&self) -> Option<(&'static str, &'static str)> {
         match self {
             Self::Counter | Self::Gauge | Self::Untyped => None,
             Self::Histogram(_) => Some(("le", "_bucket")),
@@ -72,6 +74,35 @@ pub(crate) enum MetricPoint {
     Float(f64),
     Histogram(Box<Histogram>),
     Distribution(Box<Distribution>),
+}
+
+/// One series of a summary, or of a histogram in merged text, as the values of its lines. Merged
+/// text may leave out any of them.
+#[derive(Debug, Default)]
+pub(crate) struct Distribution {
+    /// Each bucket's bound with the count up to it, or each rank with its quantile, in rising order.
+    pub(crate) points: Vec<(f64, f64)>,
+    pub(crate) sum: Option<f64>,
+    pub(crate) count: Option<f64>,
+}
+
+impl Distribution {
+    /// Whether it has a sum, and a count that is a whole number.
+    fn has_totals(&self) -> bool {
+        self.sum.is_some() && self.count.is_some_and(is_whole)
+    }
+
+    /// Whether the buckets are whole numbers that rise to the count at `+Inf`.
+    fn buckets_add_up(&self) -> bool {
+        let counts = || self.points.iter().map(|(_, count)| *count);
+        self.count.is_some_and(|count| self.points.last() == Some(&(f64::INFINITY, count)))
+            && counts().all(is_whole)
+            && counts().is_sorted()
+    }
+}
+
+fn is_whole(count: f64) -> bool {
+    count as u64 as f64 == count
 }
 
 /// One label set of a family, with its value.
@@ -138,7 +169,7 @@ impl MetricFamily {
 
     /// Whether each series has all that the family's type calls for. Only the text format can show
     /// a histogram or a summary that does not; the others show its lines as untyped metrics.
-    pub(super) fn fits_its_type(&self) -> bool {
+    pub(crate) fn fits_its_type(&self) -> bool {
         self.series.iter().all(|series| match (&series.value, &self.kind) {
             (MetricPoint::Distribution(lines), ExposedType::Histogram(_)) => {
                 lines.has_totals() && lines.buckets_add_up()

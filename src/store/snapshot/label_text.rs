@@ -23,7 +23,7 @@ impl LabelText {
         Self::new(BTreeMap::from_iter(self.pairs()))
     }
 
-    pub(super) fn as_str(&self) -> &str {
+    pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
 
@@ -48,7 +48,7 @@ impl LabelText {
 }
 
 /// Appends `text` with its backslashes and newlines escaped, and its quotes too if `quotes`.
-pub(super) fn escape(text: &str, quotes: bool, out: &mut String) {
+pub(crate) fn escape(text: &str, quotes: bool, out: &mut String) {
     for character in text.chars() {
         match character {
             '\\' => out.push_str(r"\\"),
