@@ -90,7 +90,6 @@ pub mod names;
 #[cfg(feature = "opentelemetry")]
 mod otel;
 mod piece;
-mod reason_counts;
 mod recorder;
 mod refusals;
 mod request;

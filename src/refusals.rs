@@ -1,14 +1,13 @@
 //! Counts and reports what the app recorded and the scrape does not show as it was given.
 
-use std::{fmt::Display, hash::BuildHasher, sync::Mutex};
+use std::{
+    fmt::Display,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
 
-use foldhash::{HashSet, fast::FixedState};
+use crossbeam_utils::CachePadded;
 
-use crate::{lock::lock, reason_counts::ReasonCounts, warnings::Warnings};
-
-/// The most warnings about refusals. It leaves some of a meter's warnings for other mistakes, even
-/// in an app that makes up metric names as it runs.
-const MAX_WARNINGS: usize = 24;
+use crate::warnings::Warnings;
 
 /// The `reason` label of [`APP_REFUSED`](crate::names::APP_REFUSED).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +25,8 @@ pub(crate) enum Refusal {
 }
 
 impl Refusal {
+    const ALL: [Self; 5] = [Self::Name, Self::Label, Self::SeriesLimit, Self::Sample, Self::Text];
+
     fn as_str(self) -> &'static str {
         match self {
             Self::Name => "name",
@@ -37,13 +38,12 @@ impl Refusal {
     }
 }
 
-/// One meter's refusals. Report one with [`Schema::refuse`](crate::schema::Schema::refuse).
+/// The refusals that the store has yet to add to its totals, by reason. An app may be refused on
+/// every use of a metric, so they wait here and take no lock, as a request's counts wait in a shard.
+///
+/// Report one with [`Schema::refuse`](crate::schema::Schema::refuse).
 #[derive(Debug, Default)]
-pub(crate) struct Refusals {
-    pub(crate) counts: ReasonCounts,
-    /// The hashes of the reasons and subjects that have had their warning.
-    told: Mutex<HashSet<u64>>,
-}
+pub(crate) struct Refusals(CachePadded<[AtomicU64; Refusal::ALL.len()]>);
 
 impl Refusals {
     /// Counts a refusal, and logs `message` if it is the first for this reason and `subject`.
@@ -54,13 +54,14 @@ impl Refusals {
         subject: &str,
         message: impl Display,
     ) {
-        self.counts.add(refusal.as_str());
-        let mistake = FixedState::default().hash_one((refusal, subject));
-        let mut told = lock(&self.told);
-        let is_new = told.len() < MAX_WARNINGS && told.insert(mistake);
-        drop(told);
-        if is_new {
-            warnings.once(mistake, message);
-        }
+        self.0[refusal as usize].fetch_add(1, Relaxed);
+        warnings.once_about_metric((refusal, subject), message);
+    }
+
+    /// Each reason that has come up since the last call, and how often.
+    pub(crate) fn take(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let counts = Refusal::ALL.map(|refusal| (refusal.as_str(), &self.0[refusal as usize]));
+        let pending = counts.into_iter().filter(|(_, count)| count.load(Relaxed) > 0);
+        pending.map(|(reason, count)| (reason, count.swap(0, Relaxed)))
     }
 }

@@ -34,7 +34,8 @@ pub(super) struct Assembly<'s> {
 
 impl<'s> Assembly<'s> {
     pub(super) fn new(schema: &'s Schema) -> Self {
-        let refusals = refusals(schema).map(|family| family.name);
+        let refusals = schema.enabled().find(|family| family.id == FamilyId::APP_REFUSED);
+        let refusals = refusals.map(|family| Arc::clone(&family.exposed));
         Self { schema, families: Vec::new(), owners: HashMap::default(), refusals }
     }
 
@@ -65,8 +66,8 @@ impl<'s> Assembly<'s> {
         }
     }
 
-    pub(super) fn finish(mut self) -> Snapshot {
-        self.families.extend(refusals(self.schema));
+    pub(super) fn finish(mut self, refusals: MetricFamily) -> Snapshot {
+        self.families.push(refusals);
         Snapshot::new(self.families)
     }
 
@@ -105,11 +106,6 @@ impl<'s> Assembly<'s> {
             .iter()
             .all(|series| series.labels.pairs().any(|(name, value)| !is_ours(name, &value)))
     }
-}
-
-/// The counter of refusals as it stands, unless it is disabled.
-fn refusals(schema: &Schema) -> Option<MetricFamily> {
-    MetricFamily::by_reason(schema, FamilyId::APP_REFUSED, &schema.refusals.counts)
 }
 
 fn are_disjoint(a: &MetricFamily, b: &MetricFamily) -> bool {

@@ -36,6 +36,6 @@ impl Collector {
             let families = merged::read(text, &site, schema, self.recorder.max_series());
             assembly.add(Origin::MergedText, families);
         }
-        assembly.finish()
+        assembly.finish(self.meter.shared().store.snapshot_of_refusals())
     }
 }

@@ -12,7 +12,7 @@ use super::{attributes::Attributes, instrument::Instrument, totals::Totals};
 use crate::{
     lock::lock,
     meter::Meter,
-    schema::{FamilyId, LabelId, MetricType, Write},
+    schema::{FamilyId, MetricType, Write},
 };
 
 /// Makes those of `instruments` that are counters or gauges. They keep `meter` alive for as long as
@@ -79,7 +79,7 @@ impl Exports {
 
     /// Shows `observe` the value and the attributes of each of a family's series.
     fn read(&self, family: FamilyId, attributes: &Attributes, observe: impl Fn(f64, &[KeyValue])) {
-        let (schema, store) = (&self.meter.shared().schema, &self.meter.shared().store);
+        let store = &self.meter.shared().store;
         // What one reader's callback observes goes to every reader. The lock keeps an older total
         // from overwriting a newer one.
         let mut counters = lock(&self.counters);
@@ -91,14 +91,7 @@ impl Exports {
             }
             counters.values_mut().for_each(Totals::drop_freed);
         }
-        if family == FamilyId::APP_REFUSED {
-            // Refusals are counted outside the store.
-            for (reason, refused) in schema.refusals.counts.read() {
-                let reason = (schema.labels[LabelId::REASON].exposed.clone(), reason.into());
-                let labels = [&[reason], &*schema.labels.defaults].concat();
-                observe(refused.count as f64, &attributes.of(&labels));
-            }
-        } else if let Some(totals) = counters.get_mut(&family) {
+        if let Some(totals) = counters.get_mut(&family) {
             totals.observe(observe);
         } else {
             for series in store.levels(family) {

@@ -18,7 +18,7 @@ use crate::{
     admission::{Admission, Event, SeriesId, Validity},
     clock::{self, Seconds},
     histogram::Histogram,
-    schema::{FamilyId, LabelId, MetricType, Pair, Schema, Write},
+    schema::{FamilyId, FamilyMask, LabelId, MetricType, Pair, Schema, Write},
 };
 
 #[derive(Debug)]
@@ -211,12 +211,12 @@ impl Ledger {
         }
     }
 
-    /// Adds 1 to a counter of the layer's own health, if it is enabled.
-    pub(super) fn count(&mut self, family: FamilyId, labels: &[(LabelId, &str)]) {
+    /// Adds to a counter of the layer's own health, if it is enabled.
+    pub(super) fn count(&mut self, family: FamilyId, reason: &str, times: u64) {
         if self.schema.enabled.has(family) {
-            let series = self.admission.grant(family, labels);
+            let series = self.admission.grant(family, &[(LabelId::REASON, reason)]);
             let mut writes = ForeignWrites::default();
-            self.total(series).tally.add(1.0.into(), None, &mut writes);
+            self.total(series).tally.add((times as f64).into(), None, &mut writes);
             self.writes.take_from(&mut writes);
         }
     }
@@ -244,15 +244,15 @@ impl Ledger {
         }
     }
 
-    /// A copy of the totals, with one item for each family of the schema.
-    pub(super) fn snapshot(&self) -> Vec<MetricFamily> {
+    /// A copy of the totals of the `chosen` families, with one item for each family of the schema.
+    pub(super) fn snapshot(&self, chosen: FamilyMask) -> Vec<MetricFamily> {
         let mut families = Vec::from_iter(self.schema.families.iter().map(MetricFamily::of));
         let first_parts = Vec::from_iter(
             self.schema.families.iter().map(|family| self.schema.first_part(family).id.index()),
         );
         for Total { family, labels, tally, start, .. } in self.totals.iter().flatten() {
             let value = match tally {
-                _ if !self.schema.enabled.has(*family) => continue,
+                _ if !chosen.has(*family) => continue,
                 Tally::Sum(sum) => MetricPoint::Float(*sum),
                 Tally::Histogram(histogram, _) => MetricPoint::Histogram(histogram.clone()),
                 Tally::Foreign(_) => continue,

@@ -194,13 +194,17 @@ impl Store {
         foreign.write(writes, &self.schema);
     }
 
-    /// Runs `change` under the ledger's lock, and then publishes admission's epoch.
+    /// Runs `change` under the ledger's lock, with the refusals counted, and then publishes
+    /// admission's epoch.
     fn with_ledger<T>(
         &self,
         writes: &mut ForeignWrites,
         change: impl FnOnce(&mut Ledger) -> T,
     ) -> T {
         let ledger = &mut *lock(&self.ledger);
+        for (reason, times) in self.schema.refusals.take() {
+            ledger.count(FamilyId::APP_REFUSED, reason, times);
+        }
         let label_sets = ledger.admission.label_sets(FamilyId::DURATION);
         let result = change(ledger);
         if ledger.admission.label_sets(FamilyId::DURATION) != label_sets {
@@ -224,8 +228,7 @@ impl Store {
 
     /// Counts a failure of one of the app's hooks. The caller must hold no lock.
     pub(crate) fn count_hook_failure(&self, reason: &str) {
-        let labels = [(LabelId::REASON, reason)];
-        self.with_ledger_then_flush(|ledger| ledger.count(FamilyId::HOOK_FAILURES, &labels));
+        self.with_ledger_then_flush(|ledger| ledger.count(FamilyId::HOOK_FAILURES, reason, 1));
     }
 
     /// For what the app asks of admission outside a request, short of retiring a value.
@@ -264,12 +267,22 @@ impl Store {
         self.with_ledger_then_flush(|ledger| self.upkeep_locked(ledger));
     }
 
-    /// All the layer's families. Each event is in all of its families, or in none.
+    /// The layer's families, but for the counter of refusals. Each event is in all of its families,
+    /// or in none.
     pub(crate) fn snapshot(&self) -> Vec<MetricFamily> {
+        let mut chosen = self.schema.enabled;
+        chosen.remove(FamilyId::APP_REFUSED);
         self.with_ledger_then_flush(|ledger| {
             self.upkeep_locked(ledger);
-            ledger.snapshot()
+            ledger.snapshot(chosen)
         })
+    }
+
+    /// The counter of refusals. A scrape reads it last, since making the scrape can add to it.
+    pub(crate) fn snapshot_of_refusals(&self) -> MetricFamily {
+        let counter = FamilyId::APP_REFUSED;
+        let mut families = self.with_ledger_then_flush(|ledger| ledger.snapshot(counter.into()));
+        families.swap_remove(counter.index())
     }
 
     fn upkeep_locked(&self, ledger: &mut Ledger) {

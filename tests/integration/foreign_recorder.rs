@@ -115,3 +115,14 @@ fn names_of_the_layers_that_are_not_in_use_stay_the_apps() {
     let text = exporter.handle().render();
     assert!(text.contains("The app's own.") && text.contains("requests that have ended"), "{text}");
 }
+
+#[test]
+fn a_refused_sample_is_counted_on_every_back_end() {
+    for rig in Rig::both(Metrics::builder().request_counter("work_total", "Work.")) {
+        let request = rig.start(call("GET /a"));
+        request.observe("work_total", f64::NAN);
+        request.observe("work_total", -1.0);
+        request.end(200);
+        rig.scrape().has(tower_meter::names::APP_REFUSED, "reason=sample", 2);
+    }
+}

@@ -5,12 +5,7 @@ mod label_text;
 use std::sync::Arc;
 
 pub(crate) use self::label_text::{LabelText, escape};
-use crate::{
-    clock::Seconds,
-    histogram::Histogram,
-    reason_counts::ReasonCounts,
-    schema::{self, FamilyId, LabelId, Schema},
-};
+use crate::{clock::Seconds, histogram::Histogram, schema};
 
 /// A family's type as a scrape shows it. Unlike the layer's own types, it can be a summary.
 #[derive(Clone, Debug, PartialEq)]
@@ -140,20 +135,6 @@ impl MetricFamily {
             kind: ExposedType::from(&family.kind),
             series: Vec::new(),
         }
-    }
-
-    /// One of the layer's counters whose only label is `reason`, unless it is disabled.
-    pub(crate) fn by_reason(schema: &Schema, id: FamilyId, counts: &ReasonCounts) -> Option<Self> {
-        let family = schema.enabled().find(|family| family.id == id)?;
-        let series = counts.read().into_iter().map(|(reason, counted)| {
-            let reason = (Arc::clone(&schema.labels[LabelId::REASON].exposed), reason.into());
-            TimeSeries {
-                labels: LabelText::new([reason].into_iter().chain(schema.labels.defaults.clone())),
-                value: MetricPoint::Integer(counted.count),
-                start: Some(counted.start),
-            }
-        });
-        Some(Self { series: series.collect(), ..Self::of(family) })
     }
 
     /// Whether every format could show the series of `other` as a part of this family.
