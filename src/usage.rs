@@ -16,16 +16,3 @@ pub struct Usage {
     /// The part of `output` that was reasoning.
     pub reasoning: u64,
 }
-
-#[cfg(feature = "llm")]
-impl Usage {
-    pub(crate) fn plus(self, other: Self) -> Self {
-        Self {
-            input: self.input.saturating_add(other.input),
-            output: self.output.saturating_add(other.output),
-            cache_read: self.cache_read.saturating_add(other.cache_read),
-            cache_write: self.cache_write.saturating_add(other.cache_write),
-            reasoning: self.reasoning.saturating_add(other.reasoning),
-        }
-    }
-}

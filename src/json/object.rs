@@ -72,6 +72,12 @@ impl ObjectParser {
         self.state == ParserState::Closed
     }
 
+    /// Whether the bytes so far cannot be the start of an object.
+    #[cfg(feature = "llm")]
+    pub(crate) fn is_malformed(&self) -> bool {
+        self.state == ParserState::Malformed
+    }
+
     /// Whether the body so far ends in a value that is a number already, but may go on.
     pub(crate) fn ends_in_number(&self) -> bool {
         matches!(self.state, ParserState::Scalar(scalar) if scalar.ends_in_digit())

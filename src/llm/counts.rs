@@ -44,10 +44,33 @@ impl Counts {
         self.has(Count::Output) || self.has(Count::Total)
     }
 
-    /// Takes the running totals of a later event. One that has a `Total` is a full report, which
+    /// Whether they tell both the input and the output. A total alone does not.
+    pub(super) fn are_whole(&self) -> bool {
+        self.has_input() && self.cover_output()
+    }
+
+    /// Whether they tell the input or the output.
+    pub(super) fn tell_anything(&self) -> bool {
+        self.has_input() || self.has(Count::Output) || self.has(Count::ReasoningApart)
+    }
+
+    /// Takes an input or an output that is not given for zero.
+    pub(super) fn fill_in_zeros(&mut self) {
+        self.set(Count::Input, 0);
+        self.set(Count::Output, 0);
+    }
+
+    /// Takes the total for input, as it is where nothing is generated.
+    pub(super) fn take_total_as_input(&mut self) {
+        if let Some(total) = self.0[Count::Total as usize].filter(|total| *total > 0) {
+            self.set(Count::Prompt, total);
+        }
+    }
+
+    /// Takes the running totals of a later event. Whole ones with a `Total` are a full report, which
     /// may leave out its zeros. Any other may give only the counts that have changed.
     pub(super) fn update(&mut self, later: &Self) {
-        if later.has(Count::Total) {
+        if later.are_whole() && later.has(Count::Total) {
             *self = *later;
             return;
         }
@@ -65,13 +88,13 @@ impl Counts {
             cache_write: self.get(Count::CacheWrite).max(self.get(Count::CacheWriteApart)),
             reasoning: self.get(Count::Reasoning).max(self.get(Count::ReasoningApart)),
         };
-        // The total may have more than the two parts. That is input if nothing was generated, or if
-        // it is just what a part of the input comes to. Otherwise it is hidden reasoning.
+        if !self.has_input() {
+            return usage;
+        }
+        // The total may have more than the two parts. That is input if it is just what a part of the
+        // input comes to. Otherwise it is output, such as hidden reasoning.
         let surplus = self.get(Count::Total).saturating_sub(input + output);
-        let is_input = !self.has(Count::Output)
-            || surplus == self.get(Count::AudioInput)
-            || surplus == self.cache_apart();
-        if is_input {
+        if surplus == self.get(Count::AudioInput) || surplus == self.cache_apart() {
             usage.input += surplus;
         } else {
             usage.output += surplus;
@@ -110,12 +133,47 @@ impl Counts {
         self.get(Count::CacheReadApart) + self.get(Count::CacheWriteApart)
     }
 
+    fn has_input(&self) -> bool {
+        self.has(Count::Prompt) || self.has(Count::Input)
+    }
+
     fn has(&self, count: Count) -> bool {
         self.0[count as usize].is_some()
     }
 
     fn get(&self, count: Count) -> u64 {
         self.0[count as usize].map_or(0, u64::from)
+    }
+}
+
+/// The usage of the steps on the way to an answer, where the API lists them.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Steps {
+    /// Of the models that were asked to answer. The answer's own counts are a part of this, or all.
+    answering: Usage,
+    /// Of the steps that the answer's own counts leave out, such as a compaction of its context.
+    extra: Usage,
+}
+
+impl Steps {
+    /// The usage of all steps, in an answer whose own counts come to `own`.
+    pub(super) fn total(self, own: Usage) -> Usage {
+        combine(combine(own, self.answering, u64::max), self.extra, u64::saturating_add)
+    }
+
+    pub(super) fn add(&mut self, step: Usage, is_extra: bool) {
+        let sum = if is_extra { &mut self.extra } else { &mut self.answering };
+        *sum = combine(*sum, step, u64::saturating_add);
+    }
+}
+
+fn combine(one: Usage, other: Usage, operation: fn(u64, u64) -> u64) -> Usage {
+    Usage {
+        input: operation(one.input, other.input),
+        output: operation(one.output, other.output),
+        cache_read: operation(one.cache_read, other.cache_read),
+        cache_write: operation(one.cache_write, other.cache_write),
+        reasoning: operation(one.reasoning, other.reasoning),
     }
 }
 

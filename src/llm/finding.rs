@@ -45,19 +45,21 @@ pub(crate) enum Unreadable {
     TooLarge,
     /// The answer or an event is not the JSON that it should be.
     Malformed,
-    /// The answer is of no known API, or a count in its usage is no count.
+    /// The answer is of no known API, or its usage is of no known shape.
     OtherShape,
 }
 
 /// What an answer has said so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Summary<'a> {
+pub(crate) struct AnswerSummary<'a> {
     /// The latest counts that the provider has reported.
     pub(crate) usage: Option<Usage>,
     /// Whether `usage` covers every token that has passed.
     pub(crate) is_usage_current: bool,
-    /// The output that no event may have shown as a reply: reasoning, and the compaction of a
-    /// long context.
+    /// Whether `usage` is the provider's last report, and all of it was understood.
+    pub(crate) is_usage_final: bool,
+    /// The output that no event may have shown as a reply: reasoning, the compaction of a long
+    /// context, and what other models made.
     pub(crate) unseen_output: u64,
     pub(crate) finish_reason: Option<FinishReason>,
     pub(crate) model: Option<&'a str>,

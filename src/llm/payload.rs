@@ -1,11 +1,11 @@
 //! What one JSON object says: the data of an event, or a whole answer.
 
 use super::{
-    counts::{Counts, parse_count},
-    fact::{Fact, Sign},
+    counts::{Counts, Steps, parse_count},
     finding::{Blame, TokenKind},
+    shapes::{Fact, Sign},
 };
-use crate::{finish_reason::FinishReason, json::JsonValue, usage::Usage};
+use crate::{finish_reason::FinishReason, json::JsonValue};
 
 #[derive(Debug, Default)]
 pub(super) struct Payload {
@@ -16,6 +16,10 @@ pub(super) struct Payload {
     is_thought: bool,
     pub(super) shows_progress: bool,
     pub(super) has_tool_call: bool,
+    pub(super) has_shell_call: bool,
+    pub(super) has_hosted_shell: bool,
+    pub(super) has_choice: bool,
+    pub(super) has_later_choice: bool,
     pub(super) finish_reason: Option<FinishReason>,
     pub(super) is_unfinished: bool,
     pub(super) is_last: bool,
@@ -23,11 +27,13 @@ pub(super) struct Payload {
     is_error: bool,
     blames_client: bool,
     error_status: Option<u16>,
-    pub(super) counts: Counts,
+    pub(super) has_usage: bool,
+    counts: Counts,
+    omits_zeros: bool,
+    has_embeddings: bool,
     /// Whether something else stands in the place of a count.
     pub(super) has_bad_count: bool,
-    /// The sum of the steps that `counts` leaves out.
-    pub(super) extra_usage: Option<Usage>,
+    pub(super) steps: Option<Steps>,
     /// The step that is being read.
     step: Counts,
     is_step_extra: bool,
@@ -55,6 +61,18 @@ impl Payload {
         self.is_error.then_some(if blames_client { Blame::Client } else { Blame::Server })
     }
 
+    /// The counts that it gives, with those that its API leaves unsaid.
+    pub(super) fn counts(&self) -> Counts {
+        let mut counts = self.counts;
+        if self.has_embeddings {
+            counts.take_total_as_input();
+        }
+        if (self.has_embeddings || self.omits_zeros) && counts.tell_anything() {
+            counts.fill_in_zeros();
+        }
+        counts
+    }
+
     pub(super) fn note(&mut self, sign: Sign) {
         match sign {
             Sign::Known => self.is_known = true,
@@ -63,6 +81,10 @@ impl Payload {
             Sign::Thought => self.is_thought = true,
             Sign::Progress => self.shows_progress = true,
             Sign::ToolCall => self.has_tool_call = true,
+            Sign::ShellCall => self.has_shell_call = true,
+            Sign::HostedShell => self.has_hosted_shell = true,
+            Sign::Choice => self.has_choice = true,
+            Sign::LaterChoice => self.has_later_choice = true,
             Sign::Finish(reason) => {
                 self.finish_reason = FinishReason::first_notable(self.finish_reason, Some(reason));
             }
@@ -71,6 +93,10 @@ impl Payload {
             Sign::KeepAlive => self.is_keep_alive = true,
             Sign::Error => self.is_error = true,
             Sign::BlamesClient => self.blames_client = true,
+            Sign::Usage => self.has_usage = true,
+            Sign::BadCount => self.has_bad_count = true,
+            Sign::OmitsZeros => self.omits_zeros = true,
+            Sign::Embeddings => self.has_embeddings = true,
             Sign::ExtraStep => self.is_step_extra = true,
         }
     }
@@ -109,8 +135,7 @@ impl Payload {
     /// The object of a [`Fact::Step`] has ended.
     pub(super) fn end_step(&mut self) {
         let step = std::mem::take(&mut self.step);
-        if std::mem::take(&mut self.is_step_extra) {
-            self.extra_usage = Some(self.extra_usage.unwrap_or_default().plus(step.usage()));
-        }
+        let is_extra = std::mem::take(&mut self.is_step_extra);
+        self.steps.get_or_insert_default().add(step.usage(), is_extra);
     }
 }

@@ -1,11 +1,16 @@
 //! Filling a [`Payload`] from the bytes of one JSON object.
+//!
+//! An object's keys come in any order, so its shape may be known only at its end. The shapes never
+//! give one path two meanings that conflict, so their paths make one tree, and every object is read
+//! with all of them at once.
+
+use std::sync::LazyLock;
 
 use smallvec::SmallVec;
 
 use super::{
-    fact::{Fact, Sign},
-    paths::Node,
     payload::Payload,
+    shapes::{Fact, SHAPES},
 };
 use crate::json::{JsonValue, ObjectParser, Visitor};
 
@@ -16,15 +21,18 @@ const LONGEST_WORD: usize = 256;
 const MAX_LEVELS: usize = 10;
 
 #[derive(Debug)]
-pub(super) struct Scanner {
+pub(super) struct PayloadScanner {
     parser: ObjectParser,
     walk: Walk,
 }
 
-impl Scanner {
+impl PayloadScanner {
     pub(super) fn new() -> Self {
-        let walk =
-            Walk { node: Node::root(), enclosing: SmallVec::new(), payload: Payload::default() };
+        let walk = Walk {
+            node: PathNode::root(),
+            enclosing: SmallVec::new(),
+            payload: Payload::default(),
+        };
         Self { parser: ObjectParser::new(LONGEST_WORD), walk }
     }
 
@@ -36,6 +44,11 @@ impl Scanner {
     /// What the object says, once all of it has been read.
     pub(super) fn payload(&mut self) -> Option<&mut Payload> {
         self.parser.has_closed().then_some(&mut self.walk.payload)
+    }
+
+    /// Whether no more bytes could make an object of those so far.
+    pub(super) fn is_malformed(&self) -> bool {
+        self.parser.is_malformed()
     }
 
     /// Gets ready for another object.
@@ -50,8 +63,8 @@ impl Scanner {
 #[derive(Debug)]
 struct Walk {
     /// The path of the value that is being read. An array's items have the array's path.
-    node: &'static Node,
-    enclosing: SmallVec<[&'static Node; MAX_LEVELS]>,
+    node: &'static PathNode,
+    enclosing: SmallVec<[&'static PathNode; MAX_LEVELS]>,
     payload: Payload,
 }
 
@@ -61,7 +74,7 @@ impl Visitor for Walk {
     }
 
     fn select(&mut self, key: &[u8]) -> bool {
-        let parent = self.enclosing.last().copied().unwrap_or_else(Node::root);
+        let parent = self.enclosing.last().copied().unwrap_or_else(PathNode::root);
         // The parent has turned out not to be empty.
         for fact in &parent.facts {
             if let Fact::Shows(sign) = fact {
@@ -69,8 +82,10 @@ impl Visitor for Walk {
             }
         }
         let Some(node) = parent.member(key) else { return false };
-        if node.facts.iter().any(|fact| matches!(fact, Fact::Known)) {
-            self.payload.note(Sign::Known);
+        for fact in &node.facts {
+            if let Fact::Key(sign) = fact {
+                self.payload.note(*sign);
+            }
         }
         self.node = node;
         true
@@ -85,7 +100,7 @@ impl Visitor for Walk {
     }
 
     fn leave(&mut self) {
-        self.node = self.enclosing.pop().unwrap_or_else(Node::root);
+        self.node = self.enclosing.pop().unwrap_or_else(PathNode::root);
         if self.node.facts.iter().any(|fact| matches!(fact, Fact::Step)) {
             self.payload.end_step();
         }
@@ -95,5 +110,59 @@ impl Visitor for Walk {
         for fact in &self.node.facts {
             self.payload.read(*fact, value);
         }
+    }
+}
+
+/// The end of a path. A key counts only at its own path, so nothing that a model generates can be
+/// taken for one.
+#[derive(Debug, Default)]
+struct PathNode {
+    key: &'static str,
+    facts: Vec<Fact>,
+    members: Vec<PathNode>,
+}
+
+impl PathNode {
+    /// The outermost object.
+    fn root() -> &'static Self {
+        static ROOT: LazyLock<PathNode> = LazyLock::new(|| {
+            let mut root = PathNode::default();
+            for table in SHAPES.into_iter().flatten() {
+                for under in table.under {
+                    for (path, fact) in table.facts {
+                        root.descend(under).descend(path).facts.push(*fact);
+                    }
+                }
+            }
+            root
+        });
+        &ROOT
+    }
+
+    fn member(&self, key: &[u8]) -> Option<&Self> {
+        // Most keys differ in their length or first byte, which spares a call to compare them.
+        self.members.iter().find(|member| {
+            let name = member.key.as_bytes();
+            name.len() == key.len() && name.first() == key.first() && name == key
+        })
+    }
+
+    /// Whether there is anything to learn inside an object or array at this path.
+    fn is_worth_entering(&self) -> bool {
+        !self.members.is_empty() || self.facts.iter().any(|fact| matches!(fact, Fact::Shows(_)))
+    }
+
+    /// The node at `path` below this one, which is added if it is new.
+    fn descend(&mut self, path: &'static str) -> &mut Self {
+        let mut node = self;
+        for key in path.split_terminator('.') {
+            let index = node.members.iter().position(|member| member.key == key);
+            let index = index.unwrap_or_else(|| {
+                node.members.push(Self { key, ..Self::default() });
+                node.members.len() - 1
+            });
+            node = &mut node.members[index];
+        }
+        node
     }
 }

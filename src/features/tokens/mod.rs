@@ -2,19 +2,32 @@
 
 #[cfg(feature = "llm")]
 mod answer;
+#[cfg(feature = "llm")]
+mod call;
 mod families;
-mod live;
 mod observer;
-mod tally;
+#[cfg(feature = "llm")]
+mod pace;
 
 #[cfg(feature = "llm")]
-pub(super) use self::answer::ModelCalls;
+pub(super) use self::call::ModelCalls;
 use self::families::TokenFamilies;
-pub(super) use self::{observer::Tokens, tally::Tally};
+pub(super) use self::observer::Tokens;
 use crate::{
+    finish_reason::FinishReason,
     request::{Served, Setup},
     schema::Schema,
+    usage::Usage,
 };
+
+/// What a request that has ended adds to the counters, and what else its answer said.
+#[derive(Debug, Default)]
+pub(crate) struct Tally {
+    pub(crate) usage: Option<Usage>,
+    pub(crate) is_usage_final: bool,
+    pub(crate) finish_reason: Option<FinishReason>,
+    pub(crate) model: Option<String>,
+}
 
 pub(super) fn set_up(setup: &mut Setup, llm_routes: &[String]) {
     let families = TokenFamilies::declare(setup, llm_routes);

@@ -1,14 +1,11 @@
 //! The observer of a served request that has tokens.
 
-use super::{
-    families::TokenFamilies,
-    live::{LiveSamples, Witness},
-    tally::Tally,
-};
+use super::{Tally, families::TokenFamilies};
 use crate::{
     clock::{self, Seconds},
     request::{End, Head, Interest, Observer, Record, Signal},
     response::Facts,
+    store::Samples,
     usage::Usage,
 };
 #[cfg(feature = "llm")]
@@ -76,7 +73,7 @@ impl Tokens {
 
     pub(super) fn mark(&mut self, record: &mut Record<'_>, count: u64) {
         self.marked = self.marked.saturating_add(count);
-        self.live.time_chunk(record, Witness::Handler, clock::now());
+        self.live.time_chunk(record, SeenBy::Handler, clock::now());
         record.signal(Signal::Token);
         #[cfg(feature = "llm")]
         if self.answer.is_some() {
@@ -113,7 +110,7 @@ impl Observer for Tokens {
     fn on_frame(&mut self, record: &mut Record<'_>, data: &Piece<'_>) {
         if let Some(answer) = &mut self.answer {
             answer.read(record, data, |record, now| {
-                self.live.time_chunk(record, Witness::Reader, now)
+                self.live.time_chunk(record, SeenBy::Reader, now)
             });
             record.count_if_settled(&mut self.live.samples);
         }
@@ -126,7 +123,7 @@ impl Observer for Tokens {
         #[cfg(feature = "llm")]
         if let Some(mut answer) = self.answer.take() {
             answer.stop(record, facts, |record, now| {
-                self.live.time_chunk(record, Witness::Reader, now)
+                self.live.time_chunk(record, SeenBy::Reader, now)
             });
             self.tally = answer.count(record, self.marked);
         }
@@ -142,5 +139,61 @@ impl Observer for Tokens {
 
     fn on_end(&mut self, record: &mut Record<'_>, _: &End) {
         record.add_samples(&mut self.live.samples);
+    }
+}
+
+/// Who has seen a chunk of tokens. Both may see the same ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum SeenBy {
+    /// Through `mark_tokens`.
+    Handler,
+    /// As an event of a streamed answer.
+    #[cfg(feature = "llm")]
+    Reader,
+}
+
+/// The samples that a request's tokens give while it is open.
+#[derive(Debug)]
+struct LiveSamples {
+    families: TokenFamilies,
+    has_first: bool,
+    /// Whoever saw tokens first, who alone is timed, and when it last saw some.
+    last: Option<(SeenBy, Seconds)>,
+    /// They wait here for the request's labels to be settled.
+    samples: Samples,
+}
+
+impl LiveSamples {
+    fn new(families: TokenFamilies) -> Self {
+        Self { families, has_first: false, last: None, samples: Samples::default() }
+    }
+
+    /// Notes that the first token has come, and returns whether that is news.
+    fn time_first(&mut self, record: &Record<'_>, now: Seconds) -> bool {
+        let is_news = !std::mem::replace(&mut self.has_first, true);
+        if is_news {
+            let histogram = &record.schema()[self.families.served.first_token];
+            self.samples.add(histogram, clock::between(record.started(), now));
+        }
+        is_news
+    }
+
+    /// Notes that a chunk of tokens has come.
+    fn time_chunk(&mut self, record: &Record<'_>, seen_by: SeenBy, now: Seconds) {
+        match self.last {
+            None => _ = self.time_first(record, now),
+            Some((timed, last)) if timed == seen_by => {
+                let histogram = &record.schema()[self.families.between_tokens];
+                self.samples.add(histogram, clock::between(last, now));
+            }
+            Some(_) => return,
+        }
+        self.last = Some((seen_by, now));
+    }
+
+    fn add_output(&mut self, record: &Record<'_>, count: u64) {
+        if count > 0 {
+            self.samples.add(&record.schema()[self.families.served.output], count as f64);
+        }
     }
 }

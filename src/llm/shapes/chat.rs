@@ -1,25 +1,30 @@
-//! OpenAI's chat completions, and the many servers that copy them. A stream ends in `[DONE]`.
+//! OpenAI's chat completions, legacy completions and embeddings, and the many servers that copy
+//! them. A stream ends in `[DONE]`.
 
+use super::{Fact, FactTable, Sign, choice_index};
 use crate::{
     finish_reason::FinishReason,
     llm::{
         counts::Count,
-        fact::{Fact, Sign, Table},
         finding::TokenKind::{Reasoning, Reply},
     },
 };
 
-pub(super) const SHAPE: &[Table] = &[
-    Table {
+pub(super) const SHAPE: &[FactTable] = &[
+    FactTable {
         under: &[""],
         facts: &[
-            ("choices", Fact::Known),
+            ("choices", Fact::Key(Sign::Known)),
             ("choices.finish_reason", Fact::Word(finish_reason)),
+            ("choices.index", Fact::Word(choice_index)),
+            ("choices.text", Fact::Text(Reply)),
+            ("data.embedding", Fact::Key(Sign::Known)),
+            ("data.embedding", Fact::Key(Sign::Embeddings)),
             ("model", Fact::Model),
             ("object", Fact::Word(object)),
         ],
     },
-    Table {
+    FactTable {
         under: &["choices.delta"],
         facts: &[
             ("content", Fact::Text(Reply)),
@@ -48,10 +53,11 @@ pub(super) const SHAPE: &[Table] = &[
             ("executed_tools", Fact::Shows(Sign::Progress)),
         ],
     },
-    Table {
+    FactTable {
         // The others are where Groq and Moonshot put a stream's usage.
         under: &["usage", "x_groq.usage", "choices.usage"],
         facts: &[
+            ("", Fact::Shows(Sign::Usage)),
             ("prompt_tokens", Fact::Count(Count::Prompt)),
             ("completion_tokens", Fact::Count(Count::Output)),
             ("total_tokens", Fact::Count(Count::Total)),
@@ -65,6 +71,7 @@ pub(super) const SHAPE: &[Table] = &[
             ("cached_tokens", Fact::Count(Count::CacheRead)),
             ("prompt_tokens_details.cache_creation_tokens", Fact::Count(Count::CacheWrite)),
             ("prompt_tokens_details.cache_creation_input_tokens", Fact::Count(Count::CacheWrite)),
+            ("prompt_tokens_details.created_cache_tokens", Fact::Count(Count::CacheWrite)),
             ("reasoning_tokens", Fact::Count(Count::Reasoning)),
         ],
     },

@@ -1,15 +1,15 @@
 //! Errors in an answer whose status is 200. Gateways mix the APIs' forms, so these are for all.
 
-use crate::llm::fact::{Fact, Sign, Table};
+use super::{Fact, FactTable, Sign};
 
-pub(super) const SHAPE: &[Table] = &[
-    Table {
+pub(super) const SHAPE: &[FactTable] = &[
+    FactTable {
         under: &["", "response", "choices", "x_groq"],
         // As in OpenAI's client, an `error` that is null or empty is none.
         facts: &[("error", Fact::Shows(Sign::Error))],
     },
-    Table { under: &[""], facts: &[("type", Fact::Word(kind)), ("object", Fact::Word(kind))] },
-    Table {
+    FactTable { under: &[""], facts: &[("type", Fact::Word(kind)), ("object", Fact::Word(kind))] },
+    FactTable {
         under: &["", "error", "response.error", "choices.error"],
         facts: &[
             ("type", Fact::Word(cause)),

@@ -1,28 +1,29 @@
 //! Gemini's `generateContent`. Each event of a stream looks like a whole answer, and the one with
 //! the finish reason is the last.
 
+use super::{Fact, FactTable, Sign, choice_index};
 use crate::{
     finish_reason::FinishReason,
-    llm::{
-        counts::Count,
-        fact::{Fact, Sign, Table},
-        finding::TokenKind::Reply,
-    },
+    llm::{counts::Count, finding::TokenKind::Reply},
 };
 
-pub(super) const SHAPE: &[Table] = &[
-    Table {
+pub(super) const SHAPE: &[FactTable] = &[
+    FactTable {
         under: &[""],
         facts: &[
-            ("candidates", Fact::Known),
-            ("promptFeedback", Fact::Known),
-            ("usageMetadata", Fact::Known),
+            ("candidates", Fact::Key(Sign::Known)),
+            ("promptFeedback", Fact::Key(Sign::Known)),
+            ("usageMetadata", Fact::Key(Sign::Known)),
+            // The index of the first candidate may be left out.
+            ("candidates.finishReason", Fact::Key(Sign::Choice)),
+            ("candidates.content", Fact::Key(Sign::Choice)),
             ("modelVersion", Fact::Model),
+            ("candidates.index", Fact::Word(choice_index)),
             ("candidates.finishReason", Fact::Word(finish_reason)),
             ("promptFeedback.blockReason", Fact::Word(block_reason)),
         ],
     },
-    Table {
+    FactTable {
         under: &["candidates.content.parts"],
         facts: &[
             ("text", Fact::Text(Reply)),
@@ -37,7 +38,7 @@ pub(super) const SHAPE: &[Table] = &[
             ("toolResponse", Fact::Shows(Sign::Progress)),
         ],
     },
-    Table {
+    FactTable {
         under: &["usageMetadata"],
         facts: &[
             ("promptTokenCount", Fact::Count(Count::Prompt)),

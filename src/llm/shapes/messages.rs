@@ -1,17 +1,17 @@
 //! Anthropic's messages. The first event of a stream holds an empty message, and `message_delta`
 //! gives running totals.
 
+use super::{Fact, FactTable, Sign};
 use crate::{
     finish_reason::FinishReason,
     llm::{
         counts::Count,
-        fact::{Fact, Sign, Table},
         finding::TokenKind::{Reasoning, Reply},
     },
 };
 
-pub(super) const SHAPE: &[Table] = &[
-    Table {
+pub(super) const SHAPE: &[FactTable] = &[
+    FactTable {
         under: &[""],
         facts: &[
             ("type", Fact::Word(event_type)),
@@ -27,11 +27,17 @@ pub(super) const SHAPE: &[Table] = &[
             ("delta.content", Fact::Shows(Sign::Progress)),
         ],
     },
-    Table { under: &["", "message", "delta"], facts: &[("stop_reason", Fact::Word(stop_reason))] },
-    Table { under: &["", "message"], facts: &[("model", Fact::Model)] },
-    Table {
+    FactTable {
+        under: &["", "message", "delta"],
+        facts: &[("stop_reason", Fact::Word(stop_reason))],
+    },
+    FactTable { under: &["", "message"], facts: &[("model", Fact::Model)] },
+    // A block that marks where another model took over from one that declined.
+    FactTable { under: &["content", "content_block"], facts: &[("to.model", Fact::Model)] },
+    FactTable {
         under: &["usage", "message.usage"],
         facts: &[
+            ("", Fact::Shows(Sign::Usage)),
             ("input_tokens", Fact::Count(Count::Input)),
             ("cache_read_input_tokens", Fact::Count(Count::CacheReadApart)),
             ("cache_creation_input_tokens", Fact::Count(Count::CacheWriteApart)),
@@ -39,7 +45,7 @@ pub(super) const SHAPE: &[Table] = &[
             ("output_tokens_details.thinking_tokens", Fact::Count(Count::Reasoning)),
         ],
     },
-    Table {
+    FactTable {
         under: &["usage.iterations", "message.usage.iterations"],
         facts: &[
             ("", Fact::Step),
@@ -85,5 +91,11 @@ fn stop_reason(word: &str) -> &'static [Sign] {
 }
 
 fn iteration_type(word: &str) -> &'static [Sign] {
-    if word == "compaction" { &[Sign::ExtraStep] } else { &[] }
+    match word {
+        // After a fallback, the answer's own counts cover only the last model's attempt.
+        "message" | "fallback_message" => &[],
+        "compaction" | "advisor_message" => &[Sign::ExtraStep],
+        // Whether the answer's own counts cover it is not known.
+        _ => &[Sign::BadCount],
+    }
 }

@@ -1,15 +1,15 @@
 //! Ollama's own chat, generate and embed. A stream has one object on each line.
 
+use super::{Fact, FactTable, Sign};
 use crate::{
     finish_reason::FinishReason,
     llm::{
         counts::Count,
-        fact::{Fact, Sign, Table},
         finding::TokenKind::{Reasoning, Reply},
     },
 };
 
-pub(super) const SHAPE: &[Table] = &[Table {
+pub(super) const SHAPE: &[FactTable] = &[FactTable {
     under: &[""],
     facts: &[
         ("done", Fact::Word(done)),
@@ -21,14 +21,18 @@ pub(super) const SHAPE: &[Table] = &[Table {
         ("message.thinking", Fact::Text(Reasoning)),
         ("message.tool_calls", Fact::Shows(Sign::Token(Reply))),
         ("message.tool_calls", Fact::Shows(Sign::ToolCall)),
+        ("tool_calls", Fact::Shows(Sign::Token(Reply))),
+        ("tool_calls", Fact::Shows(Sign::ToolCall)),
+        ("embeddings", Fact::Key(Sign::Embeddings)),
         ("prompt_eval_count", Fact::Count(Count::Prompt)),
+        ("prompt_eval_cached_count", Fact::Count(Count::CacheRead)),
         ("eval_count", Fact::Count(Count::Output)),
     ],
 }];
 
 fn done(word: &str) -> &'static [Sign] {
     match word {
-        "true" => &[Sign::Known, Sign::Last],
+        "true" => &[Sign::Known, Sign::Last, Sign::OmitsZeros],
         "false" => &[Sign::Known, Sign::Unfinished],
         _ => &[],
     }

@@ -1,38 +1,45 @@
 //! OpenAI's responses. The first and last events of a stream hold a whole response.
 
+use super::{Fact, FactTable, Sign};
 use crate::{
     finish_reason::FinishReason,
     llm::{
         counts::Count,
-        fact::{Fact, Sign, Table},
         finding::TokenKind::{Reasoning, Reply},
     },
 };
 
-pub(super) const SHAPE: &[Table] = &[
-    Table {
+pub(super) const SHAPE: &[FactTable] = &[
+    FactTable {
         under: &[""],
         facts: &[
             ("type", Fact::Word(event_type)),
             ("delta", Fact::DeltaText),
-            ("item.type", Fact::Word(item_type)),
             // A tool call with no arguments has no delta.
             ("item.name", Fact::DeltaText),
         ],
     },
-    Table {
+    FactTable {
         under: &["", "response"],
         facts: &[
             ("object", Fact::Word(object)),
             ("model", Fact::Model),
             ("status", Fact::Word(status)),
             ("incomplete_details.reason", Fact::Word(incomplete_reason)),
-            ("output.type", Fact::Word(item_type)),
         ],
     },
-    Table {
+    FactTable {
+        under: &["item", "output", "response.output"],
+        facts: &[
+            ("type", Fact::Word(item_type)),
+            ("execution", Fact::Word(tool_search_execution)),
+            ("environment.type", Fact::Word(shell_environment)),
+        ],
+    },
+    FactTable {
         under: &["usage", "response.usage"],
         facts: &[
+            ("", Fact::Shows(Sign::Usage)),
             ("input_tokens", Fact::Count(Count::Input)),
             ("output_tokens", Fact::Count(Count::Output)),
             ("total_tokens", Fact::Count(Count::Total)),
@@ -73,8 +80,18 @@ fn item_type(word: &str) -> &'static [Sign] {
         // The tools that the client has to run.
         "function_call" | "custom_tool_call" | "computer_call" | "local_shell_call"
         | "apply_patch_call" => &[Sign::ToolCall, Sign::Progress],
+        "shell_call" => &[Sign::ShellCall, Sign::Progress],
+        "shell_call_output" => &[Sign::HostedShell, Sign::Progress],
         _ => &[Sign::Progress],
     }
+}
+
+fn tool_search_execution(word: &str) -> &'static [Sign] {
+    if word == "client" { &[Sign::ToolCall] } else { &[] }
+}
+
+fn shell_environment(word: &str) -> &'static [Sign] {
+    if word == "container_reference" { &[Sign::HostedShell] } else { &[] }
 }
 
 fn object(word: &str) -> &'static [Sign] {

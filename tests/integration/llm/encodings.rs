@@ -10,7 +10,7 @@ use flate2::{
 
 use super::{answers::*, reading::*};
 
-const CODINGS: [&str; 4] = ["gzip", "deflate", "br", "zstd"];
+pub const CODINGS: [&str; 4] = ["gzip", "deflate", "br", "zstd"];
 
 /// A frame's header with a window of 128 KiB (RFC 8878).
 const ZSTD_HEADER: [u8; 6] = [0x28, 0xb5, 0x2f, 0xfd, 0, 0x38];
@@ -133,8 +133,21 @@ fn a_body_that_expands_too_far_is_given_up() {
         frames.insert(1, [2, 0, 0x10, b'a'].repeat(blocks));
         frames.concat()
     };
-    assert_eq!(describe("zstd", [&body(128)[..]], Then::End), "input=9 output=4");
-    assert_eq!(describe("zstd", [&body(100_000)[..]], Then::End), "too_large");
+    assert_eq!(describe("zstd", [&body(2_048)[..]], Then::End), "input=9 output=4");
+    assert_eq!(describe("zstd", [&body(2_100)[..]], Then::End), "too_large");
+}
+
+#[test]
+fn the_embeddings_of_equal_inputs_are_read_though_they_shrink_to_almost_nothing() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let vector = String::from_iter((0..40_000).map(|_| rng.alphanumeric()));
+    let items = vec![format!(r#"{{"embedding":"{vector}"}}"#); 600].join(",");
+    let body = format!(r#"{{"data":[{items}],"usage":{{"total_tokens":600}}}}"#);
+    let mut encoder = CompressorWriter::new(Vec::new(), 4096, 2, 22);
+    encoder.write_all(body.as_bytes()).unwrap();
+    let packed = encoder.into_inner();
+    assert!(body.len() > (16 << 20) + 100 * packed.len(), "{}", packed.len());
+    assert_eq!(describe("br", [&packed[..]], Then::End), "input=600");
 }
 
 #[test]

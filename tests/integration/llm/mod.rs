@@ -16,6 +16,7 @@ mod routes;
 mod shapes;
 mod streams;
 mod unreadable;
+mod usage;
 mod waits;
 mod whole;
 

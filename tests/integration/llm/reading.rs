@@ -12,6 +12,7 @@ use crate::support::*;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Bill {
     pub usage: Option<Usage>,
+    pub is_final: bool,
     pub finish_reason: Option<FinishReason>,
     pub model: Option<String>,
     pub outcome: Outcome,
@@ -24,6 +25,7 @@ pub fn billing(builder: MetricsBuilder) -> (Rig, Arc<Mutex<Vec<Bill>>>) {
     let hook = move |ended: &Ended<'_>| {
         kept.lock().unwrap().push(Bill {
             usage: ended.usage(),
+            is_final: ended.is_usage_final(),
             finish_reason: ended.finish_reason(),
             model: ended.model().map(str::to_owned),
             outcome: ended.outcome(),
@@ -83,6 +85,18 @@ pub fn describe<'a>(
     assert!(scrape.sum(UNREADABLE, "") <= 1.0);
     words.extend(scrape.values(UNREADABLE, "reason"));
     words.join(" ")
+}
+
+/// What a hook is told of a plain answer.
+pub fn bill_of(body: &str, then: Then) -> Bill {
+    let (rig, bills) = billing(reading());
+    let mut exchange = Exchange::start(&rig);
+    exchange.send(body);
+    if then == Then::End {
+        exchange.end();
+    }
+    drop(exchange);
+    bills.lock().unwrap().pop().unwrap()
 }
 
 /// The body gives this result whole and byte by byte, and with any line ending.

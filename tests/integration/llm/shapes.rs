@@ -75,6 +75,10 @@ mod chat {
                 "input=9 cache_write=7 output=4",
             ),
             (
+                r#""prompt_tokens_details":{"created_cache_tokens":7}"#,
+                "input=9 cache_write=7 output=4",
+            ),
+            (
                 r#""completion_tokens_details":{"reasoning_tokens":3}"#,
                 "input=9 output=4 reasoning=3",
             ),
@@ -180,6 +184,29 @@ mod responses {
     }
 
     #[test]
+    fn a_shell_or_a_search_for_tools_is_a_tool_call_if_the_client_runs_it() {
+        let hosted = r#""environment":{"type":"container_reference"}"#;
+        for (items, reason) in [
+            (r#"{"type":"shell_call"}"#, "tool_call"),
+            (r#"{"type":"shell_call","environment":null}"#, "tool_call"),
+            (r#"{"environment":{"type":"local"},"type":"shell_call"}"#, "tool_call"),
+            (&format!(r#"{{"type":"shell_call",{hosted}}}"#), "stop"),
+            (r#"{"type":"shell_call"},{"type":"shell_call_output"}"#, "stop"),
+            (r#"{"type":"tool_search_call","execution":"client"}"#, "tool_call"),
+            (r#"{"type":"tool_search_call","execution":"server"}"#, "stop"),
+        ] {
+            let response = format!(
+                r#"{{"object":"response","status":"completed","output":[{items}],{USAGE}}}"#
+            );
+            assert_body(&response, &format!("{COUNTS} {reason}"));
+            // Some servers leave the output out of the last event.
+            let item = format!(r#"{{"type":"response.output_item.done","item":[{items}]}}"#);
+            let last = format!(r#"{{"type":"response.completed","response":{{{USAGE}}}}}"#);
+            assert_events(&[&item, &last], &format!("{COUNTS} {reason}"));
+        }
+    }
+
+    #[test]
     fn one_that_runs_in_the_background_has_no_usage() {
         assert_body(r#"{"object":"response","status":"queued","usage":null}"#, "no_usage");
     }
@@ -221,16 +248,17 @@ mod messages {
     #[test]
     fn a_tool_call_without_arguments_has_a_first_token() {
         let events = [
+            r#"{"type":"message_start","message":{"usage":{"input_tokens":9}}}"#,
             r#"{"type":"content_block_start","content_block":{"type":"tool_use","name":"f"}}"#,
             r#"{"type":"content_block_delta","delta":{"type":"input_json_delta","partial_json":""}}"#,
             r#"{"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"output_tokens":5}}"#,
             STOP,
         ];
-        assert_events(&events, "output=5 events=1 tool_call");
+        assert_events(&events, "input=9 output=5 events=1 tool_call");
     }
 
     #[test]
-    fn only_compaction_adds_to_the_usage() {
+    fn compaction_adds_to_the_usage() {
         let usage = r#""usage":{"input_tokens":9,"output_tokens":4,"iterations":[
             {"input_tokens":100,"cache_read_input_tokens":1000,"output_tokens":50,"type":"compaction"},
             {"type":"message","input_tokens":9,"output_tokens":4}]}"#;
@@ -238,6 +266,37 @@ mod messages {
         assert_body(&format!(r#"{{"type":"message",{usage}}}"#), expected);
         let delta = format!(r#"{{"type":"message_delta",{usage}}}"#);
         assert_events(&[&delta, &delta, STOP], expected);
+    }
+
+    #[test]
+    fn the_tokens_of_every_model_that_took_part_count() {
+        for (first, last, expected) in [
+            ("message", "fallback_message", "input=109 output=54"),
+            ("advisor_message", "message", "input=109 output=54"),
+            ("unheard_of", "message", "input=109 output=54 other_shape"),
+        ] {
+            let message = format!(
+                r#"{{"type":"message","usage":{{"input_tokens":9,"output_tokens":4,"iterations":[
+                {{"type":"{first}","model":"first","input_tokens":100,"output_tokens":50}},
+                {{"type":"{last}","model":"second","input_tokens":9,"output_tokens":4}}]}}}}"#
+            );
+            assert_body(&message, expected);
+            assert_eq!(bill_of(&message, Then::End).is_final, first != "unheard_of");
+        }
+    }
+
+    #[test]
+    fn after_a_fallback_the_model_is_the_one_that_took_over() {
+        let block = r#"{"type":"fallback","to":{"model":"second"},"from":{"model":"first"}}"#;
+        let stream = stream_of(&[
+            r#"{"type":"message_start","message":{"model":"first"}}"#,
+            &format!(r#"{{"type":"content_block_start","content_block":{block}}}"#),
+            STOP,
+        ]);
+        let whole = format!(r#"{{"type":"message","model":"first","content":[{block}]}}"#);
+        for answer in [stream, whole] {
+            assert_eq!(bill_of(&answer, Then::End).model.as_deref(), Some("second"));
+        }
     }
 
     #[test]
@@ -315,12 +374,29 @@ mod ollama {
             (r#""response":"","thinking":"a""#, "stop"),
             (r#""message":{"content":"a"}"#, "stop"),
             (r#""message":{"tool_calls":[{"function":{"name":"f"}}]}"#, "tool_call"),
+            (r#""response":"","tool_calls":[{"function":{"name":"f"}}]"#, "tool_call"),
         ] {
             let line = format!("{{{output},\"done\":false}}\n");
             assert_body(
                 &format!("{line}{line}{LAST}\n"),
                 &format!("input=9 output=4 events=2 {reason}"),
             );
+        }
+    }
+
+    #[test]
+    fn the_cache_is_a_part_of_the_prompt_and_zeros_are_left_out() {
+        for (members, expected) in [
+            (
+                r#""done":true,"prompt_eval_count":9,"prompt_eval_cached_count":8,"eval_count":4"#,
+                "input=9 cache_read=8 output=4",
+            ),
+            (r#""done":true,"eval_count":4"#, "output=4"),
+            (r#""done":true,"prompt_eval_count":9"#, "input=9"),
+            (r#""embeddings":[[0.5]],"prompt_eval_count":9"#, "input=9"),
+        ] {
+            assert_body(&format!("{{{members}}}"), expected);
+            assert!(bill_of(&format!("{{{members}}}"), Then::End).is_final, "{members}");
         }
     }
 

@@ -22,6 +22,49 @@ fn a_malformed_event_spoils_no_other() {
 }
 
 #[test]
+fn a_malformed_line_spoils_no_other() {
+    let text = r#"{"response":"a","done":false}"#;
+    let last = r#"{"done":true,"prompt_eval_count":9,"eval_count":4}"#;
+    for bad in ["words", r#"{"response":"#, r#"{"response":"a"#, r#"{"a":[[oops]]}"#] {
+        let body = format!("{text}\n{bad}\n{text}\n{last}\n");
+        assert_body(&body, "input=9 output=4 events=2 malformed");
+        assert!(bill_of(&body, Then::End).is_final);
+    }
+}
+
+#[test]
+fn a_stream_has_not_failed_if_a_malformed_event_may_have_been_its_last() {
+    let bad = r#"{"type":oops}"#;
+    let line = r#"{"response":"a","done":false}"#;
+    for body in [stream_of(&[TEXT, bad]), format!("{line}\n{bad}\n"), format!("[{TEXT},{bad}]")] {
+        assert_body(&body, "output=1 events=1 malformed");
+    }
+    assert_events(&[TEXT, bad, TEXT], "output=2 events=2 failed malformed");
+}
+
+#[test]
+fn a_usage_of_an_unknown_shape_is_never_final() {
+    for (usage, expected) in [
+        (r#"{"total_input_tokens":7,"total_output_tokens":200,"total_tokens":1000}"#, ""),
+        (r#"{"total_tokens":9}"#, ""),
+        (r#"{"in":9,"out":4}"#, ""),
+        (r#"{"prompt_tokens":9,"out":4}"#, "input=9 "),
+        (r#"{"in":9,"completion_tokens":4,"total_tokens":13}"#, "output=4 "),
+        (r#"{"prompt_tokens":"9","completion_tokens":4}"#, "output=4 "),
+        (r#"{"prompt_tokens":9,"completion_tokens":4,"cached_tokens":-1}"#, "input=9 output=4 "),
+    ] {
+        let chat = format!(r#"{{"choices":[],"usage":{usage}}}"#);
+        let unknown = format!(r#"{{"object":"interaction","usage":{usage}}}"#);
+        for body in [stream_of(&[&chat, DONE]), chat, unknown] {
+            assert_body(&body, &format!("{expected}other_shape"));
+            assert!(!bill_of(&body, Then::End).is_final, "{body}");
+        }
+    }
+    let derived = r#"{"choices":[],"usage":{"prompt_tokens":9,"out":4,"total_tokens":13}}"#;
+    assert_body(derived, "input=9 output=4");
+}
+
+#[test]
 fn a_whole_answer_may_be_cut_short_or_run_on() {
     assert_body(&USAGE[..USAGE.len() - 1], "malformed");
     assert_body(&format!("{USAGE}\n{USAGE}\n"), "input=9 output=4 malformed");

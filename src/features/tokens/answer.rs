@@ -1,9 +1,8 @@
 //! One answer, from its head to its counts.
 
-use super::pace::Pace;
+use super::{Tally, families::AnswerFamilies, pace::Pace};
 use crate::{
     clock::{self, Seconds},
-    features::tokens::{families::AnswerFamilies, tally::Tally},
     labels::Reason,
     llm::{AnswerReader, Blame, Finding, Unreadable},
     piece::Piece,
@@ -61,7 +60,7 @@ impl Answer {
     ) {
         let Self { families, reader: Some(reader), pace } = self else { return };
         if matches!(facts.stop, Stop::Whole | Stop::Broke(_)) {
-            reader.end(&mut |finding| {
+            reader.end(facts.stop == Stop::Whole, &mut |finding| {
                 apply(finding, record, families.unreadable, pace, &mut on_tokens)
             });
         }
@@ -100,10 +99,9 @@ impl Answer {
         if summary.finish_reason.is_some() {
             record.count_at_end(families.answers);
         }
-        let has_finished = summary.has_ended_well || summary.finish_reason.is_some();
         Tally {
             usage,
-            is_usage_final: summary.is_usage_current && has_finished,
+            is_usage_final: summary.is_usage_final,
             finish_reason: summary.finish_reason,
             model: summary.model.map(Into::into),
         }

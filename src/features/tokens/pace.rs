@@ -2,7 +2,7 @@
 
 use crate::{
     clock::{self, Seconds},
-    llm::{Summary, TokenKind},
+    llm::{AnswerSummary, TokenKind},
 };
 
 #[derive(Debug, Default)]
@@ -32,7 +32,7 @@ impl Pace {
         self.all.events
     }
 
-    pub(super) fn time_per_token(&self, answer: &Summary<'_>) -> Option<Seconds> {
+    pub(super) fn time_per_token(&self, answer: &AnswerSummary<'_>) -> Option<Seconds> {
         let Some(usage) = answer.usage.filter(|_| answer.is_usage_current) else {
             let reported = answer.usage.map_or(0, |usage| usage.output - answer.unseen_output);
             return self.all.time_per_token(self.all.events.max(reported));

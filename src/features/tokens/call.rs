@@ -1,10 +1,12 @@
 //! The outbound calls of a client that calls a model.
 
-use super::reading::Answer;
+use super::{
+    answer::Answer,
+    families::{AnswerFamilies, TokenFamilies},
+};
 use crate::{
     clashes,
     clock::{self, Seconds},
-    features::tokens::families::{AnswerFamilies, TokenFamilies},
     labels::{Rank, json::Scanner},
     piece::Piece,
     request::{Head, Interest, Observer, Observers, Record},

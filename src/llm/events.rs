@@ -1,10 +1,83 @@
-//! The framing of server-sent events, read without keeping a line.
+//! A body of server-sent events, each with one object as its data. It is read without keeping a line.
 
 use std::mem;
 
-use super::prefix::Prefix;
+use super::{
+    finding::{Blame, Unreadable},
+    scanner::PayloadScanner,
+    shapes::Sign,
+    transcript::{OnFinding, Transcript},
+};
+use crate::json::is_whitespace;
 
-pub(super) enum EventPart<'a> {
+#[derive(Debug, Default)]
+pub(super) struct EventStream {
+    syntax: EventSyntax,
+    /// The start of the current event's data, which may be `[DONE]` and not JSON.
+    data: Prefix,
+    /// Whether the data goes on after its object.
+    has_trailer: bool,
+    /// Whether the body has ended, so that the current event may have been cut short.
+    is_at_end: bool,
+}
+
+impl EventStream {
+    pub(super) fn read(
+        &mut self,
+        mut bytes: &[u8],
+        scanner: &mut PayloadScanner,
+        transcript: &mut Transcript,
+        report: OnFinding<'_>,
+    ) {
+        while let Some(part) = self.syntax.next(&mut bytes) {
+            match part {
+                EventPart::Data(data) => {
+                    self.data.extend(data);
+                    self.has_trailer |= !scanner.read(data).iter().copied().all(is_whitespace);
+                }
+                EventPart::End { name } => self.end_event(name, scanner, transcript, report),
+                EventPart::Foreign => transcript.add_foreign(),
+            }
+        }
+    }
+
+    /// The body has ended. Its last event may lack the blank line.
+    pub(super) fn end(
+        &mut self,
+        scanner: &mut PayloadScanner,
+        transcript: &mut Transcript,
+        report: OnFinding<'_>,
+    ) {
+        self.is_at_end = true;
+        self.read(b"\n\n\n", scanner, transcript, report);
+    }
+
+    fn end_event(
+        &mut self,
+        name: Prefix,
+        scanner: &mut PayloadScanner,
+        transcript: &mut Transcript,
+        report: OnFinding<'_>,
+    ) {
+        let has_trailer = mem::take(&mut self.has_trailer);
+        let payload = scanner.payload().filter(|_| !has_trailer);
+        match (name.get(), mem::take(&mut self.data).get(), payload) {
+            (b"error", _, Some(payload)) => {
+                payload.note(Sign::Error);
+                transcript.add_event(payload, report);
+            }
+            (b"error", _, None) => transcript.fail(Blame::Server, report),
+            (b"ping", ..) | (_, b"", _) => {}
+            (_, _, Some(payload)) => transcript.add_event(payload, report),
+            (_, data, None) if data.starts_with(b"[DONE]") => transcript.close(report),
+            _ if self.is_at_end => transcript.cannot_read(Unreadable::Malformed, report),
+            _ => transcript.add_malformed_event(report),
+        }
+        scanner.restart();
+    }
+}
+
+enum EventPart<'a> {
     /// More of the event's data. Each of its lines is followed by a line feed.
     Data(&'a [u8]),
     /// The blank line that ends an event.
@@ -26,8 +99,9 @@ enum EventLine {
     Foreign,
 }
 
+/// Takes the lines of a stream apart, as the HTML standard describes.
 #[derive(Debug, Default)]
-pub(super) struct EventStream {
+struct EventSyntax {
     line: EventLine,
     /// Whether the last byte was a carriage return, so that a line feed now ends no other line.
     after_return: bool,
@@ -35,9 +109,9 @@ pub(super) struct EventStream {
     name: Prefix,
 }
 
-impl EventStream {
+impl EventSyntax {
     /// Takes the next part from the front of `bytes`. Returns `None` once they are used up.
-    pub(super) fn next<'a>(&mut self, bytes: &mut &'a [u8]) -> Option<EventPart<'a>> {
+    fn next<'a>(&mut self, bytes: &mut &'a [u8]) -> Option<EventPart<'a>> {
         loop {
             let first = *bytes.first()?;
             let after_return = mem::replace(&mut self.after_return, first == b'\r');
@@ -114,4 +188,26 @@ fn take<'a>(bytes: &mut &'a [u8], len: Option<usize>) -> &'a [u8] {
     let (taken, rest) = bytes.split_at(len.unwrap_or(bytes.len()));
     *bytes = rest;
     taken
+}
+
+/// The first bytes of a text, after any whitespace. It holds more than the longest word that it is
+/// compared with, so a longer text equals none of them.
+#[derive(Clone, Copy, Debug, Default)]
+struct Prefix {
+    bytes: [u8; 7],
+    len: u8,
+}
+
+impl Prefix {
+    fn extend(&mut self, more: &[u8]) {
+        let more = if self.len == 0 { more.trim_ascii_start() } else { more };
+        for (slot, byte) in self.bytes[self.len.into()..].iter_mut().zip(more) {
+            *slot = *byte;
+            self.len += 1;
+        }
+    }
+
+    fn get(&self) -> &[u8] {
+        &self.bytes[..self.len.into()]
+    }
 }
