@@ -231,6 +231,18 @@ impl FamilySettings {
         Ok(enabled)
     }
 
+    /// Replaces each name that a setter was given for a metric with its `alias`, if it has one.
+    #[cfg(feature = "opentelemetry")]
+    pub(super) fn resolve_aliases(&mut self, alias: impl Fn(&str) -> Option<&'static str>) {
+        let resolve = |name: &str| alias(name).unwrap_or(name).to_owned();
+        let of_labels = self.labels.iter_mut().map(|(name, _)| name);
+        let of_buckets = self.buckets.by_metric.iter_mut().map(|(name, _)| name);
+        for name in of_labels.chain(of_buckets).chain(&mut self.disabled) {
+            *name = resolve(name);
+        }
+        self.renames = self.renames.iter().map(|(name, to)| (resolve(name), to.clone())).collect();
+    }
+
     /// Whether a setter has chosen this family's labels.
     #[cfg(feature = "opentelemetry")]
     pub(super) fn chooses_labels_of(&self, family: &Family) -> bool {

@@ -33,6 +33,7 @@ impl MetricsBuilder {
         sdk: &opentelemetry::metrics::Meter,
     ) -> Result<Meter, BuildError> {
         self.labels.syntax = Syntax::OpenTelemetry;
+        self.families.resolve_aliases(otel::family_of_instrument);
         let label_sets = *self.limits.label_sets.get_or_insert(otel::LABEL_SETS);
         let mut setup = self.features.set_up()?;
         otel::set_up(

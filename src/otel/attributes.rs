@@ -4,21 +4,28 @@ use std::sync::Arc;
 
 use opentelemetry::KeyValue;
 
-use super::conventions::{Convention, Topic};
+use super::{
+    conventions::{Convention, Topic},
+    grpc,
+    models::MODEL_IS_ANSWERS,
+};
 use crate::{
-    labels::{OTHER, UNMATCHED},
+    labels::{GrpcStatus, OTHER, Reason, UNMATCHED, is_method_path},
+    response::Side,
     schema::{Family, LabelId, Labels, Pair},
 };
 
+const ERROR_TYPE: &str = "error.type";
 const OPERATION: &str = "gen_ai.operation.name";
 const PROVIDER: &str = "gen_ai.provider.name";
+const REQUEST_MODEL: &str = "gen_ai.request.model";
 
 /// The labels that the conventions' metrics gain, by the names of their attributes.
 pub(super) const ADDED_LABELS: [(LabelId, &str); 6] = [
     (LabelId::SCHEME, "url.scheme"),
     (LabelId::VERSION, "network.protocol.version"),
     (LabelId::SENT_STATUS, "http.response.status_code"),
-    (LabelId::ERROR_TYPE, "error.type"),
+    (LabelId::ERROR_TYPE, ERROR_TYPE),
     (LabelId::OPERATION, OPERATION),
     (LabelId::SERVER, "server.address"),
 ];
@@ -34,6 +41,16 @@ enum Rule {
     Status,
     /// It is split into `server.address` and `server.port`.
     Server,
+    /// It is `rpc.method`, which has no leading slash.
+    GrpcMethod,
+    /// It is `rpc.status_code`, and `error.type` too if it is an error of this side's.
+    GrpcCode(Side),
+    /// It is `error.type`, for a gRPC call that failed though its code does not say so.
+    GrpcError,
+    /// It is the request's model, or the response's if the operation says so.
+    Model,
+    /// It is a string under its own name, without what it says of the model.
+    Operation,
 }
 
 /// The translation for one family. A label with no rule is a string under its own name.
@@ -47,75 +64,97 @@ pub(super) struct Attributes {
 
 impl Attributes {
     pub(super) fn new(family: &Family, convention: &Convention, labels: &Labels) -> Self {
+        let method = ("method", Rule::Text("http.request.method"));
+        // These give way to `rename_label`, after which no label has their name.
         let named: &[(&str, Rule)] = match convention.topic {
-            Topic::HttpServer => &[
-                ("method", Rule::Text("http.request.method")),
-                ("route", Rule::Route("http.route")),
-            ],
-            Topic::HttpClient => &[
-                ("method", Rule::Text("http.request.method")),
-                ("route", Rule::Route("url.template")),
-            ],
-            Topic::ModelServer => {
-                &[("model", Rule::Text("gen_ai.request.model")), ("provider", Rule::Text(PROVIDER))]
+            Topic::Http(Side::Served) => &[method, ("route", Rule::Route("http.route"))],
+            Topic::Http(Side::Outbound) => &[method, ("route", Rule::Route("url.template"))],
+            Topic::Grpc(_) => &[("route", Rule::GrpcMethod), (ERROR_TYPE, Rule::GrpcError)],
+            Topic::Model(Side::Served) => {
+                &[("model", Rule::Text(REQUEST_MODEL)), ("provider", Rule::Text(PROVIDER))]
             }
-            Topic::ModelClient => {
-                &[("model", Rule::Text("gen_ai.request.model")), ("client", Rule::Text(PROVIDER))]
+            Topic::Model(Side::Outbound) => {
+                &[("model", Rule::Model), ("client", Rule::Text(PROVIDER))]
             }
         };
         let mut rules = Vec::from_iter(named.iter().map(|(name, rule)| (Arc::from(*name), *rule)));
-        for (label, rule) in [(LabelId::SENT_STATUS, Rule::Status), (LabelId::SERVER, Rule::Server)]
-        {
-            if family.labels.has(label) {
-                rules.push((Arc::clone(&labels[label].exposed), rule));
-            }
-        }
-
-        let mut defaults = Vec::new();
-        if matches!(convention.topic, Topic::ModelServer | Topic::ModelClient) {
+        let mut always = vec![
+            (LabelId::SENT_STATUS, Rule::Status),
+            (LabelId::SERVER, Rule::Server),
+            (LabelId::OPERATION, Rule::Operation),
+        ];
+        let mut defaults = Vec::from_iter(convention.constants.iter().copied());
+        match convention.topic {
+            Topic::Http(_) => {}
+            Topic::Grpc(side) => always.push((LabelId::GRPC_CODE, Rule::GrpcCode(side))),
             // The conventions require these two.
-            defaults.extend([KeyValue::new(OPERATION, OTHER), KeyValue::new(PROVIDER, OTHER)]);
+            Topic::Model(_) => defaults.extend([(OPERATION, OTHER), (PROVIDER, OTHER)]),
         }
-        defaults
-            .extend(convention.token_type().map(|name| KeyValue::new("gen_ai.token.type", name)));
-        Self { rules, defaults }
+        for (label, rule) in always.into_iter().filter(|(label, _)| family.labels.has(*label)) {
+            rules.push((Arc::clone(&labels[label].exposed), rule));
+        }
+        let defaults = defaults.into_iter().map(|(key, value)| KeyValue::new(key, value));
+        Self { rules, defaults: defaults.collect() }
     }
 
     /// The attributes of the series with these labels.
     pub(super) fn of(&self, labels: &[Pair]) -> Vec<KeyValue> {
-        let mut attributes = Vec::new();
-        for (name, value) in labels.iter().cloned() {
-            match self.rules.iter().find(|(label, _)| *label == name).map(|(_, rule)| *rule) {
-                None => attributes.push(KeyValue::new(name, value)),
-                // The app has given the conventions' name to a label of its own.
-                Some(Rule::Text(key) | Rule::Route(key))
-                    if labels.iter().any(|(other, _)| **other == *key) =>
-                {
-                    attributes.push(KeyValue::new(name, value));
-                }
-                Some(Rule::Route(_)) if *value == *UNMATCHED => {}
-                Some(Rule::Text(key) | Rule::Route(key)) => {
-                    attributes.push(KeyValue::new(key, value))
-                }
-                // A status that was folded to `_OTHER` has no number, and is left out.
-                Some(Rule::Status) => {
-                    attributes
-                        .extend(value.parse::<i64>().ok().map(|code| KeyValue::new(name, code)));
-                }
-                Some(Rule::Server) => {
-                    let (host, port) = value.rsplit_once(':').unwrap_or((&value, ""));
-                    attributes.push(KeyValue::new(name, host.to_owned()));
-                    attributes.extend(
-                        port.parse::<i64>().ok().map(|port| KeyValue::new("server.port", port)),
-                    );
-                }
-            }
-        }
-        for default in &self.defaults {
-            if !attributes.iter().any(|attribute| attribute.key == default.key) {
-                attributes.push(default.clone());
+        let mut attributes = Vec::<KeyValue>::new();
+        let translated = labels.iter().flat_map(|label| self.translate(label, labels));
+        for attribute in translated.chain(self.defaults.iter().cloned()) {
+            if !attributes.iter().any(|earlier| earlier.key == attribute.key) {
+                attributes.push(attribute);
             }
         }
         attributes
+    }
+
+    /// The attributes of one of a series's `labels`.
+    fn translate(&self, (name, value): &Pair, labels: &[Pair]) -> Vec<KeyValue> {
+        let value_of = |key: &str| labels.iter().find(|(name, _)| **name == *key);
+        let as_it_is = || vec![KeyValue::new(name.clone(), value.clone())];
+        // The app may have given the conventions' name to a label of its own.
+        let under = |key: &'static str, text: &str| match value_of(key) {
+            Some(_) => as_it_is(),
+            None => vec![KeyValue::new(key, text.to_owned())],
+        };
+        let Some((_, rule)) = self.rules.iter().find(|(label, _)| label == name) else {
+            return as_it_is();
+        };
+        match *rule {
+            Rule::Route(key) if **value == *UNMATCHED && value_of(key).is_none() => Vec::new(),
+            Rule::Text(key) | Rule::Route(key) => under(key, value),
+            // A status that was folded to `_OTHER` has no number, and is left out.
+            Rule::Status => {
+                Vec::from_iter(value.parse::<i64>().map(|code| KeyValue::new(name.clone(), code)))
+            }
+            Rule::Server => {
+                let (host, port) = value.rsplit_once(':').unwrap_or((value, ""));
+                let port = port.parse::<i64>().map(|port| KeyValue::new("server.port", port));
+                [KeyValue::new(name.clone(), host.to_owned())].into_iter().chain(port).collect()
+            }
+            Rule::GrpcMethod if is_method_path(value) => under("rpc.method", &value[1..]),
+            Rule::GrpcMethod => under("rpc.method", OTHER),
+            Rule::GrpcCode(side) => {
+                let code = GrpcStatus::from_name(value);
+                let mut attributes = under("rpc.status_code", grpc::code_name(code));
+                if code != GrpcStatus::OTHER && grpc::is_error(side, code) {
+                    attributes.push(KeyValue::new(ERROR_TYPE, grpc::code_name(code)));
+                }
+                attributes
+            }
+            Rule::GrpcError if [Reason::Error.as_str(), OTHER].contains(&&**value) => as_it_is(),
+            Rule::GrpcError => Vec::new(),
+            Rule::Model => match value_of(OPERATION) {
+                Some((_, operation)) if operation.ends_with(MODEL_IS_ANSWERS) => {
+                    under("gen_ai.response.model", value)
+                }
+                _ => under(REQUEST_MODEL, value),
+            },
+            Rule::Operation => match value.trim_end_matches(MODEL_IS_ANSWERS) {
+                "" => Vec::new(),
+                operation => vec![KeyValue::new(OPERATION, operation.to_owned())],
+            },
+        }
     }
 }

@@ -1,18 +1,19 @@
-//! The metrics that version 1.42 of the semantic conventions defines, and the family behind each.
+//! The metrics that the semantic conventions define, and the family behind each. Those of HTTP and
+//! RPC are from version 1.45, and those of models from version 0.1 of the conventions for GenAI.
 
-use super::model_durations;
+use super::{grpc, models};
 use crate::{
     names,
+    response::Side,
     schema::{LabelId, LabelMask},
 };
 
 /// The part of the conventions that a metric belongs to, which decides its attributes' names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Topic {
-    HttpServer,
-    HttpClient,
-    ModelServer,
-    ModelClient,
+    Http(Side),
+    Grpc(Side),
+    Model(Side),
 }
 
 /// What the conventions say of one of the layer's families.
@@ -28,6 +29,8 @@ pub(super) struct Convention {
     pub(super) topic: Topic,
     /// The labels that the family gains.
     pub(super) labels: LabelMask,
+    /// The attributes that all of its series have.
+    pub(super) constants: &'static [(&'static str, &'static str)],
 }
 
 impl Convention {
@@ -36,17 +39,16 @@ impl Convention {
         CONVENTIONS.iter().find(|convention| convention.family == family)
     }
 
-    /// The value of `gen_ai.token.type`, for the two families that share the instrument of tokens.
-    pub(super) fn token_type(&self) -> Option<&'static str> {
-        match self.family {
-            names::CLIENT_INPUT_TOKENS => Some("input"),
-            names::CLIENT_OUTPUT_TOKENS => Some("output"),
-            _ => None,
-        }
+    /// The convention for the instrument of this name, if there is one.
+    pub(super) fn named(name: &str) -> Option<&'static Self> {
+        CONVENTIONS.iter().find(|convention| convention.name == name)
     }
 }
 
-const HTTP_SECONDS: &[f64] =
+/// The unit of tokens, which come in whole numbers.
+pub(super) const TOKEN: &str = "{token}";
+
+const REQUEST_SECONDS: &[f64] =
     &[0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.5, 5.0, 7.5, 10.0];
 const MODEL_SECONDS: &[f64] =
     &[0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64, 1.28, 2.56, 5.12, 10.24, 20.48, 40.96, 81.92];
@@ -68,17 +70,25 @@ const OF_SIZES: LabelMask =
     LabelMask::of(&[LabelId::SCHEME, LabelId::SENT_STATUS, LabelId::ERROR_TYPE]);
 const OF_CALL: LabelMask =
     LabelMask::of(&[LabelId::SERVER, LabelId::VERSION, LabelId::SENT_STATUS, LabelId::ERROR_TYPE]);
-const OF_MODEL_CALL: LabelMask = LabelMask::of(&[LabelId::SERVER, LabelId::OPERATION]);
+const OF_MODEL_CALL: LabelMask =
+    LabelMask::of(&[LabelId::SERVER, LabelId::OPERATION, LabelId::ERROR_TYPE]);
+const OF_MODEL_TOKENS: LabelMask = LabelMask::of(&[LabelId::SERVER, LabelId::OPERATION]);
 
-const INPUT_TOKENS: Convention = Convention {
-    family: names::CLIENT_INPUT_TOKENS,
-    name: "gen_ai.client.token.usage",
-    description: "Number of input and output tokens used.",
-    unit: "{token}",
-    bounds: Some(TOKENS),
-    topic: Topic::ModelClient,
-    labels: OF_MODEL_CALL,
-};
+const GRPC: &[(&str, &str)] = &[("rpc.system.name", "grpc")];
+
+/// One of the counters of a call's tokens. The layer does not split them into text, image and audio.
+const fn usage(family: &'static str, name: &'static str, description: &'static str) -> Convention {
+    Convention {
+        family,
+        name,
+        description,
+        unit: TOKEN,
+        bounds: None,
+        topic: Topic::Model(Side::Outbound),
+        labels: OF_MODEL_TOKENS,
+        constants: &[("gen_ai.token.modality", "unknown")],
+    }
+}
 
 const CONVENTIONS: &[Convention] = &[
     Convention {
@@ -86,9 +96,10 @@ const CONVENTIONS: &[Convention] = &[
         name: "http.server.request.duration",
         description: "Duration of HTTP server requests.",
         unit: "s",
-        bounds: Some(HTTP_SECONDS),
-        topic: Topic::HttpServer,
+        bounds: Some(REQUEST_SECONDS),
+        topic: Topic::Http(Side::Served),
         labels: OF_SERVED,
+        constants: &[],
     },
     Convention {
         family: names::IN_FLIGHT,
@@ -96,8 +107,9 @@ const CONVENTIONS: &[Convention] = &[
         description: "Number of active HTTP server requests.",
         unit: "{request}",
         bounds: None,
-        topic: Topic::HttpServer,
+        topic: Topic::Http(Side::Served),
         labels: LabelMask::of(&[LabelId::SCHEME]),
+        constants: &[],
     },
     Convention {
         family: names::REQUEST_SIZE,
@@ -105,8 +117,9 @@ const CONVENTIONS: &[Convention] = &[
         description: "Size of HTTP server request bodies.",
         unit: "By",
         bounds: None,
-        topic: Topic::HttpServer,
+        topic: Topic::Http(Side::Served),
         labels: OF_SIZES,
+        constants: &[],
     },
     Convention {
         family: names::RESPONSE_SIZE,
@@ -114,17 +127,19 @@ const CONVENTIONS: &[Convention] = &[
         description: "Size of HTTP server response bodies.",
         unit: "By",
         bounds: None,
-        topic: Topic::HttpServer,
+        topic: Topic::Http(Side::Served),
         labels: OF_SIZES,
+        constants: &[],
     },
     Convention {
         family: names::CLIENT_DURATION,
         name: "http.client.request.duration",
         description: "Duration of HTTP client requests.",
         unit: "s",
-        bounds: Some(HTTP_SECONDS),
-        topic: Topic::HttpClient,
+        bounds: Some(REQUEST_SECONDS),
+        topic: Topic::Http(Side::Outbound),
         labels: OF_CALL,
+        constants: &[],
     },
     Convention {
         family: names::CLIENT_IN_FLIGHT,
@@ -132,18 +147,40 @@ const CONVENTIONS: &[Convention] = &[
         description: "Number of active HTTP requests.",
         unit: "{request}",
         bounds: None,
-        topic: Topic::HttpClient,
+        topic: Topic::Http(Side::Outbound),
         labels: LabelMask::of(&[LabelId::SERVER]),
+        constants: &[],
     },
     Convention {
-        family: model_durations::SERVED,
+        family: grpc::SERVED,
+        name: "rpc.server.call.duration",
+        description: "Measures the duration of an incoming Remote Procedure Call (RPC).",
+        unit: "s",
+        bounds: Some(REQUEST_SECONDS),
+        topic: Topic::Grpc(Side::Served),
+        labels: LabelMask::of(&[LabelId::GRPC_CODE, LabelId::ERROR_TYPE]),
+        constants: GRPC,
+    },
+    Convention {
+        family: grpc::OUTBOUND,
+        name: "rpc.client.call.duration",
+        description: "Measures the duration of an outgoing Remote Procedure Call (RPC).",
+        unit: "s",
+        bounds: Some(REQUEST_SECONDS),
+        topic: Topic::Grpc(Side::Outbound),
+        labels: LabelMask::of(&[LabelId::SERVER, LabelId::GRPC_CODE, LabelId::ERROR_TYPE]),
+        constants: GRPC,
+    },
+    Convention {
+        family: models::SERVED,
         name: "gen_ai.server.request.duration",
         description: "Generative AI server request duration such as time-to-last byte or last \
                       output token.",
         unit: "s",
         bounds: Some(MODEL_SECONDS),
-        topic: Topic::ModelServer,
+        topic: Topic::Model(Side::Served),
         labels: LabelMask::of(&[LabelId::OPERATION, LabelId::ERROR_TYPE]),
+        constants: &[],
     },
     Convention {
         family: names::FIRST_TOKEN,
@@ -151,8 +188,9 @@ const CONVENTIONS: &[Convention] = &[
         description: "Time to generate first token for successful responses.",
         unit: "s",
         bounds: Some(FIRST_TOKEN_SECONDS),
-        topic: Topic::ModelServer,
+        topic: Topic::Model(Side::Served),
         labels: LabelMask::of(&[LabelId::OPERATION]),
+        constants: &[],
     },
     Convention {
         family: names::TIME_PER_TOKEN,
@@ -161,27 +199,76 @@ const CONVENTIONS: &[Convention] = &[
                       responses.",
         unit: "s",
         bounds: Some(PER_TOKEN_SECONDS),
-        topic: Topic::ModelServer,
+        topic: Topic::Model(Side::Served),
         labels: LabelMask::of(&[LabelId::OPERATION]),
+        constants: &[],
     },
     Convention {
-        family: model_durations::OUTBOUND,
-        name: "gen_ai.client.operation.duration",
-        description: "GenAI operation duration.",
+        family: models::INFERENCE,
+        name: "gen_ai.client.inference.duration",
+        description: "GenAI client inference operation duration.",
         unit: "s",
         bounds: Some(MODEL_SECONDS),
-        topic: Topic::ModelClient,
-        labels: LabelMask::of(&[LabelId::SERVER, LabelId::OPERATION, LabelId::ERROR_TYPE]),
+        topic: Topic::Model(Side::Outbound),
+        labels: OF_MODEL_CALL,
+        constants: &[],
     },
     Convention {
         family: names::CLIENT_FIRST_TOKEN,
-        name: "gen_ai.client.operation.time_to_first_chunk",
+        name: "gen_ai.client.inference.time_to_first_chunk",
         description: "Time to receive the first chunk.",
         unit: "s",
         bounds: Some(MODEL_SECONDS),
-        topic: Topic::ModelClient,
-        labels: OF_MODEL_CALL,
+        topic: Topic::Model(Side::Outbound),
+        labels: OF_MODEL_TOKENS,
+        constants: &[],
     },
-    INPUT_TOKENS,
-    Convention { family: names::CLIENT_OUTPUT_TOKENS, ..INPUT_TOKENS },
+    Convention {
+        family: models::EMBEDDINGS,
+        name: "gen_ai.client.embeddings.duration",
+        description: "GenAI client embeddings operation duration.",
+        unit: "s",
+        bounds: Some(MODEL_SECONDS),
+        topic: Topic::Model(Side::Outbound),
+        labels: OF_MODEL_CALL,
+        constants: &[],
+    },
+    Convention {
+        family: models::EMBEDDINGS_INPUT,
+        name: "gen_ai.client.embeddings.operation.input_tokens",
+        description: "The number of input tokens used per embeddings operation.",
+        unit: TOKEN,
+        bounds: Some(TOKENS),
+        topic: Topic::Model(Side::Outbound),
+        labels: OF_MODEL_CALL,
+        constants: &[],
+    },
+    usage(
+        names::CLIENT_INPUT_TOKENS,
+        "gen_ai.client.inference.usage.input_tokens",
+        "The number of input (prompt) tokens used, including cached tokens.",
+    ),
+    usage(
+        names::CLIENT_OUTPUT_TOKENS,
+        "gen_ai.client.inference.usage.output_tokens",
+        "The number of output (completion) tokens used, including reasoning tokens.",
+    ),
+    usage(
+        names::CLIENT_CACHE_READ_TOKENS,
+        "gen_ai.client.inference.usage.cache_read.input_tokens",
+        "The number of input tokens served from a provider-managed cache.",
+    ),
+    usage(
+        names::CLIENT_CACHE_WRITE_TOKENS,
+        "gen_ai.client.inference.usage.cache_write.input_tokens",
+        "The number of input tokens written to a provider-managed cache.",
+    ),
+    Convention {
+        constants: &[],
+        ..usage(
+            names::CLIENT_REASONING_TOKENS,
+            "gen_ai.client.inference.usage.reasoning.output_tokens",
+            "The number of output tokens used for reasoning.",
+        )
+    },
 ];

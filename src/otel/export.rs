@@ -8,7 +8,7 @@ use opentelemetry::{
     metrics::{self as sdk, AsyncInstrumentBuilder},
 };
 
-use super::{attributes::Attributes, instrument::Instrument, totals::Totals};
+use super::{attributes::Attributes, conventions::TOKEN, instrument::Instrument, totals::Totals};
 use crate::{
     lock::lock,
     meter::Meter,
@@ -25,7 +25,7 @@ pub(crate) fn observe(sdk: &sdk::Meter, instruments: Vec<Instrument>, meter: &Me
         let exports = Arc::clone(&exports);
         match (&family.kind, family.write) {
             (MetricType::Histogram(_), _) => {}
-            (MetricType::Counter, Write::Samples) => {
+            (MetricType::Counter, Write::Samples) if instrument.unit != TOKEN => {
                 reading(sdk.f64_observable_counter(name), instrument, exports, |sum| sum).build();
             }
             (MetricType::Counter, _) => {
@@ -86,7 +86,7 @@ impl Exports {
         if *self.first.get_or_init(|| family) == family {
             for series in store.take_counts() {
                 if let Some(totals) = counters.get_mut(&series.family) {
-                    totals.add(series.labels, series.value);
+                    totals.add(&series.labels, series.value);
                 }
             }
             counters.values_mut().for_each(Totals::drop_freed);

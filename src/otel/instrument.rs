@@ -8,7 +8,7 @@ use crate::{
     schema::{Family, FamilyId, Schema},
 };
 
-/// The instrument of one family. The SDK takes instruments of one name for the same.
+/// The instrument of one family.
 #[derive(Debug)]
 pub(crate) struct Instrument {
     pub(super) family: FamilyId,
@@ -63,14 +63,7 @@ impl Instrument {
     }
 }
 
-/// The families that write to the same instrument as `family`, itself included.
-pub(super) fn siblings<'a>(
-    all: &'a [Family],
-    family: &'a Family,
-) -> impl Iterator<Item = &'a Family> {
-    let instrument = |family: &'a Family| match Convention::of(&family.name) {
-        Some(convention) => convention.name,
-        None => &family.name,
-    };
-    all.iter().filter(move |other| instrument(other) == instrument(family))
+/// The family that a setter means by the name of one of the conventions' instruments.
+pub(crate) fn family_of_instrument(name: &str) -> Option<&'static str> {
+    Convention::named(name).map(|convention| convention.family)
 }

@@ -5,20 +5,19 @@
 
 mod attributes;
 mod conventions;
-mod error_type;
 mod exchange;
 mod export;
+mod grpc;
 mod histograms;
 mod instrument;
-mod model_durations;
-mod origin;
+mod models;
 mod schema;
 mod totals;
 
 pub(crate) use self::{
     export::observe,
     histograms::histograms,
-    instrument::Instrument,
+    instrument::{Instrument, family_of_instrument},
     schema::{LABEL_SETS, adapt_families, adapt_metrics},
 };
 use crate::request::Setup;
@@ -26,5 +25,6 @@ use crate::request::Setup;
 /// Adds the features that the conventions need. A model serves the `model_routes`.
 pub(crate) fn set_up(setup: &mut Setup, model_routes: Vec<String>) {
     setup.turn_on(exchange::Exchanges);
-    model_durations::set_up(setup, model_routes);
+    grpc::set_up(setup);
+    models::set_up(setup, model_routes);
 }

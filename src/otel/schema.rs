@@ -5,12 +5,11 @@ use metrics::Unit;
 use super::{
     attributes::ADDED_LABELS,
     conventions::{Convention, Topic},
-    instrument::siblings,
 };
 use crate::{
     error::BuildError,
     request::Setup,
-    schema::{Families, Kind, LabelDef, LabelId, Labels},
+    schema::{Families, Kind, LabelDef, LabelId, LabelMask, Labels},
 };
 
 /// The default of `max_label_sets`. The SDK's limit is 2,000 for an instrument, which also has to
@@ -32,7 +31,7 @@ pub(crate) fn adapt_metrics(setup: &mut Setup, has_buckets: bool) {
             Kind::Durations if has_buckets => Kind::Durations,
             Kind::Durations => Kind::Histogram(Some(Unit::Seconds), bounds),
             Kind::Histogram(unit, _) => Kind::Histogram(unit, bounds),
-            Kind::Counter(_) | Kind::Gauge(_) => Kind::Histogram(None, bounds),
+            other @ (Kind::Counter(_) | Kind::Gauge(_)) => other,
         };
     }
 }
@@ -45,11 +44,9 @@ pub(crate) fn adapt_families(
     label_sets: usize,
 ) -> Result<(), BuildError> {
     add_labels(labels)?;
-    let sharing =
-        Vec::from_iter(families.all.iter().map(|one| siblings(&families.all, one).count()));
-    for (family, sharing) in families.all.iter_mut().zip(sharing) {
-        family.limit = family.limit.min(label_sets) / sharing;
-        family.max_unbudgeted = Some(UNBUDGETED / sharing);
+    for family in &mut families.all {
+        family.limit = family.limit.min(label_sets);
+        family.max_unbudgeted = Some(UNBUDGETED);
         family.labels = family.labels.without(LabelId::SERVER.into());
 
         let Some(convention) = Convention::of(&family.name) else { continue };
@@ -57,10 +54,14 @@ pub(crate) fn adapt_families(
         if !family.labels.has(LabelId::STATUS) {
             gained = gained.without(LabelId::SENT_STATUS.into());
         }
-        family.labels = family.labels | gained;
-        if matches!(convention.topic, Topic::HttpServer | Topic::HttpClient) {
-            family.labels = family.labels.without(LabelId::STATUS.into());
-        }
+        let replaced = match convention.topic {
+            Topic::Http(_) => LabelId::STATUS.into(),
+            Topic::Grpc(_) => {
+                LabelMask::of(&[LabelId::METHOD, LabelId::STATUS, LabelId::GRPC_STATUS])
+            }
+            Topic::Model(_) => LabelMask::NONE,
+        };
+        family.labels = family.labels.without(replaced) | gained;
     }
     Ok(())
 }

@@ -25,7 +25,8 @@ const GENERATION: &str = "tower_meter.generation";
 /// The series of one counter.
 pub(super) struct Totals {
     attributes: Attributes,
-    series: HashMap<Vec<Pair>, Total>,
+    /// By their attributes, but for the generation. Two of the store's series may have the same.
+    series: HashMap<Vec<KeyValue>, Total>,
     dropped: Dropped,
     /// False for good if a view drops the instrument, since its callback then never runs.
     is_observed: bool,
@@ -49,10 +50,10 @@ impl Totals {
     }
 
     /// Adds what a series has gained since the last export, which may be nothing.
-    pub(super) fn add(&mut self, labels: Vec<Pair>, gain: f64) {
-        let total = self.series.entry(labels).or_insert_with_key(|labels| {
-            let generation = self.dropped.generation(labels).map_or(0, |last| last + 1);
-            let mut attributes = self.attributes.of(labels);
+    pub(super) fn add(&mut self, labels: &[Pair], gain: f64) {
+        let total = self.series.entry(self.attributes.of(labels)).or_insert_with_key(|key| {
+            let generation = self.dropped.generation(key).map_or(0, |last| last + 1);
+            let mut attributes = key.clone();
             attributes.extend((generation > 0).then(|| KeyValue::new(GENERATION, generation)));
             Total { attributes, generation, sum: 0.0, is_in_store: true, is_news: true }
         });
@@ -64,10 +65,10 @@ impl Totals {
     /// Drops the series that were not [added](Self::add) to since the last call, once the SDK has
     /// been shown their last sums.
     pub(super) fn drop_freed(&mut self) {
-        self.series.retain(|labels, total| {
+        self.series.retain(|key, total| {
             let stays = mem::take(&mut total.is_in_store) || (total.is_news && self.is_observed);
             if !stays {
-                self.dropped.insert(labels, total.generation);
+                self.dropped.insert(key, total.generation);
             }
             stays
         });
@@ -82,7 +83,7 @@ impl Totals {
     }
 }
 
-/// The generations of at least the last `capacity` series that were dropped, by a hash of their labels.
+/// The generations of at least the last `capacity` series that were dropped, by a hash of their keys.
 #[derive(Default)]
 struct Dropped {
     capacity: usize,
@@ -92,15 +93,15 @@ struct Dropped {
 }
 
 impl Dropped {
-    fn generation(&self, labels: &[Pair]) -> Option<i64> {
-        let hash = self.hasher.hash_one(labels);
+    fn generation(&self, key: &[KeyValue]) -> Option<i64> {
+        let hash = self.hasher.hash_one(key);
         self.recent.get(&hash).or_else(|| self.earlier.get(&hash)).copied()
     }
 
-    fn insert(&mut self, labels: &[Pair], generation: i64) {
+    fn insert(&mut self, key: &[KeyValue], generation: i64) {
         if self.recent.len() >= self.capacity {
             self.earlier = mem::take(&mut self.recent);
         }
-        self.recent.insert(self.hasher.hash_one(labels), generation);
+        self.recent.insert(self.hasher.hash_one(key), generation);
     }
 }

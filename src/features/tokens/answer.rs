@@ -67,8 +67,28 @@ impl Answer {
         facts.finish_reason = reader.summary().finish_reason;
     }
 
-    /// Has the request's end count the answer, and returns what it came to. The caller counts the
-    /// output, of which the handler has `marked` this much.
+    /// The counts that the answer itself has given, with no estimate among them.
+    pub(crate) fn reported(&self) -> Usage {
+        self.reader.as_ref().and_then(|reader| reader.summary().usage).unwrap_or_default()
+    }
+
+    /// Has the request's end count each kind of token but the output.
+    pub(crate) fn count_all_but_output(&self, record: &mut Record<'_>) {
+        let Usage { input, cache_read, cache_write, reasoning, .. } = self.reported();
+        for (family, count) in [
+            (self.families.input, input),
+            (self.families.cache_read, cache_read),
+            (self.families.cache_write, cache_write),
+            (self.families.reasoning, reasoning),
+        ] {
+            if count > 0 {
+                record.add_sample(family, count as f64);
+            }
+        }
+    }
+
+    /// Has the request's end count the answer and its pace, and returns what it came to. The caller
+    /// counts the tokens, of which the handler has `marked` this many.
     pub(crate) fn count(&self, record: &mut Record<'_>, marked: u64) -> Tally {
         let (families, events) = (self.families, self.pace.events());
         let summary = self.reader.as_ref().map(AnswerReader::summary).unwrap_or_default();
@@ -80,17 +100,6 @@ impl Answer {
             }
             if !summary.is_unreadable && (events > 0 || summary.has_ended_well) {
                 record.count_reason(families.unreadable, Reason::NoUsage);
-            }
-        }
-        let Usage { input, cache_read, cache_write, reasoning, .. } = usage.unwrap_or_default();
-        for (family, count) in [
-            (families.input, input),
-            (families.cache_read, cache_read),
-            (families.cache_write, cache_write),
-            (families.reasoning, reasoning),
-        ] {
-            if count > 0 {
-                record.add_sample(family, count as f64);
             }
         }
         if let Some(time) = self.pace.time_per_token(&summary) {

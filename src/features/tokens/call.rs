@@ -11,7 +11,7 @@ use crate::{
     piece::Piece,
     request::{Head, Interest, Observer, Observers, Record},
     response::Facts,
-    schema::Schema,
+    schema::{FamilyId, Schema},
 };
 
 /// Where a call's `model` may come from. The first that has a value gives it.
@@ -66,6 +66,7 @@ impl ModelCalls {
             families: self.0,
             answer: Answer::new(self.0),
             first_token: None,
+            counting: Counting::WithEstimates,
         });
     }
 }
@@ -83,6 +84,42 @@ struct ModelCall {
     families: AnswerFamilies,
     answer: Answer,
     first_token: Option<Seconds>,
+    counting: Counting,
+}
+
+/// How a call's tokens are counted.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "opentelemetry"), expect(dead_code))]
+pub(crate) enum Counting {
+    /// Output that the answer does not report is estimated from its events.
+    WithEstimates,
+    /// Only what the answer reports counts.
+    AsReported,
+    /// The reported input, or else 0, is a sample of this histogram. No counter has the call.
+    InputInto(FamilyId),
+}
+
+/// Changes how the tokens of a call that has just started are counted.
+#[cfg(feature = "opentelemetry")]
+pub(crate) fn set_counting(observers: &mut Observers, counting: Counting) {
+    if let Some(call) = observers.find::<ModelCall>() {
+        call.counting = counting;
+    }
+}
+
+impl ModelCall {
+    fn count_tokens(&self, record: &mut Record<'_>, estimated_output: u64) {
+        let reported = self.answer.reported();
+        let output = match self.counting {
+            Counting::WithEstimates => estimated_output,
+            Counting::AsReported => reported.output,
+            Counting::InputInto(family) => return record.add_sample(family, reported.input as f64),
+        };
+        self.answer.count_all_but_output(record);
+        if output > 0 {
+            record.add_sample(self.families.output, output as f64);
+        }
+    }
 }
 
 impl Observer for ModelCall {
@@ -97,9 +134,7 @@ impl Observer for ModelCall {
     fn on_stop(&mut self, record: &mut Record<'_>, facts: &mut Facts, _: Seconds) {
         self.answer.stop(record, facts, |_, now| _ = self.first_token.get_or_insert(now));
         let tally = self.answer.count(record, 0);
-        if let Some(usage) = tally.usage.filter(|usage| usage.output > 0) {
-            record.add_sample(self.families.output, usage.output as f64);
-        }
+        self.count_tokens(record, tally.usage.unwrap_or_default().output);
         match self.first_token {
             Some(first) => record
                 .add_sample(self.families.first_token, clock::between(record.started(), first)),

@@ -11,6 +11,8 @@ mod pace;
 
 #[cfg(feature = "llm")]
 pub(super) use self::call::ModelCalls;
+#[cfg(all(feature = "llm", feature = "opentelemetry"))]
+pub(crate) use self::call::{Counting, set_counting};
 use self::families::TokenFamilies;
 pub(super) use self::observer::Tokens;
 use crate::{

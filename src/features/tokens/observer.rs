@@ -126,6 +126,7 @@ impl Observer for Tokens {
                 self.live.time_chunk(record, SeenBy::Reader, now)
             });
             self.tally = answer.count(record, self.marked);
+            answer.count_all_but_output(record);
         }
         if let Some(usage) = &mut self.tally.usage {
             // Tokens that were counted before the request came to one of `llm_routes` stay counted.

@@ -56,6 +56,7 @@ async fn a_clients_metrics_follow_the_conventions() {
 fn the_server_is_the_urls_host_and_port_and_never_its_password() {
     for (request, address, port) in [
         (call("GET https://Example.com/"), "example.com", "443"),
+        (call("GET wss://example.com/"), "example.com", "443"),
         (call("GET http://user:secret@example.com/"), "example.com", "80"),
         (call("GET http://[::1]:8080/"), "::1", "8080"),
         (call("GET /").header("host", "example.com:81"), "example.com", "81"),

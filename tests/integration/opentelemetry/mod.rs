@@ -5,6 +5,7 @@
 mod clients;
 mod conventions;
 mod floods;
+mod grpc;
 #[cfg(feature = "llm")]
 mod models;
 mod prometheus_3;
@@ -12,3 +13,4 @@ mod receivers;
 mod sdk;
 mod servers;
 mod settings;
+mod stacks;

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use axum::{Router, http::StatusCode, response::IntoResponse, routing::any};
-use http_body_util::BodyExt;
-use tower::{Layer, ServiceExt};
-use tower_meter::{Metrics, Objective, Source};
+use axum::{
+    Router,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+    routing::any,
+};
+use tower_meter::{Metrics, Objective};
 
 use super::{clients::call_through, conventions::assert_follows_conventions, sdk::Sdk};
 use crate::support::*;
@@ -76,63 +79,142 @@ async fn a_model_servers_metrics_follow_the_conventions() {
 fn a_handlers_own_tokens_have_the_attributes_that_are_required() {
     let (sdk, rig) =
         Sdk::with_rig(Metrics::builder().objective(Objective::new()).token_routes(["/a"]));
+    let _clock = TestClock::stop();
     let open = rig.start(call("POST /a")).stream(200);
-    std::thread::sleep(Duration::from_millis(2));
+    TestClock::advance(Duration::from_millis(250));
     open.mark_tokens(1);
     open.end();
     let unknown = "gen_ai.operation.name=_OTHER gen_ai.provider.name=_OTHER";
     let export = sdk.export();
     export.has("gen_ai.server.request.duration_count", unknown, 1);
-    assert!(export.sum("gen_ai.server.time_to_first_token_sum", unknown) > 0.001);
+    export.has("gen_ai.server.time_to_first_token_sum", unknown, 0.25);
 }
 
-#[tokio::test]
-async fn a_model_clients_metrics_follow_the_conventions() {
-    let (sdk, meter) = Sdk::with_meter(Metrics::builder());
-    let layer = meter.client_layer("openai", ["/v1/chat/completions", "/v1/embeddings"]).unwrap();
-    let plain = meter.client_layer("plain", ["/v1/embeddings"]).unwrap();
-    let layer = layer.llm();
-    for (layer, path) in
-        [(&layer, "chat/completions"), (&layer, "embeddings"), (&plain, "embeddings")]
-    {
-        let request = ask(&format!("https://example.com/v1/{path}"));
-        let response = layer.layer(model_server()).oneshot(request.0).await.unwrap();
-        response.into_body().collect().await.unwrap();
-    }
+const INFERENCE: &str = "gen_ai.client.inference";
+const EMBEDDINGS: &str = "gen_ai.client.embeddings";
+const TOKEN: Act = Act::Send("data: {\"choices\":[{\"delta\":{\"content\":\"a\"}}]}\n\n");
 
-    let server = "gen_ai.provider.name=openai server.address=example.com server.port=443";
-    let chat = format!("{server} gen_ai.operation.name=chat gen_ai.request.model=m-1 error.type=");
-    let embeddings = format!("{server} gen_ai.operation.name=embeddings error.type=503");
-    sdk.export()
-        .has("gen_ai.client.operation.duration_count", "", 2)
-        .has("gen_ai.client.operation.duration_count", &chat, 1)
-        .has("gen_ai.client.operation.duration_count", &embeddings, 1)
-        .has("gen_ai.client.operation.time_to_first_chunk_count", &chat, 1)
-        .has("gen_ai.client.token.usage_count", "", 2)
-        .has("gen_ai.client.token.usage_sum", &format!("{chat} gen_ai.token.type=input"), 7)
-        .has("gen_ai.client.token.usage_sum", &format!("{chat} gen_ai.token.type=output"), 2)
-        .has("http_client_answers_total", "client=openai model=m-1 finish_reason=stop", 1);
-    let instruments = sdk.instruments();
-    let tokens = Vec::from_iter((0..14).map(|power| f64::from(4_u32.pow(power))));
-    for (name, bounds) in [
-        ("gen_ai.client.operation.duration", SECONDS),
-        ("gen_ai.client.operation.time_to_first_chunk", SECONDS),
-        ("gen_ai.client.token.usage", &tokens),
+fn json(answer: &'static str) -> Response {
+    ([("content-type", "application/json")], answer).into_response()
+}
+
+fn events(acts: &[Act]) -> Response {
+    ([("content-type", "text/event-stream")], scripted(acts)).into_response()
+}
+
+/// The SDK of a client `openai`, whose calls to these paths have had these responses.
+fn after_calls(calls: impl IntoIterator<Item = (&'static str, Response)>) -> Sdk {
+    let (sdk, meter) = Sdk::with_meter(Metrics::builder());
+    let templates = ["/chat/completions", "/messages", "/embeddings", "/{model}/chat/completions"];
+    let layer = meter.client_layer("openai", templates).unwrap().llm();
+    for (path, response) in calls {
+        call_through(&layer, call(&format!("POST https://example.com{path}")), response);
+    }
+    sdk
+}
+
+#[test]
+fn calls_for_inference_follow_the_conventions() {
+    let usage = Act::Send(
+        "data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"stop\"}],\"usage\":{\
+         \"prompt_tokens\":7,\"completion_tokens\":5,\
+         \"completion_tokens_details\":{\"reasoning_tokens\":3}}}\n\ndata: [DONE]\n\n",
+    );
+    let message = r#"{"type":"message","content":[],"stop_reason":"end_turn","usage":{
+        "input_tokens":1,"output_tokens":2,
+        "cache_read_input_tokens":30,"cache_creation_input_tokens":40}}"#;
+    let sdk = after_calls([
+        ("/chat/completions", events(&[TOKEN, usage])),
+        ("/messages", json(message)),
+        ("/messages", StatusCode::TOO_MANY_REQUESTS.into_response()),
+    ]);
+
+    let chat = "gen_ai.provider.name=openai gen_ai.operation.name=chat \
+                server.address=example.com server.port=443";
+    let (export, instruments) = (sdk.export(), sdk.instruments());
+    export
+        .has(&format!("{INFERENCE}.duration_count"), &format!("{chat} error.type="), 2)
+        .has(&format!("{INFERENCE}.duration_count"), &format!("{chat} error.type=429"), 1)
+        .has(&format!("{INFERENCE}.time_to_first_chunk_count"), chat, 1)
+        .has(&format!("{INFERENCE}.usage.input_tokens"), "gen_ai.token.modality=unknown", 78)
+        .has("http_client_answers_total", "client=openai finish_reason=stop", 2);
+    for (kind, tokens) in [
+        ("input", 78),
+        ("output", 7),
+        ("cache_read.input", 30),
+        ("cache_write.input", 40),
+        ("reasoning.output", 3),
     ] {
-        assert_follows_conventions(name, &instruments[name]);
-        assert_eq!(instruments[name].bounds, bounds);
+        let name = format!("{INFERENCE}.usage.{kind}_tokens");
+        export.has(&name, chat, tokens);
+        assert_follows_conventions(&name, &instruments[&name]);
+    }
+    for name in ["duration", "time_to_first_chunk"].map(|name| format!("{INFERENCE}.{name}")) {
+        assert_follows_conventions(&name, &instruments[&name]);
+        assert_eq!(instruments[&name].bounds, SECONDS);
+    }
+    assert_eq!(instruments.keys().filter(|name| name.starts_with("gen_ai.")).count(), 7);
+}
+
+#[test]
+fn calls_for_embeddings_have_metrics_of_their_own() {
+    let answer = r#"{"object":"list","data":[{"object":"embedding","embedding":[0.5]}],
+        "usage":{"prompt_tokens":8,"total_tokens":8}}"#;
+    let sdk = after_calls([
+        ("/embeddings", json(answer)),
+        ("/embeddings", StatusCode::SERVICE_UNAVAILABLE.into_response()),
+    ]);
+
+    let (duration, tokens) =
+        (format!("{EMBEDDINGS}.duration"), format!("{EMBEDDINGS}.operation.input_tokens"));
+    sdk.export()
+        .has(&format!("{duration}_count"), "gen_ai.operation.name=embeddings", 2)
+        .has(&format!("{tokens}_sum"), "error.type=", 8)
+        .has(&format!("{tokens}_count"), "error.type=503", 1)
+        .has(&format!("{tokens}_sum"), "error.type=503", 0);
+    let instruments = sdk.instruments();
+    let powers_of_four = Vec::from_iter((0..14).map(|power| f64::from(4_u32.pow(power))));
+    for (name, bounds) in [(duration, SECONDS), (tokens, &powers_of_four)] {
+        assert_follows_conventions(&name, &instruments[&name]);
+        assert_eq!(instruments[&name].bounds, bounds);
+    }
+    assert!(!instruments.keys().any(|name| name.starts_with(INFERENCE)));
+}
+
+#[test]
+fn a_count_of_events_is_not_reported_as_usage() {
+    let sdk = after_calls([(
+        "/chat/completions",
+        events(&[TOKEN, TOKEN, Act::Send("data: [DONE]\n\n")]),
+    )]);
+    sdk.export()
+        .has(&format!("{INFERENCE}.duration_count"), "", 1)
+        .lacks(&format!("{INFERENCE}.usage.output_tokens"), "")
+        .has("http_metrics_unreadable_answers_total", "reason=no_usage", 1);
+}
+
+#[test]
+fn the_answers_model_is_never_taken_for_the_requests() {
+    let answer =
+        r#"{"model":"m-1","choices":[],"usage":{"prompt_tokens":7,"completion_tokens":2}}"#;
+    let sdk =
+        after_calls(["/chat/completions", "/m/chat/completions"].map(|to| (to, json(answer))));
+    let export = sdk.export();
+    for (name, each) in [("duration_count", 1), ("usage.input_tokens", 7)] {
+        for models in [
+            "gen_ai.request.model= gen_ai.response.model=m-1",
+            "gen_ai.request.model=m gen_ai.response.model=",
+        ] {
+            let attributes = format!("{models} gen_ai.operation.name=chat");
+            export.has(&format!("{INFERENCE}.{name}"), &attributes, each);
+        }
     }
 }
 
 #[test]
-fn the_two_kinds_of_tokens_share_one_instruments_budget() {
-    let builder = Metrics::builder().label("model", Source::handler()).trusted("model");
-    let (sdk, meter) = Sdk::with_meter(builder.max_undeclared_values(2_000));
-    let layer = meter.client_layer("openai", ["/{model}"]).unwrap().llm();
-    let answer = r#"{"choices":[],"usage":{"prompt_tokens":7,"completion_tokens":2}}"#;
-    for model in 0..1_500 {
-        let response = ([("content-type", "application/json")], answer).into_response();
-        call_through(&layer, call(&format!("POST /m{model}")), response);
-    }
-    sdk.export().has("gen_ai.client.token.usage_sum", "", 1_500 * 9);
+fn a_client_that_calls_no_model_has_no_metric_of_one() {
+    let (sdk, meter) = Sdk::with_meter(Metrics::builder());
+    let layer = meter.client_layer("plain", ["/embeddings"]).unwrap();
+    call_through(&layer, call("POST /embeddings"), json("{}"));
+    assert!(!sdk.instruments().keys().any(|name| name.starts_with("gen_ai.")));
 }

@@ -75,6 +75,24 @@ fn names_labels_and_buckets_that_the_app_chooses_win_over_the_conventions() {
 }
 
 #[test]
+fn setters_take_the_conventions_names_too() {
+    let builder = Metrics::builder()
+        .body_sizes(true)
+        .disable("http.server.active_requests")
+        .buckets_for("http.server.request.duration", [60.0])
+        .labels_for("http.server.request.duration", ["route"])
+        .rename_metric("http.server.response.body.size", "sent");
+    let (sdk, rig) = Sdk::with_rig(builder);
+    rig.start(call("GET /a")).end(200);
+    sdk.export().lacks(ACTIVE, "").has(DURATION, "http.route=/a http.request.method=", 1).has(
+        "sent_count",
+        "",
+        1,
+    );
+    assert_eq!(sdk.instruments()["http.server.request.duration"].bounds, [60.0]);
+}
+
+#[test]
 fn declared_series_start_at_zero_and_retired_ones_leave_the_counters() {
     let (sdk, rig) = Sdk::with_rig(Metrics::builder().keep_retired_for(Duration::ZERO));
     rig.meter.declare_series(Method::GET, "/a", &[500], &[("signature", "rank")]).unwrap();
