@@ -34,6 +34,9 @@ pub(crate) enum Syntax {
     /// The names that Prometheus accepts unquoted.
     #[default]
     Prometheus,
+    /// The same, less what metrics-exporter-prometheus writes wrongly. The crate cannot tell which
+    /// recorder the app has given it, and that is the usual one.
+    ForeignRecorder,
     #[cfg_attr(not(feature = "opentelemetry"), expect(dead_code))]
     OpenTelemetry,
 }
@@ -46,7 +49,7 @@ impl Syntax {
         name: &str,
     ) -> Result<(), BuildError> {
         let cause = match self {
-            Self::Prometheus if !is_metric_name(name) => NOT_AN_IDENTIFIER,
+            Self::Prometheus | Self::ForeignRecorder if !is_metric_name(name) => NOT_AN_IDENTIFIER,
             Self::OpenTelemetry if !is_instrument_name(name) => {
                 "OpenTelemetry wants an ASCII letter, and then at most 254 letters, digits or any \
                  of `_.-/`"
@@ -58,11 +61,12 @@ impl Syntax {
 
     pub(crate) fn check_label_name(self, name: &str) -> Result<(), BuildError> {
         let cause = match self {
-            Self::Prometheus if name.starts_with("__") || name == "le" || name == "quantile" => {
+            Self::OpenTelemetry if name.is_empty() => "it is empty",
+            Self::OpenTelemetry => return Ok(()),
+            _ if name.starts_with("__") || name == "le" || name == "quantile" => {
                 "Prometheus reserves it"
             }
-            Self::Prometheus if !is_identifier(name) => NOT_AN_IDENTIFIER,
-            Self::OpenTelemetry if name.is_empty() => "it is empty",
+            _ if !is_identifier(name) => NOT_AN_IDENTIFIER,
             _ => return Ok(()),
         };
         Err(BuildError::invalid("label name", name, cause))
@@ -72,7 +76,7 @@ impl Syntax {
     /// which is `model_runtime` to Prometheus.
     pub(crate) fn app_name(self, metric: &str) -> Result<String, BuildError> {
         let exposed = match self {
-            Self::Prometheus => metric.replace(['.', '-'], "_"),
+            Self::Prometheus | Self::ForeignRecorder => metric.replace(['.', '-'], "_"),
             Self::OpenTelemetry => metric.to_owned(),
         };
         self.check_metric_name("metric name", &exposed)?;

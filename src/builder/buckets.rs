@@ -10,10 +10,10 @@ use crate::{
 };
 
 /// The default upper bounds, in seconds: Prometheus's usual 5 ms to 10 s, widened to run from
-/// 1 ms to 10 minutes.
+/// 100 µs to 10 minutes.
 pub const DEFAULT_BUCKETS: &[f64] = &[
-    0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 30.0, 60.0,
-    120.0, 300.0, 600.0,
+    0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5,
+    5.0, 10.0, 20.0, 30.0, 60.0, 120.0, 300.0, 600.0,
 ];
 
 /// What follows [`DEFAULT_BUCKETS`] in a histogram that may count rows, bytes or anything else.
@@ -22,13 +22,19 @@ const LARGE_BUCKETS: &[f64] = &[
     2.5e8, 5e8, 1e9,
 ];
 
+/// The bounds of the app's histograms that are not known to be of seconds.
+pub(super) fn bounds_for_amounts() -> Arc<[f64]> {
+    [DEFAULT_BUCKETS, LARGE_BUCKETS].concat().into()
+}
+
 /// # Buckets
 impl MetricsBuilder {
-    /// The upper bounds, in increasing order, of the durations of requests and outbound calls, the
-    /// first byte, the first token and all of the app's own histograms.
+    /// The upper bounds of durations, in seconds and in increasing order. The default is
+    /// [`DEFAULT_BUCKETS`].
     ///
-    /// The default is [`DEFAULT_BUCKETS`]. For a histogram of the app's, it goes on to 10⁹ unless the
-    /// name or the unit says seconds.
+    /// They are for requests and outbound calls, the first byte, the first token, and those of the
+    /// app's own histograms whose name or unit says seconds. The app's other histograms keep bounds
+    /// that go on to 10⁹, unless [`buckets_for`](Self::buckets_for) names them.
     pub fn buckets(mut self, bounds: impl AsRef<[f64]>) -> Self {
         self.families.buckets.default = Some(bounds.as_ref().to_vec());
         self
@@ -36,7 +42,7 @@ impl MetricsBuilder {
 
     /// The upper bounds of one histogram: the app's, or the layer's by either of its names.
     pub fn buckets_for(mut self, metric: impl Into<String>, bounds: impl AsRef<[f64]>) -> Self {
-        let bounds = Distribution::Buckets(bounds.as_ref().to_vec());
+        let bounds = Aggregation::Buckets(bounds.as_ref().to_vec());
         self.families.buckets.by_metric.push((metric.into(), bounds));
         self
     }
@@ -48,14 +54,15 @@ impl MetricsBuilder {
         metric: impl Into<String>,
         quantiles: impl AsRef<[f64]>,
     ) -> Self {
-        let quantiles = Distribution::Quantiles(quantiles.as_ref().to_vec());
+        let quantiles = Aggregation::Quantiles(quantiles.as_ref().to_vec());
         self.families.buckets.by_metric.push((metric.into(), quantiles));
         self
     }
 }
 
+/// How one histogram is to be exposed.
 #[derive(Clone, Debug)]
-pub(super) enum Distribution {
+pub(super) enum Aggregation {
     Buckets(Vec<f64>),
     Quantiles(Vec<f64>),
 }
@@ -63,7 +70,7 @@ pub(super) enum Distribution {
 #[derive(Clone, Debug, Default)]
 pub(super) struct BucketSettings {
     pub(super) default: Option<Vec<f64>>,
-    pub(super) by_metric: Vec<(String, Distribution)>,
+    pub(super) by_metric: Vec<(String, Aggregation)>,
 }
 
 impl BucketSettings {
@@ -72,21 +79,13 @@ impl BucketSettings {
         check_buckets(self.default.as_deref().unwrap_or(DEFAULT_BUCKETS))
     }
 
-    /// The bounds of the app's histograms that are not known to be of seconds.
-    pub(super) fn amounts(&self) -> Result<Arc<[f64]>, BuildError> {
-        match &self.default {
-            Some(bounds) => check_buckets(bounds),
-            None => Ok([DEFAULT_BUCKETS, LARGE_BUCKETS].concat().into()),
-        }
-    }
-
     /// Gives `families` the bounds that were chosen for them.
     pub(super) fn apply(&self, families: &mut [Family]) -> Result<(), BuildError> {
-        for (metric, distribution) in &self.by_metric {
+        for (metric, aggregation) in &self.by_metric {
             let Some(position) = Family::position(families, metric) else { continue };
             let refuse = |cause| Err(BuildError::invalid("metric name", metric, cause));
-            match (distribution, &mut families[position].kind) {
-                (Distribution::Buckets(bounds), MetricType::Histogram(layout)) => {
+            match (aggregation, &mut families[position].kind) {
+                (Aggregation::Buckets(bounds), MetricType::Histogram(layout)) => {
                     layout.bounds = check_buckets(bounds)?;
                 }
                 (_, MetricType::Counter | MetricType::Gauge) => {
@@ -105,11 +104,11 @@ impl BucketSettings {
         schema: &Schema,
     ) -> Result<BTreeMap<String, ExposedType>, BuildError> {
         let mut kinds = BTreeMap::new();
-        for (metric, distribution) in &self.by_metric {
+        for (metric, aggregation) in &self.by_metric {
             if !schema.enabled().any(|family| family.is_called(metric)) {
-                let kind = match distribution {
-                    Distribution::Buckets(bounds) => ExposedType::Histogram(check_buckets(bounds)?),
-                    Distribution::Quantiles(ranks) => ExposedType::Summary(check_quantiles(ranks)?),
+                let kind = match aggregation {
+                    Aggregation::Buckets(bounds) => ExposedType::Histogram(check_buckets(bounds)?),
+                    Aggregation::Quantiles(ranks) => ExposedType::Summary(check_quantiles(ranks)?),
                 };
                 kinds.insert(schema.labels.syntax.app_name(metric)?, kind);
             }

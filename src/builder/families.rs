@@ -11,8 +11,9 @@ use super::{
     strings, subjects,
 };
 use crate::{
+    clashes,
     error::BuildError,
-    histogram::Layout,
+    histogram::{HISTOGRAM_SUFFIXES, Layout},
     names,
     schema::{
         Families, Family, FamilyId, FamilyMask, Kind, LabelMask, Labels, Limits, Metric,
@@ -125,7 +126,6 @@ impl FamilySettings {
                 exemplars,
             )?);
         }
-        check_histogram_names(&all)?;
         for metric in self.measures.metrics()? {
             let exposed = labels.syntax.app_name(metric.name)?;
             all.push(self.family(
@@ -138,6 +138,10 @@ impl FamilySettings {
         }
         for family in &all {
             labels.syntax.check_metric_name("metric name", &family.exposed)?;
+            // A measure's name is the app's own, so it is refused only where it would do harm.
+            if family.id.index() < metrics.len() || labels.syntax == Syntax::ForeignRecorder {
+                check_histogram_name(family)?;
+            }
         }
         let known = Vec::from_iter(all.iter().map(|family| &*family.name));
         super::check_renames("metric name", &self.renames, &known)?;
@@ -205,13 +209,15 @@ impl FamilySettings {
         }
         for family in families {
             let inherited = of_in_flight.filter(|_| family.subject == Subject::Running);
-            family.labels = match chosen.get(&family.id.index()).or(inherited) {
-                Some(chosen) => *chosen,
-                None if matches!(family.kind, MetricType::Histogram(_)) => {
-                    subjects::default_labels(family.subject, labels).without(off_histograms)
-                }
-                None => subjects::default_labels(family.subject, labels),
-            };
+            if let Some(chosen) = chosen.get(&family.id.index()).or(inherited) {
+                family.labels = *chosen;
+                continue;
+            }
+            family.labels = subjects::default_labels(family.subject, labels);
+            if matches!(family.kind, MetricType::Histogram(_)) {
+                family.labels = family.labels.without(off_histograms);
+            }
+            clashes::give_way(family, labels);
         }
         Ok(())
     }
@@ -270,15 +276,17 @@ fn require<'a>(families: &'a [Family], metric: &str) -> Result<&'a Family, Build
     })
 }
 
-/// metrics-exporter-prometheus would take some endings of a name for the suffix of a line.
-fn check_histogram_names(families: &[Family]) -> Result<(), BuildError> {
-    for family in families.iter().filter(|family| matches!(family.kind, MetricType::Histogram(_))) {
-        if let Some(end) =
-            ["bucket", "sum", "count"].into_iter().find(|end| family.exposed.ends_with(end))
-        {
-            let cause = format!("a histogram's name cannot end in {end:?}");
-            return Err(BuildError::invalid("metric name", &family.exposed, cause));
+/// metrics-exporter-prometheus does not add `_count` to a name that ends in `count`, and so on.
+fn check_histogram_name(family: &Family) -> Result<(), BuildError> {
+    let mut endings = HISTOGRAM_SUFFIXES.iter().map(|suffix| suffix.trim_start_matches('_'));
+    match (&family.kind, endings.find(|ending| family.exposed.ends_with(ending))) {
+        (MetricType::Histogram(_), Some(ending)) => {
+            let cause = format!(
+                "a histogram's name cannot end in {ending:?}, or metrics-exporter-prometheus would \
+                 misname its `_{ending}` line"
+            );
+            Err(BuildError::invalid("metric name", &family.exposed, cause))
         }
+        _ => Ok(()),
     }
-    Ok(())
 }

@@ -7,7 +7,7 @@ use std::{
 
 use metrics::Recorder;
 
-use super::{MetricsBuilder, labels::LabelSettings};
+use super::{MetricsBuilder, buckets::bounds_for_amounts, labels::LabelSettings};
 use crate::{
     clashes,
     error::BuildError,
@@ -17,6 +17,7 @@ use crate::{
     request::Setup,
     schema::{Families, FamilyMask, Labels, Schema},
     store::{ExposedType, Foreign},
+    syntax::Syntax,
 };
 
 /// What the settings come to.
@@ -145,7 +146,8 @@ impl MetricsBuilder {
         Ok(histograms.into_iter().filter_map(bounds).collect())
     }
 
-    fn build_foreign(self, foreign: Foreign) -> Result<Meter, BuildError> {
+    fn build_foreign(mut self, foreign: Foreign) -> Result<Meter, BuildError> {
+        self.labels.syntax = Syntax::ForeignRecorder;
         let Checked { schema, setup, app } = self.check()?;
         let cause = |setter| format!("`{setter}` cannot configure the app's own recorder");
         if let Some((metric, _)) =
@@ -200,7 +202,7 @@ impl MetricsBuilder {
         clashes::check(&schema, FamilyMask::NONE).map_err(|error| self.labels.blame(error))?;
         let app = AppSettings {
             bounds_for_seconds: self.families.buckets.durations()?,
-            bounds_for_others: self.families.buckets.amounts()?,
+            bounds_for_others: bounds_for_amounts(),
             histograms: self.families.buckets.of_app(&schema)?,
             max_series: self.limits.app_series,
             idle: self.limits.app_idle,

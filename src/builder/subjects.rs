@@ -71,13 +71,22 @@ pub(super) fn choose_labels(
     }
     let (possible, mut chosen) = options(family.subject, labels);
     for name in names {
-        let mut candidates = labels.all.iter().filter(|label| possible.has(label.id));
-        let Some(label) = candidates.find(|label| label.name == *name || *label.exposed == **name)
-        else {
-            let cause = format!("{} can have only {:?}", family.name, labels.names(possible));
-            return Err(BuildError::invalid("label name", name, cause));
+        let candidates = || labels.all.iter().filter(|label| possible.has(label.id));
+        let by_name = candidates().find(|label| label.name == *name);
+        let by_exposed_name = candidates().find(|label| *label.exposed == **name);
+        let cause = match (by_name, by_exposed_name) {
+            (Some(one), Some(other)) if one.id != other.id => format!(
+                "in the labels of {} it could also mean {:?}, which is renamed to it; give one of \
+                 the two another name",
+                family.name, other.name
+            ),
+            (Some(label), _) | (_, Some(label)) => {
+                chosen.add(label.id);
+                continue;
+            }
+            (None, None) => format!("{} can have only {:?}", family.name, labels.names(possible)),
         };
-        chosen.add(label.id);
+        return Err(BuildError::invalid("label name", name, cause));
     }
     Ok(chosen)
 }

@@ -11,12 +11,15 @@ use smallvec::{SmallVec, smallvec};
 pub(crate) use self::{
     exemplar::{Exemplar, Exemplars, TraceId},
     native::Native,
-    summary::Summary,
+    summary::RollingSummary,
 };
 use crate::clock::Seconds;
 
 /// The default bounds of a duration and `+Inf` fit in a [`Histogram`] without an allocation.
-const INLINE_BUCKETS: usize = 20;
+const INLINE_BUCKETS: usize = 23;
+
+/// What the lines of a histogram add to its name.
+pub(crate) const HISTOGRAM_SUFFIXES: [&str; 3] = ["_bucket", "_sum", "_count"];
 
 /// A sample this large comes from a fault, such as a division by zero or an integer that wrapped.
 /// It would swallow every ordinary sample that is added to the sum after it.

@@ -10,7 +10,7 @@ use metrics::{CounterFn, GaugeFn, HistogramFn, atomics::AtomicU64};
 use super::{app_labels::AppLabels, folded_totals::FoldedTotals, spelling::Spelling};
 use crate::{
     clock::{self, Seconds},
-    histogram::{Histogram, Layout, Summary, is_usable_sample},
+    histogram::{Histogram, Layout, RollingSummary, is_usable_sample},
     lock::lock,
     refusals::Refusal,
     schema::Schema,
@@ -70,7 +70,7 @@ pub(super) struct AppSeries {
 #[derive(Debug)]
 enum Aggregator {
     Histogram(Box<Histogram>, Layout),
-    Summary(Summary, Arc<[f64]>),
+    Summary(RollingSummary, Arc<[f64]>),
 }
 
 impl AppSeries {
@@ -86,7 +86,7 @@ impl AppSeries {
                 Some(Aggregator::Histogram(Histogram::new(&layout).into(), layout))
             }
             ExposedType::Summary(ranks) => {
-                Some(Aggregator::Summary(Summary::default(), Arc::clone(ranks)))
+                Some(Aggregator::Summary(RollingSummary::default(), Arc::clone(ranks)))
             }
         };
         Self {
@@ -125,7 +125,11 @@ impl AppSeries {
             Some(Aggregator::Histogram(histogram, _)) => MetricPoint::Histogram(histogram.clone()),
             Some(Aggregator::Summary(summary, ranks)) => {
                 MetricPoint::Distribution(Box::new(Distribution {
-                    points: ranks.iter().copied().zip(summary.quantiles(ranks)).collect(),
+                    points: ranks
+                        .iter()
+                        .copied()
+                        .zip(summary.quantiles(ranks, clock::now()))
+                        .collect(),
                     sum: Some(summary.sum),
                     count: Some(summary.count as f64),
                 }))
@@ -181,7 +185,7 @@ impl HistogramFn for AppSeries {
             Some(Aggregator::Histogram(histogram, layout)) => {
                 histogram.add(layout, value.into(), None);
             }
-            Some(Aggregator::Summary(summary, _)) => summary.record(value),
+            Some(Aggregator::Summary(summary, _)) => summary.record(value, clock::now()),
             None => {}
         }
     }

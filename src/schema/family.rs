@@ -135,10 +135,12 @@ pub(crate) struct Family {
 }
 
 impl Family {
-    /// Where the family is that a setter means by `name`. A measure, which comes last, may have the
-    /// name of a metric that the layer does not use.
+    /// Where the family is that a setter means by `name`: its own name, or else the one that it is
+    /// exposed under. A measure, which comes last, may have the name of a metric that the layer does
+    /// not use.
     pub(crate) fn position(families: &[Self], name: &str) -> Option<usize> {
-        families.iter().rposition(|family| family.is_called(name))
+        let by_own_name = families.iter().rposition(|family| family.name == name);
+        by_own_name.or_else(|| families.iter().rposition(|family| *family.exposed == *name))
     }
 
     /// Setters take either of its names.

@@ -2,7 +2,7 @@
 
 use std::ops::Index;
 
-use super::{Family, LabelDef, LabelId, LabelMask, Pair};
+use super::{LabelDef, LabelId, LabelMask, Pair};
 use crate::{error::BuildError, syntax::Syntax};
 
 #[derive(Debug)]
@@ -58,20 +58,6 @@ impl Labels {
 
     pub(crate) fn names(&self, chosen: LabelMask) -> Vec<&str> {
         chosen.iter().map(|label| &*self[label].name).collect()
-    }
-
-    /// Refuses a family whose series would have two labels of one name.
-    pub(crate) fn check_distinct(&self, family: &Family) -> Result<(), BuildError> {
-        let pairs = family.own_label.iter().chain(&self.defaults).map(|(name, _)| name);
-        let mut names =
-            Vec::from_iter(family.labels.iter().map(|id| &self[id].exposed).chain(pairs));
-        names.sort();
-        let Some(twice) = names.windows(2).find(|pair| pair[0] == pair[1]) else { return Ok(()) };
-        let cause = format!(
-            "it is reserved in {}, which would have it twice; rename one of the two",
-            family.name
-        );
-        Err(BuildError::invalid("label name", twice[0], cause))
     }
 }
 

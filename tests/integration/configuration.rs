@@ -2,6 +2,8 @@
 
 #![cfg(all(feature = "axum", feature = "templates"))]
 
+use std::time::Duration;
+
 use crate::support::*;
 use axum::http::Method;
 use tower_meter::{
@@ -35,12 +37,84 @@ fn by_default_a_line_has_three_labels_and_there_is_help_for_every_family() {
     assert_eq!(scrape.text.matches("# HELP ").count(), scrape.text.matches("# TYPE ").count());
     let buckets = bounds(&scrape, names::DURATION);
     assert_eq!(buckets, DEFAULT_BUCKETS);
-    assert!(buckets.len() <= 20 && buckets[0] == 0.001 && buckets.ends_with(&[600.0]));
+    assert!(buckets.starts_with(&[0.0001, 0.00025, 0.0005, 0.001]) && buckets.ends_with(&[600.0]));
     assert!(
         [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0]
             .iter()
             .all(|usual| buckets.contains(usual))
     );
+}
+
+#[test]
+fn quick_handlers_are_told_apart() {
+    let _clock = TestClock::stop();
+    let rig = Rig::with_endpoint(Metrics::builder());
+    for (line, microseconds) in [("GET /a", 50), ("GET /b", 600)] {
+        let request = rig.start(call(line));
+        TestClock::advance(Duration::from_micros(microseconds));
+        request.end(200);
+    }
+    let scrape = rig.scrape();
+    for histogram in [names::DURATION, names::FIRST_BYTE] {
+        let buckets = format!("{histogram}_bucket");
+        scrape.has(&buckets, "route=/a le=0.0001", 1);
+        scrape.has(&buckets, "route=/b le=0.0005", 0).has(&buckets, "route=/b le=0.001", 1);
+    }
+}
+
+#[test]
+fn a_label_that_either_of_two_names_could_mean_is_an_error() {
+    let builder = Metrics::builder().label("rpc", Source::header("rpc"));
+    let ambiguous = builder.rename_label("rpc", "method").labels_for(REQUESTS, ["method", "route"]);
+    for builder in [ambiguous.clone(), ambiguous.rename_label("method", "verb")] {
+        let message = refusal(builder);
+        assert!(message.contains(r#""method""#) && message.contains(r#""rpc""#), "{message}");
+    }
+}
+
+#[test]
+fn a_metric_that_may_never_be_used_leaves_a_labels_name_to_the_app() {
+    let builder = Metrics::builder()
+        .label("rpc", Source::header("rpc"))
+        .rename_label("rpc", "method")
+        .labels_for(REQUESTS, ["rpc", "route"]);
+    assert!(refusal(builder.clone()).contains(names::DURATION));
+    let others = [names::DURATION, names::FIRST_BYTE, INCOMPLETE];
+    let builder = others.into_iter().fold(builder, |builder, metric| builder.disable(metric));
+    for rig in Rig::both(builder.clone()) {
+        let stream = rig.start(call("GET /a").header("rpc", "Predict")).stream(200);
+        stream.mark_tokens(3);
+        stream.end();
+        let scrape = rig.scrape();
+        scrape.has(REQUESTS, "method=Predict", 1).has(names::OUTPUT_TOKENS, "method=Predict", 3);
+    }
+}
+
+#[test]
+fn a_setter_takes_a_metrics_own_name_before_the_one_that_another_was_given() {
+    let builder = Metrics::builder()
+        .rename_metric(REQUESTS, "ended_total")
+        .rename_metric(IN_FLIGHT, REQUESTS)
+        .disable(REQUESTS);
+    let (metrics, app) = build(builder, routes(1));
+    call("GET /r0").to(&app);
+    Scrape::of(&metrics).lacks("ended_total", "").has(REQUESTS, "route=/r0", 0);
+}
+
+#[test]
+fn the_apps_recorder_gets_no_histogram_whose_lines_it_would_misname() {
+    for name in ["retry_count", "discount", "checksum", "token_bucket"] {
+        let builder = Metrics::builder().request_histogram(name, "", [1.0]);
+        let error = builder.clone().build_with_global_recorder().unwrap_err();
+        names_value_and_cause(error, name, "cannot end in");
+
+        let rig = Rig::with_endpoint(builder.clone());
+        let request = rig.start(call("GET /a"));
+        request.observe(name, 3.0);
+        request.end(200);
+        rig.scrape().has(&format!("{name}_count"), "", 1).has(&format!("{name}_sum"), "", 3);
+        builder.rename_metric(name, "retries").build_with_global_recorder().unwrap();
+    }
 }
 
 #[test]

@@ -145,7 +145,10 @@ fn default_bounds_go_on_to_a_billion_unless_the_name_or_unit_says_seconds() {
     }
 
     let chosen = scrape_after(Metrics::builder().buckets([7.0]), macros);
-    assert_eq!(chosen.values("todo_rows_bucket", "le"), ["+Inf", "7"]);
+    chosen.has("todo_rows_bucket", "le=1000", 0).has("todo_rows_bucket", "le=2500", 1);
+    for of_seconds in ["wait_bucket", "db_seconds_bucket"] {
+        assert_eq!(chosen.values(of_seconds, "le"), ["+Inf", "7"]);
+    }
 }
 
 #[test]
@@ -190,6 +193,21 @@ fn a_summarys_median_is_the_middle_sample_whatever_the_outliers() {
     ] {
         assert!((found / exact - 1.0).abs() < 0.002, "{found} for {exact}");
     }
+}
+
+#[test]
+fn a_summary_has_each_sample_for_a_minute() {
+    let _clock = TestClock::stop();
+    let metrics = Metrics::builder().quantiles_for("q", [0.0]).build().unwrap();
+    let least_after = |seconds| {
+        TestClock::advance(Duration::from_secs(seconds));
+        Scrape::of(&metrics).sum("q", "quantile=0").round()
+    };
+    record(&metrics, || histogram!("q").record(1));
+    assert_eq!(least_after(19), 1.0);
+    record(&metrics, || histogram!("q").record(2));
+    assert_eq!([least_after(41), least_after(18)], [2.0, 2.0]);
+    assert!(least_after(1).is_nan());
 }
 
 #[test]
