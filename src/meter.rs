@@ -167,7 +167,7 @@ impl Meter {
     /// # Errors
     ///
     /// If the label is not a dynamic one, `route` or `method`, or a value is too long or holds a
-    /// backslash or a control character. None is declared then.
+    /// control character. None is declared then.
     pub fn allow(
         &self,
         label: &str,
@@ -182,7 +182,7 @@ impl Meter {
         }
         let id = schema.labels.require_bounded(label)?;
         for text in &texts {
-            check_declared(label, text, schema.limits.value_bytes)?;
+            check_declared(label, text, schema.value_rules())?;
         }
         store.with_admission(|admission| {
             for text in texts {
@@ -322,7 +322,7 @@ impl Meter {
                 }
                 _ => {
                     let label = schema.labels.require_dynamic(name)?;
-                    check_declared(name, text, schema.limits.value_bytes)?;
+                    check_declared(name, text, schema.value_rules())?;
                     texts.retain(|(earlier, _)| *earlier != label);
                     texts.extend((!text.is_empty()).then_some((label, text)));
                 }

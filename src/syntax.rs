@@ -1,4 +1,4 @@
-//! The names that metrics and labels may have.
+//! The names that metrics and labels may have, and what limits a label's values.
 
 use crate::error::BuildError;
 
@@ -39,6 +39,18 @@ pub(crate) enum Syntax {
     ForeignRecorder,
     #[cfg_attr(not(feature = "opentelemetry"), expect(dead_code))]
     OpenTelemetry,
+}
+
+/// What decides whether a text can be the value of one of a meter's labels.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ValueRules {
+    pub(crate) max_bytes: usize,
+    pub(crate) syntax: Syntax,
+}
+
+impl ValueRules {
+    /// Those that hold for every meter.
+    pub(crate) const LOOSEST: Self = Self { max_bytes: usize::MAX, syntax: Syntax::Prometheus };
 }
 
 impl Syntax {

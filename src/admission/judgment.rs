@@ -145,7 +145,7 @@ impl<'a> Judgment<'a> {
                 None => {}
             }
         }
-        check_value(text, self.schema.limits.value_bytes)?;
+        check_value(text, self.schema.value_rules())?;
         if self.find_free_place(label)? == Place::Extra {
             self.order.unproven.add(label);
         }

@@ -296,7 +296,7 @@ impl Admission {
                 Standing::Unknown
                     if is_trusted
                         && !labels.strict.has(label)
-                        && check_value(text, schema.limits.value_bytes).is_ok() =>
+                        && check_value(text, schema.value_rules()).is_ok() =>
                 {
                     set[label] = self.values.insert(label, text);
                     inserted.add(label);

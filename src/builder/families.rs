@@ -19,7 +19,7 @@ use crate::{
         Families, Family, FamilyId, FamilyMask, Kind, LabelMask, Labels, Limits, Metric,
         MetricType, Subject, Use, Write,
     },
-    syntax::Syntax,
+    syntax::{Syntax, ValueRules},
 };
 
 /// # The layer's metrics
@@ -153,7 +153,8 @@ impl FamilySettings {
         self.buckets.apply(&mut all)?;
         let enabled = self.enabled(&all)?;
         let mut families = Families { all, first_measure: metrics.len(), enabled };
-        self.measures.split(&mut families, limits, labels.syntax)?;
+        let rules = ValueRules { max_bytes: limits.value_bytes, syntax: labels.syntax };
+        self.measures.split(&mut families, rules)?;
         Ok(families)
     }
 

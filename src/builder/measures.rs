@@ -6,8 +6,8 @@ use super::{MetricsBuilder, strings};
 use crate::{
     error::BuildError,
     labels::check_declared,
-    schema::{Families, Family, FamilyId, Kind, Limits, Metric, Subject, Write},
-    syntax::Syntax,
+    schema::{Families, Family, FamilyId, Kind, Metric, Subject, Write},
+    syntax::ValueRules,
 };
 
 const MAX_MEASURES: usize = 32;
@@ -122,12 +122,11 @@ impl MeasureSettings {
     pub(super) fn split(
         &self,
         families: &mut Families,
-        limits: Limits,
-        syntax: Syntax,
+        rules: ValueRules,
     ) -> Result<(), BuildError> {
         for setting in &self.labels {
-            syntax.check_label_name(&setting.label)?;
-            split_measure(setting, families, limits)?;
+            rules.syntax.check_label_name(&setting.label)?;
+            split_measure(setting, families, rules)?;
         }
         Ok(())
     }
@@ -136,7 +135,7 @@ impl MeasureSettings {
 fn split_measure(
     MeasureLabel { measure, label, values }: &MeasureLabel,
     Families { all: families, first_measure, enabled }: &mut Families,
-    limits: Limits,
+    rules: ValueRules,
 ) -> Result<(), BuildError> {
     let refuse = |cause| Err(BuildError::invalid("metric name", measure, cause));
     let mut measures = families[*first_measure..].iter();
@@ -153,7 +152,7 @@ fn split_measure(
     for (position, value) in
         values.iter().enumerate().filter(|(at, value)| !values[..*at].contains(value))
     {
-        check_declared(label, value, limits.value_bytes)?;
+        check_declared(label, value, rules)?;
         let own_label = Some((label.as_str().into(), value.as_str().into()));
         if position == 0 {
             families[whole.id.index()].own_label = own_label;

@@ -21,15 +21,6 @@ const INLINE_BUCKETS: usize = 23;
 /// What the lines of a histogram add to its name.
 pub(crate) const HISTOGRAM_SUFFIXES: [&str; 3] = ["_bucket", "_sum", "_count"];
 
-/// A sample this large comes from a fault, such as a division by zero or an integer that wrapped.
-/// It would swallow every ordinary sample that is added to the sum after it.
-const EXTREME: f64 = (1_u64 << 63) as f64;
-
-/// Whether a sample is a number of ordinary size, or one that these buckets provide for.
-pub(crate) fn is_usable_sample(sample: f64, bounds: &[f64]) -> bool {
-    sample.abs() < EXTREME || bounds.iter().any(|bound| sample.abs() <= bound.abs())
-}
-
 /// How a family's histograms are kept.
 #[derive(Clone, Debug)]
 pub(crate) struct Layout {

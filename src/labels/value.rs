@@ -1,7 +1,10 @@
 //! Dynamic values before admission, and the reasons to fold one.
 
 use super::{OTHER, UNMATCHED};
-use crate::error::BuildError;
+use crate::{
+    error::BuildError,
+    syntax::{Syntax, ValueRules},
+};
 
 /// Why a label became `_OTHER`: the `reason` of the overflow counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,30 +101,43 @@ impl RawValue {
     }
 }
 
-/// Whether `text` may ever have a series. Exporters disagree on how to escape a backslash, so
-/// two values that hold one could be exposed as the same line.
-pub(crate) fn check_value(text: &str, max_bytes: usize) -> Result<(), FoldReason> {
-    if text.len() > max_bytes {
+/// Whether `text` may ever have a series.
+pub(crate) fn check_value(text: &str, rules: ValueRules) -> Result<(), FoldReason> {
+    if text.len() > rules.max_bytes {
         Err(FoldReason::TooLong)
-    } else if text == OTHER || text == UNMATCHED || text.chars().any(is_forbidden) {
+    } else if broken_rule(text, rules.syntax).is_some() {
         Err(FoldReason::Invalid)
     } else {
         Ok(())
     }
 }
 
-fn is_forbidden(character: char) -> bool {
-    character == '\\' || character.is_control()
-}
-
 /// [`check_value`] for a value that the app declares.
-pub(crate) fn check_declared(label: &str, text: &str, max_bytes: usize) -> Result<(), BuildError> {
-    check_value(text, max_bytes).map_err(|reason| {
-        let rule = match reason {
-            FoldReason::TooLong => format!("be longer than max_value_bytes ({max_bytes})"),
-            _ if text.contains(is_forbidden) => "hold a backslash or a control character".into(),
-            _ => "be one of the layer's placeholders".into(),
+pub(crate) fn check_declared(label: &str, text: &str, rules: ValueRules) -> Result<(), BuildError> {
+    check_value(text, rules).map_err(|reason| {
+        let rule = match broken_rule(text, rules.syntax) {
+            Some(rule) if reason == FoldReason::Invalid => rule.into(),
+            _ => format!("be longer than max_value_bytes ({})", rules.max_bytes),
         };
         BuildError::invalid("label value", text, format!("a value of {label:?} cannot {rule}"))
     })
+}
+
+/// What `text` does that a value of any length cannot.
+fn broken_rule(text: &str, syntax: Syntax) -> Option<&'static str> {
+    if text == OTHER || text == UNMATCHED {
+        Some("be one of the layer's placeholders")
+    } else if text.contains(char::is_control) {
+        Some("hold a control character")
+    } else if syntax == Syntax::ForeignRecorder && looks_escaped(text) {
+        Some("hold a backslash before a backslash or a quote, with a recorder of the app's own")
+    } else {
+        None
+    }
+}
+
+/// metrics-exporter-prometheus takes these for escapes that the app has made already. So it writes
+/// `a\\b` as it does `a\b`, and Prometheus would get two series as one.
+fn looks_escaped(text: &str) -> bool {
+    text.contains(r"\\") || text.contains(r#"\""#)
 }

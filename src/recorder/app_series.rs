@@ -10,10 +10,9 @@ use metrics::{CounterFn, GaugeFn, HistogramFn, atomics::AtomicU64};
 use super::{app_labels::AppLabels, folded_totals::FoldedTotals, spelling::Spelling};
 use crate::{
     clock::{self, Seconds},
-    histogram::{Histogram, Layout, RollingSummary, is_usable_sample},
+    histogram::{Histogram, Layout, RollingSummary},
     lock::lock,
-    refusals::Refusal,
-    schema::Schema,
+    schema::{SampleRange, Schema},
     store::{Distribution, ExposedType, LabelText, MetricPoint, TimeSeries},
 };
 
@@ -33,16 +32,7 @@ impl AppMetric {
     fn accepts(&self, sample: f64) -> bool {
         let bounds =
             if let ExposedType::Histogram(bounds) = &self.kind { &bounds[..] } else { &[] };
-        let is_usable = is_usable_sample(sample, bounds);
-        if !is_usable {
-            let name = &self.name;
-            let message = format!(
-                "the app's metric {name:.200} ignores amounts that are NaN, infinite, or beyond \
-                 2^63 and any bucket; look for a division by zero or an integer that wraps"
-            );
-            self.schema.refuse(Refusal::Sample, name, message);
-        }
-        is_usable
+        self.schema.accepts_sample(&self.name, SampleRange::Amount(bounds), sample)
     }
 }
 

@@ -21,16 +21,43 @@ pub(crate) use self::{
 };
 use crate::{
     clock::Seconds,
-    histogram::is_usable_sample,
     refusals::{Refusal, Refusals},
+    syntax::ValueRules,
     warnings::Warnings,
 };
 
 /// A label's exposed name, and its value.
 pub(crate) type Pair = (Arc<str>, Arc<str>);
 
-/// Past this, a counter would no longer notice an increment of 1.
-const MAX_INCREMENT: f64 = (1_u64 << 52) as f64;
+/// The values that a total can take from the app. Any other comes from a fault, such as a division
+/// by zero or an integer that wrapped, and would swallow every ordinary one that is added after it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum SampleRange<'a> {
+    /// For a counter that is kept as a float. Past 2^52 it would no longer notice an increment of 1.
+    Increment,
+    /// Numbers below 2^63, of either sign, and larger ones that these bounds provide for.
+    Amount(&'a [f64]),
+}
+
+impl SampleRange<'_> {
+    #[inline]
+    fn contains(self, value: f64) -> bool {
+        match self {
+            Self::Increment => (0.0..=(1_u64 << 52) as f64).contains(&value),
+            Self::Amount(bounds) => {
+                value.abs() < (1_u64 << 63) as f64
+                    || bounds.iter().any(|bound| value.abs() <= bound.abs())
+            }
+        }
+    }
+
+    fn outside(self) -> &'static str {
+        match self {
+            Self::Increment => "NaN, negative or beyond 2^52",
+            Self::Amount(_) => "NaN, infinite, or beyond 2^63 and any bucket",
+        }
+    }
+}
 
 /// The builder's limits, which its `max_` setters describe.
 #[derive(Clone, Copy, Debug)]
@@ -112,6 +139,10 @@ impl Schema {
         self.measures().iter().find(is_part).unwrap_or(family)
     }
 
+    pub(crate) fn value_rules(&self) -> ValueRules {
+        ValueRules { max_bytes: self.limits.value_bytes, syntax: self.labels.syntax }
+    }
+
     /// The ids that a feature has kept of its families.
     pub(crate) fn ids<T: Copy + Send + Sync + 'static>(&self) -> T {
         *self.on_demand.get().expect("every feature is set up for every meter")
@@ -133,21 +164,26 @@ impl Schema {
         self.refusals.report(&self.warnings, refusal, metric, message);
     }
 
-    /// Whether `family` can take a value from the app. If not, the value is [refused](Self::refuse).
+    /// [`accepts_sample`](Self::accepts_sample) for one of the layer's families.
     pub(crate) fn accepts(&self, family: &Family, value: f64) -> bool {
-        let (is_usable, rule) = match &family.kind {
-            MetricType::Histogram(layout) => (
-                is_usable_sample(value, &layout.bounds),
-                "NaN, infinite or beyond 2^63 and its buckets",
-            ),
-            _ => ((0.0..=MAX_INCREMENT).contains(&value), "NaN, negative or beyond 2^52"),
+        let range = match &family.kind {
+            MetricType::Histogram(layout) => SampleRange::Amount(&layout.bounds),
+            MetricType::Counter | MetricType::Gauge => SampleRange::Increment,
         };
+        self.accepts_sample(&family.name, range, value)
+    }
+
+    /// Whether `metric` can take a value from the app. If not, the value is [refused](Self::refuse).
+    #[inline]
+    pub(crate) fn accepts_sample(&self, metric: &str, range: SampleRange<'_>, value: f64) -> bool {
+        let is_usable = range.contains(value);
         if !is_usable {
-            let name = &family.name;
             let message = format!(
-                "{name} ignores values that are {rule}; look for a division by zero or an integer that wraps"
+                "{metric:.200} ignores values that are {}; look for a division by zero or an \
+                 integer that wraps",
+                range.outside()
             );
-            self.refuse(Refusal::Sample, name, message);
+            self.refuse(Refusal::Sample, metric, message);
         }
         is_usable
     }

@@ -9,6 +9,7 @@ use crate::{
     admission::{Event, SeriesId, ValueFilter},
     labels::{FoldReason, RawLabels, check_value},
     schema::{LabelId, LabelMask},
+    syntax::ValueRules,
 };
 
 /// Ends each value in a key. Neither UTF-8 nor a fold's marker holds this byte.
@@ -45,7 +46,7 @@ impl Unseen {
     pub(super) fn of(
         Event { raw, values, .. }: &Event<'_>,
         filter: &ValueFilter,
-        max_bytes: usize,
+        rules: ValueRules,
     ) -> Self {
         let mut unseen = Self::default();
         for label in (*values | LabelId::ROUTE.into()).iter() {
@@ -55,7 +56,7 @@ impl Unseen {
                 && !filter.may_know(label, text.as_bytes())
             {
                 unseen.labels.add(label);
-                match check_value(text, max_bytes) {
+                match check_value(text, rules) {
                     Ok(()) => {}
                     Err(FoldReason::TooLong) => unseen.too_long.add(label),
                     Err(_) => unseen.invalid.add(label),
@@ -141,12 +142,14 @@ mod tests {
 
     #[test]
     fn only_unseen_values_of_one_kind_share_a_key() {
-        let mut admission = Admission::new(Metrics::builder().schema());
+        let schema = Metrics::builder().schema();
+        let rules = schema.value_rules();
+        let mut admission = Admission::new(schema);
         admission.allow(LabelId::SIGNATURE, "known");
         let share_a_key = |a: (&str, &str, u16), b: (&str, &str, u16)| {
             let raws = [a, b].map(|(route, value, _)| RawLabels::with_signature(route, value));
             let events = [Event::ending(&raws[0], a.2), Event::ending(&raws[1], b.2)];
-            let [a, b] = events.map(|e| KeyRef::new(&e, Unseen::of(&e, admission.filter(), 128)));
+            let [a, b] = events.map(|e| KeyRef::new(&e, Unseen::of(&e, admission.filter(), rules)));
             a.matches(&b.to_key())
         };
         assert!(share_a_key(("/a", "junk", 404), ("/a", "more junk", 404)));

@@ -91,7 +91,7 @@ impl Ledger {
         let verdict = self.admission.judge(event, clock::now());
         // The key comes after the verdict, since a value that was just admitted is no longer one of
         // the unseen, and its verdict is for it alone.
-        let unseen = Unseen::of(event, self.admission.filter(), self.schema.limits.value_bytes);
+        let unseen = Unseen::of(event, self.admission.filter(), self.schema.value_rules());
         let mut entry = Entry {
             key: KeyRef::new(event, unseen).to_key(),
             epoch: (verdict.validity != Validity::Lasting).then(|| self.admission.epoch()),

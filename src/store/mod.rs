@@ -151,8 +151,7 @@ impl Store {
         writes: &mut ForeignWrites,
         visit: impl FnOnce(&mut Entry, bool, &mut ForeignWrites) -> T,
     ) -> T {
-        let key =
-            KeyRef::new(event, Unseen::of(event, &self.filter, self.schema.limits.value_bytes));
+        let key = KeyRef::new(event, Unseen::of(event, &self.filter, self.schema.value_rules()));
         if let Some(entry) = locked.find(&key, self.epoch.load(Ordering::Acquire)) {
             return visit(entry, false, writes);
         }

@@ -239,7 +239,7 @@ fn bad_settings_name_the_value_and_the_cause() {
         (b().label("t", header().default_value("d")).label("t", header()), "\"t\"", "never be read"),
         (b().allow("model", ["m"]), "model", "add it with `label`"),
         (b().strict("sigature"), "sigature", "\"signature\""),
-        (b().allow("signature", [r"a\b"]), r"a\\b", "backslash"),
+        (b().allow("signature", ["a\tb"]), r"a\tb", "control character"),
         (b().allow("signature", ["_OTHER"]), "_OTHER", "placeholder"),
         (b().allow("signature", ["long"]).max_value_bytes(3), "long", "max_value_bytes (3)"),
         (b().buckets([]), "[]", "at least one"),

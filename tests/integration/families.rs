@@ -87,7 +87,7 @@ fn a_trusted_label_needs_no_success_and_is_still_bounded() {
     (1..50).for_each(|n| {
         (400..405).for_each(|status| drop(call(&format!("GET /r{n}")).status(status).to(&app)))
     });
-    for error in ["timeout", "oom", "timeout", "a\\b", "third", "fourth"] {
+    for error in ["timeout", "oom", "timeout", "a\nb", "third", "fourth"] {
         call("GET /r0").signature(error).status(500).to(&app);
     }
     let scrape = Scrape::of(&metrics);

@@ -126,3 +126,28 @@ fn a_refused_sample_is_counted_on_every_back_end() {
         rig.scrape().has(tower_meter::names::APP_REFUSED, "reason=sample", 2);
     }
 }
+
+#[test]
+fn a_backslash_is_kept_unless_the_exporter_would_write_two_values_alike() {
+    let kept = [r"C:\models\m.gguf", r"a\", r"a\n", r#"a""#, r"a\b"];
+    let doubtful = [r"a\\b", r#"a\""#, r"\\server\share"];
+    let builder = Metrics::builder().allow("signature", [r"C:\declared"]);
+    let rigs = [Rig::with_endpoint(builder.clone()), Rig::with_foreign_recorder(builder.clone())];
+    for (rig, folded) in rigs.into_iter().zip([0, 3]) {
+        for value in kept.iter().chain(&doubtful) {
+            let request = rig.start(call("GET /a"));
+            request.set_signature(*value);
+            request.end(200);
+        }
+        let scrape = rig.scrape();
+        for value in kept.iter().chain(&doubtful[folded..]) {
+            scrape.has(REQUESTS, &format!("signature={value}"), 1);
+        }
+        assert_eq!(scrape.sum(OVERFLOW, "reason=invalid"), folded as f64);
+    }
+
+    let builder = builder.allow("signature", doubtful);
+    builder.clone().build().unwrap();
+    let error = builder.build_with_global_recorder().unwrap_err().to_string();
+    assert!(error.contains(r"a\\\\b") && error.contains("backslash"), "{error}");
+}

@@ -48,7 +48,7 @@ impl ClientLayer {
         if name.is_empty() {
             return Err(BuildError::invalid("client", name, "it needs a name"));
         }
-        check_declared("client", name, schema.limits.value_bytes)?;
+        check_declared("client", name, schema.value_rules())?;
         let families @ CallFamilies { requests, duration, in_flight } = schema.ids();
         clashes::check(schema, FamilyMask::of(&[requests, duration, in_flight]))?;
         let templates = Templates::new(templates)?;

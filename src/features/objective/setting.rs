@@ -4,6 +4,7 @@ use super::targets::{Targets, TargetsByRoute};
 use crate::{
     error::BuildError,
     labels::{UNMATCHED, check_declared},
+    syntax::ValueRules,
 };
 
 /// What a route promises: how many of its requests do not fail, and how long they wait. Pass it to
@@ -112,7 +113,7 @@ impl Objective {
                     } else if route.is_empty() {
                         return refuse(route, "a route cannot be empty");
                     } else if route != UNMATCHED {
-                        check_declared("route", route, usize::MAX)?;
+                        check_declared("route", route, ValueRules::LOOSEST)?;
                     }
                     all.insert(route, targets);
                 }

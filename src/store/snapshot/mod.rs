@@ -5,7 +5,11 @@ mod label_text;
 use std::sync::Arc;
 
 pub(crate) use self::label_text::{LabelText, escape};
-use crate::{clock::Seconds, histogram::Histogram, schema};
+use crate::{
+    clock::Seconds,
+    histogram::{HISTOGRAM_SUFFIXES, Histogram},
+    schema,
+};
 
 /// A family's type as a scrape shows it. Unlike the layer's own types, it can be a summary.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +30,7 @@ impl ExposedType {
     pub(crate) fn suffixes(&self) -> &'static [&'static str] {
         match self {
             Self::Counter | Self::Gauge | Self::Untyped => &[""],
-            Self::Histogram(_) => &["_bucket", "_sum", "_count"],
+            Self::Histogram(_) => &HISTOGRAM_SUFFIXES,
             Self::Summary(_) => &["", "_sum", "_count"],
         }
     }

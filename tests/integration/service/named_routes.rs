@@ -48,7 +48,7 @@ async fn a_trusted_name_needs_no_success_but_still_a_free_place() {
 async fn a_name_that_no_label_can_hold_is_folded_even_if_trusted() {
     let long = format!("200 {}", "x".repeat(129));
     for builder in [Metrics::builder(), Metrics::builder().trusted("route")] {
-        let scrape = scrape_after(builder, &[&long, "200 a\nb", "200 a\\b", "200 _OTHER"]).await;
+        let scrape = scrape_after(builder, &[&long, "200 a\nb", "200 a\tb", "200 _OTHER"]).await;
         scrape.has(REQUESTS, "route=_OTHER", 4);
     }
 }
