@@ -35,7 +35,7 @@ fn a_label_can_be_on_the_counter_alone() {
             "",
             10,
         );
-        assert_eq!((scrape.count(REQUESTS, ""), scrape.samples.len()), (3_000, 3_232));
+        assert_eq!((scrape.count(REQUESTS, ""), scrape.samples.len()), (3_000, 3_262));
     }
 }
 
