@@ -67,8 +67,8 @@ pub const LABEL_SETS: &str = "http_metrics_label_sets";
 /// Gauge of that budget's size.
 pub const LABEL_SETS_LIMIT: &str = "http_metrics_label_sets_limit";
 
-/// Gauge that is 1 once a [share](crate::manual::cardinality#the-budget) of any metric's budget has
-/// had no room, and 0 after something is freed. `reason` names the share.
+/// Gauge that is 1 once any metric's [budget](crate::manual::cardinality#the-budget) has had no room
+/// for a kind of traffic, and 0 after something is freed. `reason` names the kind.
 pub const SHARE_FULL: &str = "http_metrics_share_full";
 
 /// Opt-in counter of the requests that have [arrived](crate::MetricsBuilder::requests_started), by

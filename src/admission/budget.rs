@@ -1,268 +1,203 @@
-//! A family's budget is the number of label sets that it can have. It is divided into shares, so
-//! that one kind of traffic cannot crowd out another.
+//! A family's budget is the number of label sets that it can have. It is divided into pools, so
+//! that one kind of traffic cannot take the room that another needs.
 //!
-//! `docs/cardinality.md` has the same rules as a table.
+//! `docs/architecture.md` has the pools as a table, and says which guarantee each one keeps.
 
 use foldhash::HashMap;
 
-use super::{label_set::LabelSet, place::EXTRA_PLACES, value_id::ValueId};
-use crate::schema::LabelId;
+use super::label_set::{LabelSet, ValueId};
+use crate::schema::{Family, LabelMask, MetricType};
 
-/// The undeclared label sets that a route can have although their share is full.
+/// How many label sets with undeclared values a route can get although `Undeclared` is full.
 const FIRST_ON_ROUTE: usize = 2;
 
-/// The sizes of the counters' reserves, as multiples of `max_label_sets`.
-const ROUTE_RESERVE: usize = 8;
-const SERVED_RESERVE: usize = 5;
-
-/// How many label sets with a value in an extra place can come on top of a budget of this size.
-pub(super) fn extra_share(budget: usize) -> usize {
-    budget.div_ceil(20)
+/// A part of a family's room, which only some traffic can use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Pool {
+    /// For successes with declared values or none. Its cap also limits it and the next two together.
+    Own,
+    /// For other successes.
+    Undeclared,
+    /// For what did not succeed.
+    Errors,
+    /// For a success that would otherwise lose a declared value, its method or its route.
+    Spare,
+    /// For errors whose labels have had a success. This and the next two are on top of the budget.
+    Known,
+    /// For failures of the server.
+    Failures,
+    /// For label sets that would lose their route next.
+    Floor,
 }
+
+/// A number for each [`Pool`].
+type ByPool = [usize; Pool::Floor as usize + 1];
+
+/// The caps, in percent of a family's budget.
+const HISTOGRAM_CAPS: ByPool = [90, 20, 20, 10, 5, 5, 14];
+const COUNTER_CAPS: ByPool = [90, 20, 20, 10, 100, 5, 210];
+const GAUGE_CAPS: ByPool = [90, 20, 40, 10, 0, 0, 20];
 
 /// The kind of traffic that wants a label set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Traffic {
     /// A success with a known method, a real route, and declared values or none.
-    Declared,
-    /// Any other success.
-    Undeclared,
-    /// A running request with values that have had no success together.
-    Running,
-    /// A redirect, or a mistake of the client.
-    Rejected,
+    Own,
+    OtherSuccess,
     /// A failure of the server.
-    Failed,
-    /// Any request with a value that holds an extra place, and so may be junk.
-    Unproven,
+    Failure,
+    /// A redirect, a mistake of the client, or a running request that may turn out to be one.
+    Other,
 }
 
 /// The dynamic values that a label set names. One undeclared value makes it `Undeclared`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Detail {
+pub(super) enum Named {
     Undeclared,
     Declared,
-    NoValue,
+    Nothing,
 }
 
-/// Whether a label set's method, route and values have had a success.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Served {
-    Yes,
-    /// Some of its values are `_OTHER`, and the rest of it has had a success.
-    InPart,
-    No,
+impl Named {
+    /// What `set` names, given the labels whose values are `undeclared`.
+    pub(super) fn of(set: &LabelSet, undeclared: LabelMask) -> Self {
+        match set.dynamic_with_value() {
+            named if named.is_empty() => Self::Nothing,
+            named if named.within(undeclared).is_empty() => Self::Declared,
+            _ => Self::Undeclared,
+        }
+    }
 }
 
 /// A request for a new label set.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Claim {
     pub(super) traffic: Traffic,
-    pub(super) detail: Detail,
-    pub(super) served: Served,
+    pub(super) named: Named,
+    /// Its method, route and values have had a success together.
+    pub(super) is_known: bool,
     pub(super) route: ValueId,
     /// The method and every value are folded already, so the next fold would take the route.
     pub(super) has_only_route: bool,
 }
 
 impl Claim {
-    /// For a label set that the app announces, whatever its status.
-    pub(super) fn declared(set: &LabelSet) -> Self {
-        Self {
-            traffic: Traffic::Declared,
-            detail: if set.dynamic_with_value().is_empty() {
-                Detail::NoValue
-            } else {
-                Detail::Declared
-            },
-            served: Served::No,
-            route: set[LabelId::ROUTE],
-            has_only_route: false,
-        }
-    }
-
-    /// What the layer's metrics call the share that this claim draws on first.
-    pub(super) fn share_name(&self) -> &'static str {
+    /// The `reason` that the layer's own metrics give if there is no room for it.
+    pub(super) fn reason(&self) -> &'static str {
         match self.traffic {
-            Traffic::Declared | Traffic::Running => "own_share",
-            Traffic::Undeclared => "undeclared_share",
-            Traffic::Rejected | Traffic::Failed => "error_share",
-            Traffic::Unproven => "extra_share",
+            Traffic::Own => "own_share",
+            Traffic::OtherSuccess => "undeclared_share",
+            Traffic::Failure | Traffic::Other => "error_share",
         }
     }
 
     /// Whether the claim is for a success, or for an error whose labels have had one.
     pub(super) fn is_real_traffic(&self) -> bool {
-        matches!(self.traffic, Traffic::Declared | Traffic::Undeclared)
-            || self.served == Served::Yes
+        matches!(self.traffic, Traffic::Own | Traffic::OtherSuccess) || self.is_known
     }
-}
 
-/// A part of the room for label sets, which only some traffic can use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Share {
-    /// For successes with declared values or none.
-    Own,
-    /// For other successes.
-    Undeclared,
-    Errors,
-    /// For the successes of a route that would otherwise find `Undeclared` full.
-    SuccessSpare,
-    /// For failures of the server, when `Errors` is full.
-    FailureSpare,
-    /// For values in extra places. This share and those below come on top of the budget.
-    Extra,
-    /// For errors whose labels have had a success. All counters have it in common.
-    ServedReserve,
-    /// For label sets that would lose their route next. All counters have it in common.
-    RouteReserve,
+    /// The route, if this is a success that names an undeclared value.
+    fn undeclared_on(&self) -> Option<ValueId> {
+        (self.traffic == Traffic::OtherSuccess && self.named == Named::Undeclared)
+            .then_some(self.route)
+    }
 }
 
 /// What a label set has cost, to be given back when it is freed.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Charge {
-    share: Share,
-    route: ValueId,
-    /// The label set is for a success, and names an undeclared value.
-    is_undeclared: bool,
-}
-
-/// The room that all counters have in common, beyond their budgets.
-#[derive(Debug)]
-pub(super) struct Reserve {
-    served: usize,
-    routes: usize,
-    max_label_sets: usize,
-}
-
-impl Reserve {
-    pub(super) fn new(max_label_sets: usize) -> Self {
-        Self { served: 0, routes: 0, max_label_sets }
-    }
-
-    fn has_room(&self, share: Share, claim: &Claim) -> bool {
-        match (share, claim.served) {
-            (Share::RouteReserve, _) => self.routes < ROUTE_RESERVE * self.max_label_sets,
-            (_, Served::Yes) => self.served < SERVED_RESERVE * self.max_label_sets,
-            // A client chooses which of its values are junk, so these have many combinations.
-            (_, Served::InPart) => self.served < self.max_label_sets,
-            (_, Served::No) => false,
-        }
-    }
-}
-
-/// What one route has of the room that no route may have all of, in label sets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct OnRoute {
-    undeclared: usize,
-    spare: usize,
-    extra: usize,
+    pool: Pool,
+    undeclared_on: Option<ValueId>,
 }
 
 /// The label sets that one family has, and may have.
 #[derive(Debug)]
 pub(super) struct Budget {
-    limit: usize,
-    has_reserves: bool,
-    /// By share.
-    used: [usize; Share::Extra as usize],
-    /// The label sets in the extra share.
-    extra: usize,
-    routes: HashMap<ValueId, OnRoute>,
+    caps: ByPool,
+    used: ByPool,
+    /// Label sets are dear here, so the pools on top of the budget are small.
+    is_tight: bool,
+    /// By route, the label sets of successes that name an undeclared value.
+    undeclared: HashMap<ValueId, usize>,
 }
 
 impl Budget {
-    pub(super) fn new(limit: usize, has_reserves: bool) -> Self {
-        Self { limit, has_reserves, used: Default::default(), extra: 0, routes: HashMap::default() }
-    }
-
-    /// The label sets that count towards the limit.
-    pub(super) fn used(&self) -> usize {
-        self.used.iter().sum()
-    }
-
-    /// Charges the first share that takes the claim and has room.
-    pub(super) fn charge(&mut self, claim: &Claim, reserve: &mut Reserve) -> Option<Charge> {
-        let shares: &[Share] = match claim.traffic {
-            Traffic::Declared | Traffic::Running => &[Share::Own],
-            // A success's route is worth more than a scanner's errors.
-            Traffic::Undeclared if claim.detail == Detail::NoValue => {
-                &[Share::Undeclared, Share::SuccessSpare, Share::Errors]
-            }
-            Traffic::Undeclared => &[Share::Undeclared, Share::SuccessSpare],
-            Traffic::Rejected => &[Share::ServedReserve, Share::Errors],
-            Traffic::Failed => &[Share::ServedReserve, Share::Errors, Share::FailureSpare],
-            Traffic::Unproven => &[Share::Extra],
+    pub(super) fn new(family: &Family) -> Self {
+        let percents = match family.kind {
+            MetricType::Gauge => GAUGE_CAPS,
+            MetricType::Counter if family.max_unbudgeted.is_none() => COUNTER_CAPS,
+            MetricType::Counter | MetricType::Histogram(_) => HISTOGRAM_CAPS,
         };
-        let mut shares = shares.iter().copied().chain([Share::RouteReserve]);
-        let share = shares.find(|share| self.has_room(*share, claim, reserve))?;
-        let is_undeclared =
-            claim.traffic == Traffic::Undeclared && claim.detail == Detail::Undeclared;
-        let charge = Charge { share, route: claim.route, is_undeclared };
-        self.adjust(charge, reserve, |count| *count += 1);
-        Some(charge)
+        // A large budget times a percentage would not fit in 32 bits.
+        let mut caps =
+            percents.map(|percent| (family.limit as u64 * percent as u64 / 100) as usize);
+        // `Own` gets what rounding has left over.
+        caps[Pool::Own as usize] = family.limit - caps[Pool::Spare as usize];
+        let is_tight = percents == HISTOGRAM_CAPS;
+        Self { caps, used: ByPool::default(), is_tight, undeclared: HashMap::default() }
+    }
+
+    /// The label sets that count towards the budget.
+    pub(super) fn used(&self) -> usize {
+        self.used[..=Pool::Spare as usize].iter().sum()
+    }
+
+    /// Charges the first pool that is open to the claim and has room.
+    pub(super) fn charge(&mut self, claim: &Claim) -> Option<Charge> {
+        let pool = self.choose_pool(claim)?;
+        self.used[pool as usize] += 1;
+        let undeclared_on = claim.undeclared_on();
+        if let Some(route) = undeclared_on {
+            *self.undeclared.entry(route).or_default() += 1;
+        }
+        Some(Charge { pool, undeclared_on })
     }
 
     /// Gives back what a label set has cost.
-    pub(super) fn refund(&mut self, charge: Charge, reserve: &mut Reserve) {
-        self.adjust(charge, reserve, |count| *count -= 1);
-    }
-
-    fn has_room(&self, share: Share, claim: &Claim, reserve: &Reserve) -> bool {
-        let on_route = self.routes.get(&claim.route).copied().unwrap_or_default();
-        let is_first_on_route = claim.traffic == Traffic::Undeclared
-            && claim.detail == Detail::Undeclared
-            && on_route.undeclared < FIRST_ON_ROUTE;
-        let limit = self.limit;
-        let percent = |percent| limit * percent / 100;
-        let spare = percent(5);
-        let fits = |size| self.used() < limit && self.used[share as usize] < size;
-        match share {
-            // A running request may be a flood's, so it must leave room for successes.
-            Share::Own if claim.traffic == Traffic::Running => fits(percent(40)),
-            Share::Own if claim.detail == Detail::NoValue => fits(limit),
-            Share::Own => fits(limit.div_ceil(2)) || self.used() < limit - 2 * spare,
-            Share::Undeclared | Share::Errors => fits(percent(20)),
-            Share::SuccessSpare if claim.detail == Detail::Undeclared => {
-                fits(spare) && is_first_on_route
-            }
-            Share::SuccessSpare | Share::FailureSpare => {
-                fits(spare) && (claim.detail == Detail::NoValue || on_route.spare < spare / 10)
-            }
-            Share::Extra => {
-                let size = extra_share(limit);
-                self.extra < size && on_route.extra < EXTRA_PLACES.max(size / 10)
-            }
-            Share::ServedReserve => self.has_reserves && reserve.has_room(share, claim),
-            Share::RouteReserve => {
-                self.has_reserves
-                    && (claim.has_only_route || is_first_on_route)
-                    && reserve.has_room(share, claim)
-            }
+    pub(super) fn refund(&mut self, Charge { pool, undeclared_on }: Charge) {
+        self.used[pool as usize] -= 1;
+        if let Some(route) = undeclared_on
+            && let Some(count @ 2..) = self.undeclared.remove(&route)
+        {
+            self.undeclared.insert(route, count - 1);
         }
     }
 
-    /// Applies `change` to every count that the charge is in.
-    fn adjust(&mut self, charge: Charge, reserve: &mut Reserve, change: fn(&mut usize)) {
-        change(match charge.share {
-            Share::Extra => &mut self.extra,
-            Share::ServedReserve => &mut reserve.served,
-            Share::RouteReserve => &mut reserve.routes,
-            share => &mut self.used[share as usize],
-        });
-        let on_route = self.routes.entry(charge.route).or_default();
-        if charge.is_undeclared {
-            change(&mut on_route.undeclared);
-        }
-        if matches!(charge.share, Share::SuccessSpare | Share::FailureSpare) {
-            change(&mut on_route.spare);
-        }
-        if charge.share == Share::Extra {
-            change(&mut on_route.extra);
-        }
-        if *on_route == OnRoute::default() {
-            self.routes.remove(&charge.route);
-        }
+    fn choose_pool(&self, claim: &Claim) -> Option<Pool> {
+        let Claim { traffic, named, is_known, has_only_route, .. } = *claim;
+        let is_first_on_route = claim
+            .undeclared_on()
+            .is_some_and(|route| self.undeclared.get(&route).is_none_or(|n| *n < FIRST_ON_ROUTE));
+        // Each pool, in the order of trying, and whether it is open to this claim.
+        let pools: &[(Pool, bool)] = match traffic {
+            Traffic::Own => &[(Pool::Own, true), (Pool::Spare, named == Named::Nothing)],
+            Traffic::OtherSuccess => &[
+                (Pool::Undeclared, true),
+                (Pool::Spare, named != Named::Undeclared || is_first_on_route),
+                // A success's route is worth more than a scanner's errors.
+                (Pool::Errors, named == Named::Nothing),
+            ],
+            Traffic::Failure | Traffic::Other => &[
+                // Where `Known` is small, it is saved for when a flood has filled `Errors`.
+                (Pool::Known, is_known && !self.is_tight),
+                (Pool::Errors, true),
+                (Pool::Known, is_known),
+                (Pool::Failures, traffic == Traffic::Failure),
+            ],
+        };
+        let has_floor = match self.is_tight {
+            true => has_only_route && traffic == Traffic::Failure,
+            false => has_only_route || is_first_on_route,
+        };
+        let open = pools.iter().filter(|(_, is_open)| *is_open).map(|(pool, _)| *pool);
+        open.chain(has_floor.then_some(Pool::Floor)).find(|pool| self.has_room(*pool))
+    }
+
+    fn has_room(&self, pool: Pool) -> bool {
+        let sharing = &self.used[..=Pool::Errors as usize];
+        let is_crowded_out = (pool as usize) < sharing.len()
+            && sharing.iter().sum::<usize>() >= self.caps[Pool::Own as usize];
+        self.used[pool as usize] < self.caps[pool as usize] && !is_crowded_out
     }
 }
 
@@ -271,60 +206,65 @@ mod tests {
     use std::iter;
 
     use super::*;
+    use crate::{Metrics, schema::FamilyId};
 
-    fn claim(traffic: Traffic, detail: Detail) -> Claim {
-        Claim {
-            traffic,
-            detail,
-            served: Served::No,
-            route: ValueId::UNMATCHED,
-            has_only_route: false,
-        }
+    fn budget(family: FamilyId, limit: usize) -> Budget {
+        Budget::new(&Family { limit, ..Metrics::builder().schema()[family].clone() })
     }
 
-    fn fill(budget: &mut Budget, reserve: &mut Reserve, claim: Claim) -> Vec<Charge> {
-        iter::from_fn(|| budget.charge(&claim, reserve)).collect()
+    fn claim(traffic: Traffic, named: Named) -> Claim {
+        Claim { traffic, named, is_known: false, route: ValueId::UNMATCHED, has_only_route: false }
+    }
+
+    fn fill(budget: &mut Budget, claim: Claim) -> Vec<Charge> {
+        iter::from_fn(|| budget.charge(&claim)).collect()
     }
 
     #[test]
     fn at_any_limit_own_traffic_has_half_and_the_total_holds() {
+        let family = &mut Metrics::builder().schema()[FamilyId::DURATION].clone();
         for limit in 1..500 {
-            let (mut budget, reserve) = (Budget::new(limit, false), &mut Reserve::new(limit));
-            for traffic in [Traffic::Rejected, Traffic::Failed, Traffic::Undeclared] {
-                for detail in [Detail::Undeclared, Detail::NoValue] {
-                    fill(&mut budget, reserve, claim(traffic, detail));
+            family.limit = limit;
+            let budget = &mut Budget::new(family);
+            for traffic in [Traffic::Other, Traffic::Failure, Traffic::OtherSuccess] {
+                for named in [Named::Undeclared, Named::Nothing] {
+                    fill(budget, claim(traffic, named));
                 }
             }
-            let own = fill(&mut budget, reserve, claim(Traffic::Declared, Detail::Declared));
+            let own = fill(budget, claim(Traffic::Own, Named::Declared));
             assert!(own.len() >= limit.div_ceil(2), "{limit}");
-            fill(&mut budget, reserve, claim(Traffic::Declared, Detail::NoValue));
             assert_eq!(budget.used(), limit);
         }
     }
 
     #[test]
-    fn the_shares_have_their_documented_sizes_and_a_refund_restores_them() {
-        let (mut budget, reserve) = (Budget::new(5_000, true), &mut Reserve::new(1_000));
-        let rejected = claim(Traffic::Rejected, Detail::NoValue);
+    fn the_pools_have_their_documented_sizes_and_a_refund_restores_them() {
+        let rejected = claim(Traffic::Other, Named::Nothing);
+        let failure = claim(Traffic::Failure, Named::Nothing);
+        let undeclared = claim(Traffic::OtherSuccess, Named::Undeclared);
+        // What each claim in turn gets of a histogram's budget of 1,000, and of a counter's.
         let claims = [
-            (claim(Traffic::Unproven, Detail::Undeclared), 25),
-            (rejected, 1_000),
-            (claim(Traffic::Failed, Detail::Declared), 25),
-            (claim(Traffic::Failed, Detail::NoValue), 225),
-            (claim(Traffic::Undeclared, Detail::Undeclared), 1_000),
-            (Claim { route: ValueId::OTHER, ..claim(Traffic::Undeclared, Detail::Undeclared) }, 2),
-            (claim(Traffic::Undeclared, Detail::NoValue), 248),
-            (Claim { served: Served::InPart, ..rejected }, 1_000),
-            (Claim { served: Served::Yes, ..rejected }, 4_000),
-            (Claim { has_only_route: true, ..rejected }, 8_000),
+            (rejected, [200, 200]),
+            (Claim { is_known: true, ..rejected }, [50, 1_000]),
+            (failure, [50, 50]),
+            (undeclared, [200, 200]),
+            (Claim { route: ValueId::OTHER, ..undeclared }, [2, 2]),
+            (claim(Traffic::OtherSuccess, Named::Declared), [98, 98]),
+            (Claim { route: ValueId::NONE, ..undeclared }, [0, 2]),
+            (Claim { has_only_route: true, ..rejected }, [0, 2_098]),
+            (Claim { has_only_route: true, ..failure }, [140, 0]),
+            (claim(Traffic::Own, Named::Declared), [500, 500]),
         ];
-        for _ in 0..2 {
-            let charges = claims.map(|(claim, _)| fill(&mut budget, reserve, claim));
-            assert_eq!(charges.each_ref().map(Vec::len), claims.map(|(_, size)| size));
-            for charge in charges.into_iter().flatten() {
-                budget.refund(charge, reserve);
+        for (column, family) in [FamilyId::DURATION, FamilyId::REQUESTS].into_iter().enumerate() {
+            let budget = &mut budget(family, 1_000);
+            for _ in 0..2 {
+                let charges = claims.map(|(claim, _)| fill(budget, claim));
+                assert_eq!(charges.each_ref().map(Vec::len), claims.map(|(_, size)| size[column]));
+                for charge in charges.into_iter().flatten() {
+                    budget.refund(charge);
+                }
+                assert!(budget.undeclared.is_empty());
             }
-            assert!(budget.routes.is_empty());
         }
     }
 }

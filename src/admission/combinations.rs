@@ -6,10 +6,8 @@
 use foldhash::HashSet;
 
 use super::{
-    budget::extra_share,
-    label_set::{BoundedSet, LabelSet},
-    place::Place,
-    value_id::ValueId,
+    Place,
+    label_set::{BoundedSet, LabelSet, ValueId},
 };
 use crate::schema::Schema;
 
@@ -34,7 +32,7 @@ impl Combinations {
     pub(super) fn new(schema: &Schema) -> Self {
         let label_sets = schema.limits.label_sets;
         let places = schema.labels.dynamic.iter().map(|label| Place::Main.limit(label, schema));
-        let limits = [label_sets, label_sets, places.max().unwrap_or(0), extra_share(label_sets)];
+        let limits = [label_sets, label_sets, places.max().unwrap_or(0), label_sets.div_ceil(20)];
         Self(limits.map(BoundedSet::new))
     }
 

@@ -1,16 +1,17 @@
-//! What a request tells the store: at its start, at its end, or at a moment before or after that.
+//! An event, which is what a request tells the store, and admission's verdict on it.
 
 use http::StatusCode;
+use smallvec::SmallVec;
 
 use super::{Place, SeriesId};
 use crate::{
     clock::Seconds,
     finish_reason::FinishReason,
     labels::{GrpcStatus, MethodLabel, Outcome, RawLabels, Reason},
-    schema::{FamilyMask, LabelMask},
+    schema::{FamilyMask, LabelMask, Pair},
 };
 
-/// How a request is going. That decides whether its values earn a series, and which share of a
+/// How a request is going. That decides whether its values earn a series, and which pool of a
 /// budget pays for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
@@ -88,6 +89,36 @@ pub(crate) struct Event<'a> {
     pub(crate) releases: [Option<SeriesId>; 2],
     /// When the request began.
     pub(crate) started: Seconds,
+}
+
+/// How long a verdict holds for events that look the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Validity {
+    /// It holds until a value is retired.
+    #[default]
+    Lasting,
+    /// It folded a label, so it holds only until admission's epoch changes.
+    Provisional,
+    /// It depends on when the request began, so it must not be cached.
+    Once,
+}
+
+/// Admission's answer to an event.
+#[derive(Debug, Default)]
+pub(crate) struct Verdict {
+    /// One for each of the event's families, then the overflow counters to add 1 to.
+    pub(crate) series: SmallVec<[SeriesId; 4]>,
+    /// Further series, which only have to be exposed at zero.
+    pub(crate) zeros: Vec<SeriesId>,
+    pub(crate) validity: Validity,
+    /// A value may yet earn its series, so the request should keep its samples for now.
+    pub(crate) is_deferred: bool,
+    /// The labels that are `_OTHER` in every family, since their values were not admitted.
+    pub(crate) folded: LabelMask,
+    /// The event's `losses_counted`, with those that this verdict counts.
+    pub(crate) losses_counted: LabelMask,
+    /// The answer to [`Purpose::AppLabels`].
+    pub(crate) app_labels: Option<Vec<Pair>>,
 }
 
 #[cfg(test)]

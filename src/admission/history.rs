@@ -4,19 +4,16 @@
 use foldhash::HashSet;
 use smallvec::SmallVec;
 
-use super::{
-    budget::Served,
-    label_set::{BoundedSet, LabelSet},
-    value_id::ValueId,
-};
-use crate::schema::{Family, LabelId, LabelMask, MetricType, Schema};
+use super::label_set::{BoundedSet, LabelSet, ValueId};
+use crate::schema::{FamilyId, LabelId, LabelMask, Schema};
 
 #[derive(Debug)]
 pub(super) struct History {
-    /// The distinct choices of labels among the counters and gauges. A success is noted under each.
+    /// The distinct choices of labels among the families. A success is noted under each.
     views: Vec<LabelMask>,
-    /// A trusted label may be set on failures alone, so it is left out.
-    trusted: LabelMask,
+    /// The labels that tell combinations apart. A trusted one may be set on failures alone, so it
+    /// is left out.
+    telling: LabelMask,
     /// Declared traffic is kept apart, so that junk which succeeds cannot take its room.
     declared: BoundedSet,
     others: BoundedSet,
@@ -24,35 +21,22 @@ pub(super) struct History {
 
 impl History {
     pub(super) fn new(schema: &Schema) -> Self {
-        let asks = |family: &&Family| {
-            !matches!(family.kind, MetricType::Histogram(_)) && !family.labels.has(LabelId::CLIENT)
-        };
+        let telling = LabelMask::FOLDABLE.without(schema.labels.trusted.within(LabelMask::DYNAMIC));
         let mut views = Vec::new();
-        for family in schema.enabled().filter(asks) {
-            let view = family.labels.within(LabelMask::FOLDABLE);
+        for family in schema.enabled().filter(|family| !family.labels.has(LabelId::CLIENT)) {
+            let view = family.labels.within(telling);
             if !views.contains(&view) {
                 views.push(view);
             }
         }
-        let limit = views.len() * schema.limits.label_sets * 2;
-        Self {
-            views,
-            trusted: schema.labels.trusted.within(LabelMask::DYNAMIC),
-            declared: BoundedSet::new(limit),
-            others: BoundedSet::new(limit),
-        }
-    }
-
-    /// What `set` is noted as: without its folded values. `None` if its method or route is folded.
-    fn key(&self, set: &LabelSet) -> Option<LabelSet> {
-        let lost = set.folded();
-        (!lost.has(LabelId::METHOD) && !lost.has(LabelId::ROUTE))
-            .then(|| set.only(LabelMask::FOLDABLE.without(self.trusted | lost)))
+        // Each view has room for a counter's whole budget.
+        let limit = views.len() * schema[FamilyId::REQUESTS].limit;
+        Self { views, telling, declared: BoundedSet::new(limit), others: BoundedSet::new(limit) }
     }
 
     /// What to note for a success with these labels: one key for each view.
     pub(super) fn keys(&self, set: &LabelSet) -> SmallVec<[LabelSet; 4]> {
-        self.views.iter().filter_map(|view| self.key(&set.only(*view))).collect()
+        self.views.iter().map(|view| set.only(*view)).collect()
     }
 
     /// Notes a key, and returns whether it was new and had room.
@@ -61,14 +45,9 @@ impl History {
     }
 
     /// Whether a request with these labels has succeeded.
-    pub(super) fn served(&self, set: &LabelSet) -> Served {
-        if !self.key(set).is_some_and(|key| self.declared.has(&key) || self.others.has(&key)) {
-            Served::No
-        } else if set.folded().is_empty() {
-            Served::Yes
-        } else {
-            Served::InPart
-        }
+    pub(super) fn has(&self, set: &LabelSet) -> bool {
+        let key = set.only(self.telling);
+        self.declared.has(&key) || self.others.has(&key)
     }
 
     pub(super) fn forget(&mut self, values: &HashSet<ValueId>) {

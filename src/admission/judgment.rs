@@ -1,19 +1,18 @@
 //! The judging of one event: first its values, then each family folds its labels until they fit.
 
+use std::iter;
+
 use super::{
     Admission, Event, Purpose, SeriesId, Stage, Validity, Verdict,
-    budget::{Claim, Detail, Served, Traffic},
+    budget::{Claim, Named, Traffic},
     combinations::Requester,
-    label_set::{FoldOrder, FoldStep, LabelSet},
-    place::Place,
-    value_id::ValueId,
-    values::Standing,
+    label_set::{FoldStep, LabelSet, ValueId},
+    values::{Lookup, Place},
 };
 use crate::{
     clock::Seconds,
     labels::{FoldReason, MethodLabel, Outcome, RouteKind, check_value},
-    names,
-    schema::{Family, FamilyId, LabelId, LabelMask, Schema},
+    schema::{Family, FamilyId, LabelId, LabelMask, Schema, Subject},
 };
 
 /// The work on one event's [`Verdict`].
@@ -24,9 +23,8 @@ pub(super) struct Judgment<'a> {
     now: Seconds,
     /// The labels that the event would have if every family had room.
     wanted: LabelSet,
-    order: FoldOrder,
-    /// The labels whose values this event has moved from an extra place to a main one.
-    promoted: LabelMask,
+    /// The labels whose values are neither declared nor trusted, and so are folded first.
+    undeclared: LabelMask,
     /// The labels whose values are new on this route, and take a place there if they get a series.
     newcomers: LabelMask,
     /// The newcomers whose values were unknown on every route, and have been inserted on trial.
@@ -39,8 +37,8 @@ pub(super) struct Judgment<'a> {
     least_step: FoldStep,
     /// Why each label was folded.
     folds: [Option<FoldReason>; LabelId::COUNT],
-    /// For each label that real traffic lost to a budget, the name of the share that was full.
-    lost_to_share: [Option<&'static str>; LabelId::COUNT],
+    /// For each label that real traffic lost to a budget, the [reason](Claim::reason).
+    lost_to_budget: [Option<&'static str>; LabelId::COUNT],
     verdict: Verdict,
 }
 
@@ -57,15 +55,14 @@ impl<'a> Judgment<'a> {
             schema,
             event,
             now,
-            order: FoldOrder::default(),
-            promoted: LabelMask::NONE,
+            undeclared: LabelMask::NONE,
             newcomers: LabelMask::NONE,
             inserted: LabelMask::NONE,
             shown: LabelMask::NONE,
             kept: LabelMask::NONE,
             least_step: FoldStep::Route,
             folds: Default::default(),
-            lost_to_share: Default::default(),
+            lost_to_budget: Default::default(),
             verdict: Verdict { losses_counted: event.losses_counted, ..Verdict::default() },
         }
     }
@@ -82,9 +79,6 @@ impl<'a> Judgment<'a> {
         self.admit_newcomers();
         if self.event.stage == Stage::Succeeded && !self.is_outbound() {
             self.remember_success();
-        }
-        if !self.promoted.is_empty() {
-            self.admission.recharge_proven_series();
         }
         self.count_folds();
         self.verdict.folded = self.wanted.folded();
@@ -121,24 +115,24 @@ impl<'a> Judgment<'a> {
                 }
             }
         }
-        self.order.undeclared =
+        self.undeclared =
             self.admission.undeclared(&self.wanted).without(self.schema.labels.trusted);
     }
 
     /// The id of a value that a client could have chosen, if it has a place or earns one now.
     fn judge_value(&mut self, label: LabelId, text: &str) -> Result<ValueId, FoldReason> {
-        let standing = self.admission.values.note_use(label, text, self.event.started, self.now);
-        self.shorten(standing.validity());
-        let known = match standing {
-            Standing::Unknown => None,
-            Standing::Live(id) | Standing::Leaving(id) => Some(id),
-            Standing::Retired => return Err(FoldReason::Retired),
+        let lookup = self.admission.values.note_use(label, text, self.event.started, self.now);
+        self.shorten(lookup.validity());
+        let known = match lookup {
+            Lookup::Unknown => None,
+            Lookup::Live(id) | Lookup::RetiredLater(id) => Some(id),
+            Lookup::Retired => return Err(FoldReason::Retired),
         };
         if let Some(id) = known {
             match self.admission.values.place(id, self.wanted.scope_of(label)) {
                 Some(Place::Main) => return Ok(id),
                 Some(Place::Extra) => {
-                    self.judge_extra_place(label, id);
+                    self.promote(label, id);
                     return Ok(id);
                 }
                 None if self.admission.values.is_declared(id) => return Ok(id),
@@ -146,8 +140,12 @@ impl<'a> Judgment<'a> {
             }
         }
         check_value(text, self.schema.value_rules())?;
-        if self.find_free_place(label)? == Place::Extra {
-            self.order.unproven.add(label);
+        match (self.check_free_place(label), known) {
+            (Err(FoldReason::Unproven), Some(id)) if self.is_proven_elsewhere(label, id) => {
+                self.shorten(Validity::Provisional);
+                return Ok(id);
+            }
+            (checked, _) => checked?,
         }
         self.newcomers.add(label);
         Ok(known.unwrap_or_else(|| {
@@ -156,26 +154,35 @@ impl<'a> Judgment<'a> {
         }))
     }
 
+    /// Whether an error may show a value that has no place on its route, as when a customer who
+    /// succeeds elsewhere is forbidden here. It takes no place. Once the route's main places are all
+    /// taken, the value's successes would be `_OTHER`, and its errors alone would mislead.
+    fn is_proven_elsewhere(&self, label: LabelId, id: ValueId) -> bool {
+        matches!(self.event.stage, Stage::Rejected | Stage::Redirected | Stage::Failed)
+            && self.has_room(label, Place::Main)
+            && self.admission.values.has_main_place_beside(id, self.wanted.scope_of(label))
+    }
+
     /// Moves a value from its extra place to a main one, if the event earns that.
-    fn judge_extra_place(&mut self, label: LabelId, id: ValueId) {
+    fn promote(&mut self, label: LabelId, id: ValueId) {
         if self.earned_place(label) != Some(Place::Main) {
-            self.order.unproven.add(label);
-        } else if self.has_room(label, Place::Main) {
+            return;
+        }
+        if self.has_room(label, Place::Main) {
             self.give_place(label, id, Place::Main);
-            self.promoted.add(label);
         } else {
             // It keeps its name where it is, and tries again when a main place may be free.
             self.shorten(Validity::Provisional);
         }
     }
 
-    /// The place that a value with none can take, or the reason to fold it.
-    fn find_free_place(&mut self, label: LabelId) -> Result<Place, FoldReason> {
+    /// Checks that a value with no place can take one. The error is the reason to fold it.
+    fn check_free_place(&mut self, label: LabelId) -> Result<(), FoldReason> {
         if self.schema.labels.strict.has(label) {
             return Err(FoldReason::Undeclared);
         }
         match self.earned_place(label) {
-            Some(place) if self.has_room(label, place) => Ok(place),
+            Some(place) if self.has_room(label, place) => Ok(()),
             Some(Place::Main) => Err(FoldReason::ValueLimit),
             Some(Place::Extra) | None => {
                 self.verdict.is_deferred |=
@@ -258,7 +265,7 @@ impl<'a> Judgment<'a> {
 
     /// The event's labels in `family`, after `step`.
     fn folded(&self, step: FoldStep, family: &Family) -> LabelSet {
-        self.wanted.fold(step, family.labels, self.order)
+        self.wanted.fold(step, family.labels, self.undeclared)
     }
 
     /// Adds the family's series to the verdict, and notes the labels that it had no room for.
@@ -266,7 +273,9 @@ impl<'a> Judgment<'a> {
         let (series, step, unmet_claim) = self.fit(family);
         let set = self.folded(step, family);
         self.verdict.series.push(series);
-        if family.name == names::OUTCOMES && self.event.fixed.outcome != Some(Outcome::Rejected) {
+        if family.subject == Subject::Outcomes
+            && self.event.fixed.outcome != Some(Outcome::Rejected)
+        {
             self.start_bad_outcomes(
                 family,
                 set,
@@ -280,12 +289,12 @@ impl<'a> Judgment<'a> {
         self.kept = self.kept | named.without(lost);
         self.least_step = self.least_step.min(step);
         let Some(unmet) = unmet_claim else { return };
-        self.admission.full_shares.insert(unmet.share_name(), true);
+        self.admission.full_shares.insert(unmet.reason(), true);
         for label in lost.iter() {
             self.shorten(Validity::Provisional);
             self.folds[label.index()] = Some(FoldReason::Budget);
-            let share = &mut self.lost_to_share[label.index()];
-            *share = share.or(unmet.is_real_traffic().then(|| unmet.share_name()));
+            let reason = &mut self.lost_to_budget[label.index()];
+            *reason = reason.or(unmet.is_real_traffic().then(|| unmet.reason()));
         }
     }
 
@@ -305,26 +314,19 @@ impl<'a> Judgment<'a> {
 
     /// What the event can say for a new series with these labels.
     fn claim(&self, set: &LabelSet, has_only_route: bool) -> Claim {
-        let detail = match set.dynamic_with_value() {
-            named if named.is_empty() => Detail::NoValue,
-            named if named.within(self.order.undeclared).is_empty() => Detail::Declared,
-            _ => Detail::Undeclared,
-        };
-        let served = self.admission.history.served(set);
-        let success = if self.is_declared(set) { Traffic::Declared } else { Traffic::Undeclared };
-        let is_unproven = !set.dynamic_with_value().within(self.order.unproven).is_empty();
+        let named = Named::of(set, self.undeclared);
+        let is_known = !self.is_outbound() && self.admission.history.has(set);
+        let success = if self.is_declared(set) { Traffic::Own } else { Traffic::OtherSuccess };
         let traffic = match self.event.stage {
             Stage::Succeeded | Stage::Streaming => success,
-            _ if is_unproven && served != Served::Yes => Traffic::Unproven,
             // By route and method alone, a gauge has room for all. With values, a running request
             // is taken for a success only if one with the same labels has been a success.
-            Stage::Running if detail == Detail::NoValue => Traffic::Declared,
-            Stage::Running if served == Served::Yes => success,
-            Stage::Running => Traffic::Running,
-            Stage::Redirected | Stage::Rejected => Traffic::Rejected,
-            Stage::Failed => Traffic::Failed,
+            Stage::Running if named == Named::Nothing => Traffic::Own,
+            Stage::Running if is_known => success,
+            Stage::Running | Stage::Redirected | Stage::Rejected => Traffic::Other,
+            Stage::Failed => Traffic::Failure,
         };
-        Claim { traffic, detail, served, route: set[LabelId::ROUTE], has_only_route }
+        Claim { traffic, named, is_known, route: set[LabelId::ROUTE], has_only_route }
     }
 
     /// Whether `set` has a real route, and nothing in it is folded or undeclared.
@@ -334,12 +336,24 @@ impl<'a> Judgment<'a> {
             && (self.admission.values.is_declared(route)
                 || self.schema.labels.trusted.has(LabelId::ROUTE))
             && set.folded().is_empty()
-            && set.dynamic_with_value().within(self.order.undeclared).is_empty()
+            && set.dynamic_with_value().within(self.undeclared).is_empty()
     }
 
-    /// Gives the newcomers their places, unless every family that shows them has folded them.
+    /// Gives the newcomers their places, unless every family that shows them has folded them: a
+    /// place that no series uses would be wasted.
+    ///
+    /// Say that the first call of the gRPC method `/shop.Cart/Add` comes from the new tenant `acme`.
+    /// The route and the tenant are both newcomers:
+    ///
+    /// | The series have | Places go to |
+    /// |---|---|
+    /// | The route and the tenant, in any family | Both |
+    /// | The route, but no family had room for the tenant | The route |
+    /// | The tenant, but only in a family with no `route` | Both, as the tenant's place is on the route |
+    /// | Neither | Neither, and both values are forgotten |
     fn admit_newcomers(&mut self) {
         let mut lost = self.newcomers.within(self.shown).without(self.kept);
+        // A lost route takes along the values that no family shows.
         if lost.has(LabelId::ROUTE) {
             lost = lost | self.newcomers.without(self.kept);
         }
@@ -358,13 +372,16 @@ impl<'a> Judgment<'a> {
 
     /// Notes a success's labels, so that the app's metrics and later errors may have them too.
     fn remember_success(&mut self) {
-        if self.least_step == FoldStep::Nothing && !self.order.undeclared.is_empty() {
+        if self.least_step == FoldStep::Nothing && !self.undeclared.is_empty() {
             let combination = self.wanted.only(self.schema.app_labels);
             self.admission.combinations.admit(combination, Requester::Success);
         }
-        let steps = [FoldStep::Nothing, FoldStep::UndeclaredValues, FoldStep::DeclaredValues];
-        for step in steps.into_iter().filter(|step| *step >= self.least_step) {
-            let set = self.wanted.fold(step, LabelMask::FOLDABLE, self.order);
+        let after = |step| self.wanted.fold(step, LabelMask::FOLDABLE, self.undeclared);
+        let shown = after(self.least_step);
+        // With this one noted, an error that brings a new value still keeps the declared ones.
+        let declared = after(self.least_step.max(FoldStep::UndeclaredValues));
+        let has_declared = !declared.dynamic_with_value().is_empty();
+        for set in iter::once(shown).chain(has_declared.then_some(declared)) {
             for key in self.admission.history.keys(&set) {
                 if self.admission.history.add(key, self.is_declared(&key)) {
                     self.admission.next_epoch();
@@ -383,7 +400,7 @@ impl<'a> Judgment<'a> {
             }
             let met_value_limit = fold == FoldReason::ValueLimit && stage == Stage::Succeeded;
             let limit =
-                self.lost_to_share[label.index()].or(met_value_limit.then(|| fold.as_str()));
+                self.lost_to_budget[label.index()].or(met_value_limit.then(|| fold.as_str()));
             if let Some(limit) = limit.filter(|_| !losses_counted.has(label)) {
                 self.verdict.losses_counted.add(label);
                 self.count(FamilyId::OVERFLOW_SERVED, label, limit);
@@ -432,7 +449,7 @@ mod tests {
     }
 
     #[test]
-    fn a_value_is_folded_until_a_success_has_carried_it_on_that_route() {
+    fn a_value_is_folded_until_a_success_has_carried_it() {
         let admission = &mut admission(Metrics::builder());
         let [here, there] = ["/a", "/b"].map(|route| RawLabels::with_signature(route, "s"));
         let (series, verdict) = judge(admission, Event::ending(&here, 404));
@@ -442,7 +459,7 @@ mod tests {
 
         assert_eq!(judge(admission, Event::ending(&here, 200)).1.validity, Validity::Lasting);
         assert_eq!(judge(admission, Event::ending(&here, 404)).0, ["GET /a 404 s"; 2]);
-        assert_eq!(judge(admission, Event::ending(&there, 404)).0[0], "GET /b 404 _OTHER");
+        assert_eq!(judge(admission, Event::ending(&there, 404)).0, ["GET /b 404 s"; 2]);
     }
 
     #[test]

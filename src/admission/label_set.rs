@@ -2,15 +2,37 @@
 
 use std::ops::{Index, IndexMut};
 
-use super::{place::Scope, value_id::ValueId};
+use super::values::Scope;
 use crate::schema::{LabelId, LabelMask};
+
+/// A value's position in the table of known values. It is used again once the value is freed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct ValueId(u32);
+
+impl ValueId {
+    /// The label has no value.
+    pub(super) const NONE: Self = Self(0);
+    pub(super) const OTHER: Self = Self(1);
+    pub(super) const UNMATCHED: Self = Self(2);
+
+    pub(super) fn at(index: usize) -> Self {
+        Self(index as u32)
+    }
+
+    pub(super) fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    /// Whether it is a real value: neither empty nor `_OTHER`.
+    pub(super) fn is_named(self) -> bool {
+        self != Self::NONE && self != Self::OTHER
+    }
+}
 
 /// The steps by which labels give way when a budget is full. Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum FoldStep {
     Nothing,
-    /// The values that hold an extra place.
-    UnprovenValues,
     UndeclaredValues,
     DeclaredValues,
     Method,
@@ -22,21 +44,8 @@ pub(super) enum FoldStep {
 
 impl FoldStep {
     /// The steps whose label sets need room in a budget.
-    pub(super) const BUDGETED: [Self; 5] = [
-        Self::Nothing,
-        Self::UnprovenValues,
-        Self::UndeclaredValues,
-        Self::DeclaredValues,
-        Self::Method,
-    ];
-}
-
-/// Which of an event's dynamic labels give way at each [`FoldStep`].
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct FoldOrder {
-    pub(super) unproven: LabelMask,
-    /// It includes `unproven`.
-    pub(super) undeclared: LabelMask,
+    pub(super) const BUDGETED: [Self; 4] =
+        [Self::Nothing, Self::UndeclaredValues, Self::DeclaredValues, Self::Method];
 }
 
 /// A value for each label.
@@ -84,16 +93,15 @@ impl LabelSet {
         self.select(|value| value == ValueId::OTHER)
     }
 
-    /// The set in a family with these `labels`, after `step`.
-    pub(super) fn fold(&self, step: FoldStep, labels: LabelMask, order: FoldOrder) -> Self {
+    /// The set in a family with these `labels`, after `step`. The `undeclared` labels go first.
+    pub(super) fn fold(&self, step: FoldStep, labels: LabelMask, undeclared: LabelMask) -> Self {
         let set = self.only(labels);
         let dynamic = set.select(|value| value != ValueId::NONE).within(LabelMask::DYNAMIC);
         // From the method on, all dynamic labels are `_OTHER` or none is, so few sets remain.
         let all = if dynamic.is_empty() { dynamic } else { LabelMask::DYNAMIC };
         let folded = match step {
             FoldStep::Nothing => return set,
-            FoldStep::UnprovenValues => dynamic.within(order.unproven),
-            FoldStep::UndeclaredValues => dynamic.within(order.undeclared),
+            FoldStep::UndeclaredValues => dynamic.within(undeclared),
             FoldStep::DeclaredValues => dynamic,
             FoldStep::Method => all | LabelMask::of(&[LabelId::METHOD]),
             FoldStep::Route => all | LabelMask::of(&[LabelId::METHOD, LabelId::ROUTE]),
@@ -105,12 +113,13 @@ impl LabelSet {
         folded
     }
 
-    /// Corrects OpenTelemetry's labels after `set` was folded. The version, which a client chooses,
-    /// goes with the method. A request that had no error does not gain one.
+    /// Corrects OpenTelemetry's labels after `set` was folded. The version and the scheme, which a
+    /// client chooses, go with the method. A request that had no error does not gain one.
     #[cfg(feature = "opentelemetry")]
     fn with_attributes_of(mut self, set: &Self, step: FoldStep) -> Self {
         if step >= FoldStep::Method {
             self[LabelId::VERSION] = ValueId::NONE;
+            self[LabelId::SCHEME] = ValueId::NONE;
         }
         if set[LabelId::ERROR_TYPE] == ValueId::NONE {
             self[LabelId::ERROR_TYPE] = ValueId::NONE;
@@ -178,14 +187,12 @@ mod tests {
 
     #[test]
     fn labels_give_way_in_order_and_the_status_never_does() {
-        let [model, tenant, plan] = [1, 2, 3].map(LabelId::dynamic);
-        let fold_order =
-            FoldOrder { unproven: plan.into(), undeclared: LabelMask::of(&[plan, tenant]) };
-        let order = [plan, tenant, model, LabelId::METHOD, LabelId::ROUTE, LabelId::STATUS];
+        let [model, tenant] = [1, 2].map(LabelId::dynamic);
+        let order = [tenant, model, LabelId::METHOD, LabelId::ROUTE, LabelId::STATUS];
         let labels = LabelMask::of(&order);
         let set = LabelSet::EMPTY.with(labels, ValueId::UNMATCHED);
         for (count, step) in FoldStep::BUDGETED.into_iter().chain([FoldStep::Route]).enumerate() {
-            let folded = set.fold(step, labels, fold_order);
+            let folded = set.fold(step, labels, tenant.into());
             assert_eq!(folded, set.with(LabelMask::of(&order[..count]), ValueId::OTHER));
         }
     }

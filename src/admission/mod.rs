@@ -1,8 +1,8 @@
 //! Which series an event gets. This is plain logic: the store keeps it behind one lock, and
 //! caches its verdicts.
 //!
-//! There are two limits. An undeclared value needs a [place] on its route, which a request
-//! earns by the way that it ends. A new label set then needs room in a share of its family's
+//! There are two limits. An undeclared value needs a [`Place`] on its route, which a request
+//! earns by the way that it ends. A new label set then needs room in a pool of its family's
 //! [budget]. What has neither is folded to `_OTHER`.
 
 mod budget;
@@ -12,30 +12,25 @@ mod filter;
 mod history;
 mod judgment;
 mod label_set;
-mod place;
 mod series;
-mod value_id;
 mod values;
-mod verdict;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use self::{
-    budget::{Claim, Detail, Traffic},
+    budget::{Claim, Named, Traffic},
     combinations::{Combinations, Requester},
     history::History,
     judgment::Judgment,
-    label_set::LabelSet,
+    label_set::{LabelSet, ValueId},
     series::SeriesTable,
-    value_id::ValueId,
-    values::{Standing, Values},
+    values::{Lookup, Values},
 };
 pub(crate) use self::{
-    event::{Event, FixedLabels, Purpose, Stage},
+    event::{Event, FixedLabels, Purpose, Stage, Validity, Verdict},
     filter::ValueFilter,
-    place::Place,
     series::SeriesId,
-    verdict::{Validity, Verdict},
+    values::Place,
 };
 use crate::{
     clock::Seconds,
@@ -52,7 +47,7 @@ pub(crate) struct Admission {
     series: SeriesTable,
     history: History,
     combinations: Combinations,
-    /// The shares that have ever refused a label set, and whether nothing was freed since.
+    /// Each [reason](Claim::reason) for which a claim was refused, and whether nothing was freed since.
     full_shares: BTreeMap<&'static str, bool>,
     epoch: u32,
 }
@@ -85,7 +80,7 @@ impl Admission {
         self.series.used(family)
     }
 
-    /// The name of each share that has ever had no room, and whether it is still full.
+    /// Each kind of traffic that has ever found no room, and whether that may still be so.
     pub(crate) fn full_shares(&self) -> Vec<(&'static str, bool)> {
         self.full_shares.clone().into_iter().collect()
     }
@@ -174,9 +169,17 @@ impl Admission {
                 set[label] = named[label];
             }
             let set = set.only(self.schema[*family].labels);
+            // The app has announced the label set, so it is the app's own whatever its status.
+            let claim = Claim {
+                traffic: Traffic::Own,
+                named: Named::of(&set, LabelMask::NONE),
+                is_known: false,
+                route: set[LabelId::ROUTE],
+                has_only_route: false,
+            };
             if let Some(series) = self.series.find(*family, set) {
                 all.push(series);
-            } else if let Some(series) = self.series.claim(*family, set, &Claim::declared(&set)) {
+            } else if let Some(series) = self.series.claim(*family, set, &claim) {
                 all.push(series);
                 new.push(series);
             } else {
@@ -200,30 +203,8 @@ impl Admission {
 
     /// Declares a value, which frees the places that it held.
     pub(crate) fn allow(&mut self, label: LabelId, text: &str) {
-        let was_known = self.knows(label, text);
         self.values.declare(label, text);
-        if was_known {
-            self.recharge_proven_series();
-        }
         self.next_epoch();
-    }
-
-    /// Moves to the errors' share the series whose values have all left their extra places, so that
-    /// the extra share is free for the next value that fails before it succeeds.
-    fn recharge_proven_series(&mut self) {
-        let Self { series, values, history, .. } = self;
-        series.recharge_unproven(|set| {
-            let is_unproven =
-                |label| values.place(set[label], set.scope_of(label)) == Some(Place::Extra);
-            let claim = Claim {
-                traffic: Traffic::Rejected,
-                detail: Detail::Undeclared,
-                served: history.served(set),
-                route: set[LabelId::ROUTE],
-                has_only_route: false,
-            };
-            (!set.dynamic_with_value().iter().any(is_unproven)).then_some(claim)
-        });
     }
 
     /// Retires a value. Returns false for a route template, which cannot be retired. No verdict
@@ -283,17 +264,17 @@ impl Admission {
         for label in chosen.iter().filter(|label| raw.value(*label) != Ok("")) {
             set[label] = ValueId::OTHER;
             let Ok(text) = raw.value(label) else { continue };
-            let standing = self.values.note_use(label, text, started.unwrap_or(f64::INFINITY), now);
-            validity = validity.max(standing.validity());
+            let lookup = self.values.note_use(label, text, started.unwrap_or(f64::INFINITY), now);
+            validity = validity.max(lookup.validity());
             // Outside a request, the app's word stands in for a success. It may also name a retired
             // value for as long as that is kept, but does not keep it longer.
             let is_trusted = started.is_none() || labels.trusted.has(label);
-            match standing {
-                Standing::Live(id) | Standing::Leaving(id) => set[label] = id,
-                Standing::Retired if started.is_none() => {
+            match lookup {
+                Lookup::Live(id) | Lookup::RetiredLater(id) => set[label] = id,
+                Lookup::Retired if started.is_none() => {
                     set[label] = self.values.find(label, text).unwrap_or(ValueId::OTHER)
                 }
-                Standing::Unknown
+                Lookup::Unknown
                     if is_trusted
                         && !labels.strict.has(label)
                         && check_value(text, schema.value_rules()).is_ok() =>
@@ -301,7 +282,7 @@ impl Admission {
                     set[label] = self.values.insert(label, text);
                     inserted.add(label);
                 }
-                Standing::Unknown | Standing::Retired => {}
+                Lookup::Unknown | Lookup::Retired => {}
             }
         }
         let requester = if started.is_some() { Requester::Request } else { Requester::App };

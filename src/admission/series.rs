@@ -7,11 +7,10 @@ use hashbrown::HashTable;
 use slab::Slab;
 
 use super::{
-    budget::{Budget, Charge, Claim, Reserve, Traffic},
-    label_set::LabelSet,
-    value_id::ValueId,
+    budget::{Budget, Charge, Claim},
+    label_set::{LabelSet, ValueId},
 };
-use crate::schema::{Family, FamilyId, LabelId, MetricType, Schema};
+use crate::schema::{Family, FamilyId, Schema};
 
 /// One label set of one family. The number is used again once the series is freed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -54,29 +53,16 @@ pub(super) struct SeriesTable {
     budgets: Vec<Budget>,
     /// By family, how many series have lost their route.
     last_resorts: Vec<usize>,
-    reserve: Reserve,
-    /// The series that are charged to an extra share.
-    unproven: HashSet<SeriesId>,
 }
 
 impl SeriesTable {
     pub(super) fn new(schema: &Schema) -> Self {
-        let has_reserves = |family: &Family| {
-            matches!(family.kind, MetricType::Counter)
-                && !family.labels.has(LabelId::CLIENT)
-                && family.max_unbudgeted.is_none()
-        };
-        let budgets = schema.families.iter();
         Self {
             all: Slab::new(),
             index: HashTable::new(),
             hasher: RandomState::default(),
-            budgets: budgets
-                .map(|family| Budget::new(family.limit, has_reserves(family)))
-                .collect(),
+            budgets: schema.families.iter().map(Budget::new).collect(),
             last_resorts: vec![0; schema.families.len()],
-            reserve: Reserve::new(schema.limits.label_sets),
-            unproven: HashSet::default(),
         }
     }
 
@@ -101,28 +87,8 @@ impl SeriesTable {
         set: LabelSet,
         claim: &Claim,
     ) -> Option<SeriesId> {
-        let charge = self.budgets[family.index()].charge(claim, &mut self.reserve)?;
-        let id = self.insert(KnownSeries { key: (family, set), charge: Some(charge) });
-        if claim.traffic == Traffic::Unproven {
-            self.unproven.insert(id);
-        }
-        Some(id)
-    }
-
-    /// Moves out of the extra shares each series for which `claim_of` gives another claim, if there
-    /// is room for that.
-    pub(super) fn recharge_unproven(&mut self, claim_of: impl Fn(&LabelSet) -> Option<Claim>) {
-        for id in self.unproven.clone() {
-            let KnownSeries { key: (family, set), charge } = &mut self.all[id.index()];
-            let budget = &mut self.budgets[family.index()];
-            if let Some(claim) = claim_of(set)
-                && let Some(new) = budget.charge(&claim, &mut self.reserve)
-                && let Some(old) = charge.replace(new)
-            {
-                budget.refund(old, &mut self.reserve);
-                self.unproven.remove(&id);
-            }
-        }
+        let charge = self.budgets[family.index()].charge(claim)?;
+        Some(self.insert(KnownSeries { key: (family, set), charge: Some(charge) }))
     }
 
     /// Finds or adds a series that is outside the budgets.
@@ -161,13 +127,12 @@ impl SeriesTable {
 
     /// Frees a series, and its room in the budget.
     pub(super) fn remove(&mut self, id: SeriesId) {
-        self.unproven.remove(&id);
         let KnownSeries { key, charge } = self.all.remove(id.index());
         if let Ok(entry) = self.index.find_entry(self.hasher.hash_one(key), |found| *found == id) {
             entry.remove();
         }
         if let Some(charge) = charge {
-            self.budgets[key.0.index()].refund(charge, &mut self.reserve);
+            self.budgets[key.0.index()].refund(charge);
         }
     }
 }

@@ -1,24 +1,54 @@
-//! The values that have been declared or admitted, as small integers, and their retirement.
+//! The values that have been declared or admitted, their places and their retirement.
 
 use std::{collections::VecDeque, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 use slab::Slab;
 
-use super::{
-    filter::ValueFilter,
-    place::{Place, Scope},
-    value_id::ValueId,
-    verdict::Validity,
-};
+use super::{Validity, filter::ValueFilter, label_set::ValueId};
 use crate::{
     clock::Seconds,
     labels::{OTHER, UNMATCHED},
-    schema::LabelId,
+    schema::{LabelId, Schema},
 };
 
 /// How many freed values are remembered, for the requests that outlive them.
 const REMEMBERED: usize = 1_024;
+
+/// How many [extra](Place::Extra) places a label has in each scope.
+const EXTRA_PLACES: usize = 10;
+
+/// What an undeclared value has to hold to appear under its own name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Place {
+    /// Earned by a success.
+    Main,
+    /// Earned by a redirect or a failure of the server. Junk can cause those too, so these places
+    /// are few, and are counted apart from the main ones.
+    Extra,
+}
+
+impl Place {
+    /// How many places of this kind `label` has in each scope.
+    pub(super) fn limit(self, label: LabelId, schema: &Schema) -> usize {
+        let own = schema.labels.max_values.iter().find(|(limited, _)| *limited == label);
+        match (self, own.map_or(schema.limits.undeclared_values, |(_, limit)| *limit)) {
+            (Self::Main, limit) => limit,
+            // The app has asked for no undeclared values at all.
+            (Self::Extra, 0) => 0,
+            (Self::Extra, _) => EXTRA_PLACES,
+        }
+    }
+}
+
+/// The traffic whose values compete for the same places: one route of the server or of one client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Scope {
+    /// `NONE` for served requests.
+    pub(super) client: ValueId,
+    /// `NONE` for the places of the routes themselves.
+    pub(super) route: ValueId,
+}
 
 /// Where a value is on its way to being freed.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,55 +67,34 @@ enum Life {
     },
 }
 
-/// Why a value may appear under its own name.
-#[derive(Debug)]
-enum Entitlement {
-    /// The app has declared it, so it needs no place.
-    Declared,
-    /// It holds these places. With none, it is on trial or only in the app's own metrics.
-    Places(HashMap<Scope, Place>),
-}
-
 #[derive(Debug)]
 struct KnownValue {
     label: LabelId,
     text: Arc<str>,
-    entitlement: Entitlement,
+    /// `None` for a declared value, which needs no place. An undeclared one that holds none is on
+    /// trial, or only in the app's own metrics.
+    places: Option<HashMap<Scope, Place>>,
     life: Life,
     /// When the search for idle values first found it unused. An event resets this to `None`.
     idle_since: Option<Seconds>,
 }
 
-impl KnownValue {
-    /// The places that it holds, or `None` if it is declared.
-    fn places(&self) -> Option<&HashMap<Scope, Place>> {
-        match &self.entitlement {
-            Entitlement::Declared => None,
-            Entitlement::Places(places) => Some(places),
-        }
-    }
-
-    fn is_declared(&self) -> bool {
-        matches!(self.entitlement, Entitlement::Declared)
-    }
-}
-
-/// What a value is to a request that carries it.
+/// What a request finds when it looks up its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(super) enum Lookup {
     Unknown,
     Live(ValueId),
-    /// It is retired, but the request began before that.
-    Leaving(ValueId),
+    /// It was retired after the request began, so the request may still use it.
+    RetiredLater(ValueId),
     Retired,
 }
 
-impl Standing {
-    /// A retired value's standing depends on when the request began, so it cannot be cached.
+impl Lookup {
+    /// A retired value's lookup depends on when the request began, so it cannot be cached.
     pub(super) fn validity(self) -> Validity {
         match self {
             Self::Unknown | Self::Live(_) => Validity::Lasting,
-            Self::Leaving(_) | Self::Retired => Validity::Once,
+            Self::RetiredLater(_) | Self::Retired => Validity::Once,
         }
     }
 }
@@ -137,7 +146,7 @@ impl Values {
     }
 
     pub(super) fn is_declared(&self, id: ValueId) -> bool {
-        self.get(id).is_declared()
+        self.get(id).places.is_none()
     }
 
     pub(super) fn find(&self, label: LabelId, text: &str) -> Option<ValueId> {
@@ -151,7 +160,7 @@ impl Values {
         let id = ValueId::at(self.all.insert(KnownValue {
             label,
             text: Arc::clone(&text),
-            entitlement: Entitlement::Places(HashMap::default()),
+            places: Some(HashMap::default()),
             life: Life::Live,
             idle_since: None,
         }));
@@ -171,7 +180,7 @@ impl Values {
         let id = self.find(label, text).unwrap_or_else(|| self.insert(label, text));
         self.vacate(id);
         let value = self.get_mut(id);
-        value.entitlement = Entitlement::Declared;
+        value.places = None;
         if value.life != Life::Permanent {
             value.life = Life::Live;
         }
@@ -194,7 +203,7 @@ impl Values {
     /// Gives back the places that a value took while it was undeclared.
     fn vacate(&mut self, id: ValueId) {
         let value = &mut self.all[id.index()];
-        let Entitlement::Places(places) = &mut value.entitlement else { return };
+        let Some(places) = &mut value.places else { return };
         for (scope, place) in places.drain() {
             *self.taken.entry((value.label, scope, place)).or_default() -= 1;
         }
@@ -207,36 +216,42 @@ impl Values {
         text: &str,
         started: Seconds,
         now: Seconds,
-    ) -> Standing {
+    ) -> Lookup {
         let Some(id) = self.find(label, text) else {
             let mut since = self.freed.iter().rev().take_while(|(.., at)| *at >= started);
             let was_freed = since.any(|(of, freed, _)| *of == label && **freed == *text);
-            return if was_freed { Standing::Retired } else { Standing::Unknown };
+            return if was_freed { Lookup::Retired } else { Lookup::Unknown };
         };
         let value = self.get_mut(id);
         match &mut value.life {
-            Life::Retired { at, .. } if started > *at => Standing::Retired,
+            Life::Retired { at, .. } if started > *at => Lookup::Retired,
             Life::Retired { used, .. } => {
                 *used = now;
-                Standing::Leaving(id)
+                Lookup::RetiredLater(id)
             }
-            Life::Permanent => Standing::Live(id),
+            Life::Permanent => Lookup::Live(id),
             Life::Live | Life::Expired { .. } => {
                 value.life = Life::Live;
                 value.idle_since = None;
-                Standing::Live(id)
+                Lookup::Live(id)
             }
         }
     }
 
     /// The place that a value holds in `scope`. A declared value needs none, and holds none.
     pub(super) fn place(&self, id: ValueId, scope: Scope) -> Option<Place> {
-        self.get(id).places()?.get(&scope).copied()
+        self.get(id).places.as_ref()?.get(&scope).copied()
+    }
+
+    /// Whether the value holds a main place on any route of the server, or of the same client.
+    pub(super) fn has_main_place_beside(&self, id: ValueId, scope: Scope) -> bool {
+        let mut places = self.get(id).places.iter().flatten();
+        places.any(|(held, place)| *place == Place::Main && held.client == scope.client)
     }
 
     /// Whether the value is known only from redirects and failures, on whatever route.
     pub(super) fn has_only_extra_places(&self, id: ValueId) -> bool {
-        let Some(places) = self.get(id).places() else { return false };
+        let Some(places) = &self.get(id).places else { return false };
         !places.is_empty() && places.values().all(|place| *place == Place::Extra)
     }
 
@@ -247,7 +262,7 @@ impl Values {
     /// Gives an undeclared value a place in `scope`, and frees the one that it held there.
     pub(super) fn give_place(&mut self, id: ValueId, scope: Scope, place: Place) {
         let value = &mut self.all[id.index()];
-        let Entitlement::Places(places) = &mut value.entitlement else { return };
+        let Some(places) = &mut value.places else { return };
         if let Some(earlier) = places.insert(scope, place) {
             *self.taken.entry((value.label, scope, earlier)).or_default() -= 1;
         }
@@ -268,7 +283,7 @@ impl Values {
     pub(super) fn expire(&mut self, idle: Seconds, now: Seconds) {
         for (_, value) in &mut self.all {
             let idle_since = *value.idle_since.get_or_insert(now);
-            if !value.is_declared() && value.life == Life::Live && now - idle_since >= idle {
+            if value.places.is_some() && value.life == Life::Live && now - idle_since >= idle {
                 value.life = Life::Expired { at: now };
             }
         }
@@ -293,7 +308,7 @@ impl Values {
     ) {
         self.taken.retain(|(_, scope, _), _| !due.contains(&scope.route));
         for (id, value) in &mut self.all {
-            let Entitlement::Places(places) = &mut value.entitlement else { continue };
+            let Some(places) = &mut value.places else { continue };
             places.retain(|scope, _| !due.contains(&scope.route));
             let is_used = !places.is_empty() || combined.contains(&ValueId::at(id));
             if !is_used && value.life == Life::Live {
@@ -332,13 +347,13 @@ mod tests {
         let mut values = Values::new();
         let id = values.declare(MODEL, "m");
         values.retire(MODEL, "m", 10.0);
-        assert_eq!(values.note_use(MODEL, "m", 11.0, 12.0), Standing::Retired);
-        assert_eq!(values.note_use(MODEL, "m", 9.0, 100.0), Standing::Leaving(id));
+        assert_eq!(values.note_use(MODEL, "m", 11.0, 12.0), Lookup::Retired);
+        assert_eq!(values.note_use(MODEL, "m", 9.0, 100.0), Lookup::RetiredLater(id));
         assert!(values.due(120.0, 219.0).is_empty());
 
         values.free(&values.due(120.0, 220.0), &HashSet::default(), 220.0);
-        assert_eq!(values.note_use(MODEL, "m", 9.0, 221.0), Standing::Retired);
-        assert_eq!(values.note_use(MODEL, "m", 221.0, 222.0), Standing::Unknown);
+        assert_eq!(values.note_use(MODEL, "m", 9.0, 221.0), Lookup::Retired);
+        assert_eq!(values.note_use(MODEL, "m", 221.0, 222.0), Lookup::Unknown);
     }
 
     #[test]
@@ -350,7 +365,7 @@ mod tests {
         values.expire(60.0, 59.0);
         assert!(values.due(0.0, 59.0).is_empty());
         values.expire(60.0, 60.0);
-        assert_eq!(values.note_use(MODEL, "busy", 61.0, 61.0), Standing::Live(busy));
+        assert_eq!(values.note_use(MODEL, "busy", 61.0, 61.0), Lookup::Live(busy));
         assert_eq!(Vec::from_iter(values.due(0.0, 61.0)), [idle]);
     }
 

@@ -13,11 +13,12 @@ use crate::{
 };
 
 /// The default of `max_label_sets`. The SDK's limit is 2,000 for an instrument, which also has to
-/// hold the extra share of 75, the [`UNBUDGETED`], and the few label sets that have lost their status.
+/// hold the 360 of the pools on top of the budget, the [`UNBUDGETED`], and the few label sets that
+/// have lost their status.
 pub(crate) const LABEL_SETS: usize = 1_500;
 
 /// The label sets that an instrument may have outside its budget before they lose their status.
-const UNBUDGETED: usize = 300;
+const UNBUDGETED: usize = 120;
 
 /// Gives the metrics the conventions' buckets as their defaults. If the app `has_buckets` of its
 /// own for all durations, those stay.

@@ -130,7 +130,7 @@ pub(crate) struct Family {
     /// Its budget, in label sets.
     pub(crate) limit: usize,
     /// For a destination with a hard limit: how many label sets outside the budget keep their
-    /// status. Such a family has no reserves.
+    /// status. Such a counter has a histogram's small pools.
     pub(crate) max_unbudgeted: Option<usize>,
 }
 

@@ -1,6 +1,6 @@
 //! Admission, and the total of each series that it has made.
 
-use std::sync::Arc;
+use std::{fmt::Debug, sync::Arc};
 
 use foldhash::HashSet;
 use metrics::Label;
@@ -21,6 +21,25 @@ use crate::{
     schema::{FamilyId, FamilyMask, LabelId, MetricType, Pair, Schema, Write},
 };
 
+/// A feature's gauges that are written [by upkeep](Write::ByUpkeep), and not on a request's path.
+/// The store calls it under the ledger's lock, before each scrape and every few seconds.
+pub(crate) trait Gauges: Debug + Send + Sync {
+    /// Makes the series that exist before any request.
+    fn start(&self, ledger: &mut Ledger);
+
+    fn set(&self, ledger: &mut Ledger, now: Seconds);
+
+    /// The shortest time whose passing the gauges have to show.
+    fn resolution(&self) -> Option<Seconds>;
+
+    /// The series that open requests refer to, which must not be freed.
+    fn in_use(&self) -> Vec<SeriesId>;
+
+    /// Forgets series that have been freed, since their numbers will be others'.
+    fn forget(&self, freed: &[SeriesId]);
+}
+
+/// What one series has counted, as of the last collection.
 #[derive(Debug)]
 struct Total {
     family: FamilyId,

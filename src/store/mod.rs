@@ -3,7 +3,6 @@
 
 mod entry;
 mod foreign;
-mod gauges;
 mod key;
 mod ledger;
 mod samples;
@@ -28,8 +27,7 @@ use self::{
 pub(crate) use self::{
     entry::Receipt,
     foreign::{Backend, Foreign, ForeignWrites, Writer},
-    gauges::Gauges,
-    ledger::Ledger,
+    ledger::{Gauges, Ledger},
     samples::{NO_SAMPLES, Samples},
     snapshot::{
         Distribution, ExposedType, LabelText, MetricFamily, MetricPoint, TimeSeries, escape,

@@ -30,8 +30,52 @@ fn a_value_earns_its_series_by_succeeding() {
     Scrape::of(&metrics)
         .has(REQUESTS, "signature=declared status=500", 1)
         .has(REQUESTS, "signature=new route=/r0", 2)
-        .has(REQUESTS, "signature=_OTHER", 3)
-        .has(OVERFLOW, "label=signature reason=unproven", 3);
+        .has(REQUESTS, "signature=new route=/r1", 1)
+        .has(REQUESTS, "signature=_OTHER", 2)
+        .has(OVERFLOW, "label=signature reason=unproven", 2);
+}
+
+#[test]
+fn a_value_that_succeeds_on_one_route_keeps_its_name_in_errors_on_the_others() {
+    for status in [403, 302, 500] {
+        let (metrics, app) = build(Metrics::builder(), routes(2));
+        let on_other_route = |n| call("GET /r1").signature(format!("plan{n}")).status(status);
+        send_many(&app, "plan", 50, 200);
+        (0..50).for_each(|n| drop(on_other_route(n).to(&app)));
+        let scrape = Scrape::of(&metrics);
+        for family in [REQUESTS, DURATION_COUNT] {
+            assert_eq!(scrape.count(family, "route=/r1"), 50);
+        }
+        scrape.lacks(OVERFLOW, "");
+    }
+}
+
+#[test]
+fn a_value_that_is_rejected_takes_no_place_by_having_succeeded_elsewhere() {
+    let (metrics, app) = build(Metrics::builder().max_undeclared_values(20), routes(2));
+    let on_other_route = |prefix, count, status| {
+        for n in 0..count {
+            call("GET /r1").signature(format!("{prefix}{n}")).status(status).to(&app);
+        }
+    };
+    send_many(&app, "elsewhere", 20, 200);
+    on_other_route("elsewhere", 20, 403);
+    on_other_route("failing", 10, 500);
+    on_other_route("real", 20, 200);
+    assert_eq!([named(&metrics, "failing"), named(&metrics, "real")], [10, 20]);
+    Scrape::of(&metrics).lacks(OVERFLOW, "");
+
+    // Its successes here would now be `_OTHER`, so its errors are too.
+    on_other_route("elsewhere", 1, 403);
+    Scrape::of(&metrics).has(REQUESTS, "route=/r1 status=403 signature=_OTHER", 1);
+}
+
+#[test]
+fn a_value_that_has_only_failed_elsewhere_is_not_proven() {
+    let (metrics, app) = build(Metrics::builder(), routes(2));
+    call("GET /r0").signature("junk").status(500).to(&app);
+    call("GET /r1").signature("junk").status(403).to(&app);
+    Scrape::of(&metrics).has(REQUESTS, "route=/r1 signature=_OTHER", 1);
 }
 
 #[test]
@@ -308,14 +352,16 @@ fn a_full_budget_folds_labels_but_keeps_the_status() {
         call(&format!("GET /r{n}")).to(&app);
     }
     Scrape::of(&metrics).lacks(OVERFLOW, "");
+    call("GET /r10").status(404).to(&app);
     call("GET /r10").status(500).to(&app);
     call("GET /r0").to(&app);
     Scrape::of(&metrics)
-        .has(REQUESTS, "status=500 route=/r10 method=GET signature=", 1)
-        .has(DURATION_COUNT, "status=500 route=_OTHER method=_OTHER signature=", 1)
+        .has(REQUESTS, "route=/r10 method=GET signature=", 2)
+        .has(DURATION_COUNT, "status=404 route=_OTHER method=_OTHER signature=", 1)
+        .has(DURATION_COUNT, "status=500 route=/r10 method=_OTHER signature=", 1)
         .has(REQUESTS, "route=/r0", 2)
         .has(OVERFLOW, "label=route reason=budget", 1)
-        .has(OVERFLOW, "label=method reason=budget", 1)
+        .has(OVERFLOW, "label=method reason=budget", 2)
         .has("http_metrics_label_sets", "", 10)
         .has("http_metrics_label_sets_limit", "", 10);
 }

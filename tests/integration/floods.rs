@@ -2,7 +2,7 @@
 
 #![cfg(feature = "axum")]
 
-use crate::support::*;
+use crate::{guarantees::formula, support::*};
 use axum::{Router, routing::any};
 use tower_meter::{Metrics, MetricsBuilder, Source, names};
 
@@ -55,7 +55,7 @@ fn an_error_with_an_unproven_tenant_keeps_its_served_model() {
 }
 
 #[test]
-fn junk_in_extra_places_takes_no_room_from_real_values() {
+fn junk_in_extra_places_takes_no_room_from_successes_or_their_errors() {
     for status in [302, 500] {
         let (metrics, app) = build(models(0), routes(20));
         let real = |status| call("POST /r7").header("model", "real").status(status);
@@ -71,11 +71,11 @@ fn junk_in_extra_places_takes_no_room_from_real_values() {
         real(503).header("tenant", "junk0").to(&app);
         call("POST /r7").header("model", "new").to(&app);
         let scrape = Scrape::of(&metrics);
-        for family in [REQUESTS, DURATION_COUNT] {
-            scrape.has(family, "model=real", 3).has(family, "model=new", 1);
-            scrape.lacks(family, "method=_OTHER");
+        scrape.has(REQUESTS, "model=real", 3).lacks(REQUESTS, "method=_OTHER");
+        for labels in ["model=real status=429", "model=new", "route=/r7 status=503"] {
+            scrape.has(REQUESTS, labels, 1).has(DURATION_COUNT, labels, 1);
         }
-        scrape.lacks(names::OVERFLOW_SERVED, "").has(names::SHARE_FULL, "reason=extra_share", 1);
+        scrape.lacks(names::OVERFLOW_SERVED, "").has(names::SHARE_FULL, "reason=error_share", 1);
     }
 }
 
@@ -131,6 +131,43 @@ fn the_reserve_holds_twenty_statuses_on_each_route_with_values_and_without() {
 }
 
 #[test]
+fn each_counter_keeps_its_routes_when_every_client_leaves_without_reading() {
+    let unread = async |request: axum::extract::Request| (obedient(request).await.0, "unread");
+    let app = (0..1_000).fold(Router::new(), |app, n| app.route(&format!("/r{n}"), any(unread)));
+    let (metrics, app) = build(models(0).disable(names::DURATION), app);
+    for (route, status) in
+        (0..1_000).flat_map(|route| (400..420).map(move |status| (route, status)))
+    {
+        for model in ["", "junk"] {
+            drop(call(&format!("PUT /r{route}")).header("model", model).status(status).open(&app));
+        }
+    }
+    let text = metrics.render();
+    assert_eq!(text.matches(r#"reason="cancelled""#).count(), 40_000);
+    assert!(!text.contains(r#"route="_OTHER""#));
+}
+
+#[test]
+fn after_a_flood_of_rejections_failures_keep_their_routes_on_the_histogram() {
+    let builder = || models(5);
+    let exporter = metrics_exporter_prometheus::PrometheusBuilder::new();
+    let exporter = exporter.set_buckets(&[1.0]).unwrap().build_recorder();
+    let (foreign, metrics) = (exporter.handle(), builder().build().unwrap());
+    let meter = builder().build_with_recorder(exporter).unwrap();
+    for app in [measured(routes(700), &metrics), measured(routes(700), &meter)] {
+        flood(&app, 700, &[401]);
+        for n in 0..3_500 {
+            let request = call(&format!("GET /r{}", n / 5)).status(503);
+            request.header("model", format!("m{}", n % 5)).to(&app);
+        }
+    }
+    for scrape in [Scrape::of(&metrics), Scrape::parse(foreign.render())] {
+        scrape.has(DURATION_COUNT, "status=503", 3_500);
+        scrape.lacks(DURATION_COUNT, "status=503 route=_OTHER");
+    }
+}
+
+#[test]
 fn errors_for_many_models_leave_room_for_one_with_none() {
     let (metrics, app) = build(models(1_251), routes(1));
     for n in 0..1_251 {
@@ -139,9 +176,8 @@ fn errors_for_many_models_leave_room_for_one_with_none() {
     }
     call("POST /r0").status(500).to(&app);
     let scrape = Scrape::of(&metrics);
-    for family in [REQUESTS, DURATION_COUNT] {
-        scrape.has(family, "method=POST route=/r0 status=500 model=", 1);
-    }
+    scrape.has(REQUESTS, "method=POST route=/r0 status=500 model=", 1);
+    scrape.has(DURATION_COUNT, "route=/r0 status=500 model=", 1);
 }
 
 #[test]
@@ -274,9 +310,17 @@ fn the_formula_bounds_the_worst_traffic_and_is_not_slack() {
             futures_util::FutureExt::now_or_never(http_body_util::BodyExt::frame(&mut body));
         }
     }
-    let (s, b, d) = (STATUSES.len(), tower_meter::DEFAULT_BUCKETS.len(), 3);
-    let histograms = (B + B / 20 + 2 * s) * 3 * (b + 3);
-    let formula = histograms + (21 * B + 2 * B / 5 + 8 * s) + (3 * B + 3) + 12 * (d + 2) + 14;
-    let series = Scrape::of(&metrics).samples.len();
-    assert!((formula * 3 / 4..=formula).contains(&series), "{series} of {formula}");
+    let letters = |endings| {
+        let bounds = tower_meter::DEFAULT_BUCKETS.len();
+        [('B', B), ('S', endings), ('R', 100), ('b', bounds), ('D', 3)]
+    };
+    let rows = [
+        ("A histogram", 3),
+        ("A counter", 2),
+        ("A metric whose only label is `route`", 3),
+        ("The layer's own, together", 1),
+    ];
+    let most = rows.map(|(row, metrics)| metrics * formula(row, &letters(STATUSES.len())));
+    let (most, series) = (most.iter().sum::<usize>(), Scrape::of(&metrics).samples.len());
+    assert!((most * 3 / 4..=most).contains(&series), "{series} of {most}");
 }

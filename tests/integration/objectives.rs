@@ -246,7 +246,7 @@ fn the_series_are_bounded_and_follow_retirement() {
     }
     let scrape = Scrape::of(&metrics);
     scrape.has(OUTCOMES, "", 600).has(OUTCOMES, "outcome=failed", 200);
-    assert!(scrape.count(OUTCOMES, "") <= 17 * 40 + 10 && scrape.count(STALLED, "") <= 21);
+    assert!(scrape.count(OUTCOMES, "") <= 17 * 40 + 10 && scrape.count(STALLED, "") <= 25);
 
     let open = call("GET /0").body("unread").open(&app);
     metrics.retire("route", ["/0"]).unwrap();

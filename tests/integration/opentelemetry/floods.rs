@@ -59,6 +59,42 @@ fn under_a_flood_totals_stay_exact_and_real_routes_keep_their_attributes() {
 }
 
 #[test]
+fn after_a_flood_of_rejections_two_hundred_failing_routes_keep_their_names() {
+    let (sdk, meter) = Sdk::with_meter(Metrics::builder());
+    let (app, random) = (measured(routes(200), &meter), &mut fastrand::Rng::with_seed(4));
+    for route in 0..200 {
+        call(&format!("GET /r{route}")).to(&app);
+        for status in 400..420 {
+            any_request(random, &format!("/r{route}")).status(status).to(&app);
+        }
+    }
+    for n in 0..1_000 {
+        any_request(random, &format!("/r{}", n / 5)).status(503).to(&app);
+    }
+    let export = sdk.export();
+    for route in 0..200 {
+        export.has(DURATION, &format!("http.route=/r{route} error.type=503"), 5);
+        export.has(REQUESTS, &format!("route=/r{route} status=503"), 5);
+    }
+}
+
+#[test]
+fn with_every_pool_full_an_instrument_does_not_overflow() {
+    let (sdk, meter) = Sdk::with_meter(Metrics::builder().objective(Objective::new()));
+    let (app, random) = (measured(routes(100), &meter), &mut fastrand::Rng::with_seed(5));
+    for (signatures, statuses) in [(50, 200..204), (1, 400..500), (2, 500..1_000), (1, 200..204)] {
+        for _ in 0..2_500 {
+            let path = format!("/r{}", random.u8(..100));
+            let request = any_request(random, &path).status(random.u16(statuses.clone()));
+            request.signature("s".repeat(random.usize(..signatures))).to(&app);
+        }
+    }
+    let export = sdk.export();
+    export.has(DURATION, "", 10_000).has(REQUESTS, "", 10_000);
+    assert!(export.count(DURATION, "") > 1_900, "{}", export.count(DURATION, ""));
+}
+
+#[test]
 fn a_proxy_that_passes_on_every_status_does_not_overflow() {
     let (sdk, meter) = Sdk::with_meter(Metrics::builder());
     let (app, random) = (measured(routes(2), &meter), &mut fastrand::Rng::with_seed(2));

@@ -140,7 +140,7 @@ async fn a_flood_of_calls_keeps_its_client_and_takes_no_room_from_served_request
         call("GET /r0").status(status).to(&app);
     }
     let scrape = Scrape::of(&metrics);
-    assert!(scrape.count(CALL_COUNT, "route=/status/{code}") <= 20);
+    assert!(scrape.count(CALL_COUNT, "route=/status/{code}") <= 24);
     scrape.has(CALL_COUNT, "client=billing", 90).has(DURATION_COUNT, "method=GET route=/r0", 3);
 }
 
