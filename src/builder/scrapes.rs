@@ -30,8 +30,8 @@ impl MetricsBuilder {
     /// [`render`](crate::Metrics::render). The macros of `metrics` in it record into this endpoint.
     ///
     /// A scrape waits five seconds for all its hooks, or four fifths of the timeout that Prometheus
-    /// states if that is less. A hook that starts after that time still gets half a second. The
-    /// scrape goes on without one that panics or is late, and counts it in
+    /// states if that is less. A hook that starts after that time still gets up to half a second.
+    /// The scrape goes on without one that panics or is late, and counts it in
     /// [`HOOK_FAILURES`](crate::names::HOOK_FAILURES). Later scrapes skip a late hook until it returns.
     #[track_caller]
     pub fn before_scrape(mut self, hook: impl FnMut() + Send + 'static) -> Self {

@@ -1,7 +1,7 @@
 //! Puts families from several origins into one valid scrape.
 //!
-//! The first family to have a name keeps it, with the names of its samples. A family with no series
-//! has no name, so the layer reserves only those of the metrics that it uses.
+//! This is the scrape's part of [the rule for names](crate::clashes). The first family that has a
+//! series under a name keeps it, with the names of its samples.
 
 use std::{mem, sync::Arc};
 

@@ -1,3 +1,5 @@
+//! The body of a scrape, which the outbox can take back from a scraper that stalls.
+
 use std::{
     fmt, io,
     pin::Pin,

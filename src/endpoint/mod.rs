@@ -2,11 +2,9 @@
 
 mod assembly;
 mod body;
-mod collector;
 mod hooks;
 mod outbox;
 mod renderer;
-mod unavailable;
 
 use std::sync::Arc;
 
@@ -19,17 +17,17 @@ use http::{
 pub use self::body::ScrapeBody;
 pub(crate) use self::hooks::HookList;
 use self::{
-    collector::Collector,
-    hooks::{RunOn, TIME_LIMIT, time_limit},
-    renderer::Renderer,
-    unavailable::Unavailable,
+    assembly::{Assembly, Origin},
+    hooks::Hooks,
+    renderer::{Renderer, Unavailable},
 };
 use crate::{
-    encode::{self, Format},
+    encode::{self, Format, Snapshot},
     error::BuildError,
-    merged::SampleLine,
+    merged::{self, SampleLine},
     meter::Meter,
     recorder::AppRecorder,
+    schema::Schema,
 };
 
 /// The scrapes of one meter and of the app's metrics beside it. [`Metrics`](crate::Metrics) is its
@@ -49,9 +47,10 @@ impl Endpoint {
         hooks: HookList,
         offers_open_metrics: bool,
     ) -> Result<Self, BuildError> {
-        let collector = Arc::new(Collector::new(meter, recorder, hooks));
+        let hooks = Hooks::new(hooks, Arc::clone(&recorder), meter.clone());
+        let collector = Arc::new(Collector { meter, recorder, hooks });
         let weak = Arc::downgrade(&collector);
-        let snapshot = move |time_left| Some(weak.upgrade()?.snapshot(RunOn::OwnThread, time_left));
+        let snapshot = move || Some(weak.upgrade()?.snapshot());
         Ok(Self { collector, renderer: Renderer::start(snapshot)?, offers_open_metrics })
     }
 
@@ -65,22 +64,24 @@ impl Endpoint {
 
     pub(crate) async fn respond_to(&self, headers: &HeaderMap) -> Response<ScrapeBody> {
         let format = Format::negotiate(headers, self.offers_open_metrics);
-        let hooks = self.collector.hooks.run_async(time_limit(headers));
-        let body = self.renderer.render(format, hooks).await;
+        let body = self.renderer.render(format, self.collector.hooks.run(headers)).await;
         let mut response = self.response(format, body, ScrapeBody::new);
         response.headers_mut().insert(VARY, HeaderValue::from_static("accept"));
         response
     }
 
     pub(crate) async fn scrape(&self) -> Response<Bytes> {
-        let hooks = self.collector.hooks.run_async(TIME_LIMIT);
-        let body = self.renderer.render(Format::Text, hooks).await;
+        let headers = HeaderMap::new();
+        let body = self.renderer.render(Format::Text, self.collector.hooks.run(&headers)).await;
         let bytes = body.and_then(|body| body.into_bytes().ok_or(Unavailable::NoRoom));
         self.response(Format::Text, bytes, |bytes| bytes)
     }
 
     pub(crate) fn render(&self) -> String {
-        encode::text(&self.collector.snapshot(RunOn::Caller, TIME_LIMIT))
+        let texts = self.collector.hooks.run_here();
+        let snapshot = self.collector.snapshot();
+        drop(texts);
+        encode::text(&snapshot)
     }
 
     pub(crate) fn value(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
@@ -123,5 +124,32 @@ impl Endpoint {
             .headers_mut()
             .insert(CONTENT_TYPE, HeaderValue::from_static(format.content_type()));
         response
+    }
+}
+
+/// Gathers all that one scrape shows.
+struct Collector {
+    meter: Meter,
+    recorder: Arc<AppRecorder>,
+    hooks: Hooks,
+}
+
+impl Collector {
+    fn schema(&self) -> &Arc<Schema> {
+        &self.meter.shared().schema
+    }
+
+    /// Reads every family. The layer's come first, so they keep their names, then the app's, and
+    /// then those of each merged text.
+    fn snapshot(&self) -> Snapshot {
+        let (schema, store) = (self.schema(), &self.meter.shared().store);
+        let mut assembly = Assembly::new(schema);
+        assembly.add(Origin::Layer, store.snapshot());
+        assembly.add(Origin::App, self.recorder.snapshot());
+        for (site, text) in self.hooks.texts() {
+            let families = merged::read(&text, &site, schema, self.recorder.max_series());
+            assembly.add(Origin::MergedText, families);
+        }
+        assembly.finish(store.snapshot_of_refusals())
     }
 }

@@ -8,12 +8,12 @@ use std::{
     time::Duration,
 };
 
+use bytes::Bytes;
 use futures_channel::oneshot;
 
 use super::{
     body::ScrapeBody,
     outbox::{Outbox, Room},
-    unavailable::Unavailable,
 };
 use crate::{
     clock,
@@ -27,10 +27,44 @@ const MAX_WAITING: usize = 1_024;
 /// How often the thread looks for room while scrapers that are still reading hold it all.
 const ROOM_CHECK_INTERVAL: Duration = Duration::from_millis(10);
 
+/// Why a scrape is answered with a 503.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Unavailable {
+    /// This process is a fork of the one that has the meter's threads.
+    Forked,
+    QueueFull,
+    /// Scrapes that cannot be taken back hold all the memory.
+    NoRoom,
+    Panicked,
+}
+
+impl Unavailable {
+    /// The cause and the fix, for a warning.
+    pub(super) fn explanation(self) -> &'static str {
+        match self {
+            Self::Forked => {
+                "the meter was built before fork(), and its threads are not in this process; \
+                 build it after the fork"
+            }
+            Self::QueueFull => {
+                "too many scrapes are waiting; keep the endpoint from clients other than scrapers"
+            }
+            Self::NoRoom => {
+                "unread scrapes hold all the memory that they may; serve them with `respond_to` \
+                 in place of `scrape`, so that a stalled one can be taken back"
+            }
+            Self::Panicked => "rendering it panicked; report this bug with the panic's message",
+        }
+    }
+
+    /// The response's body. It explains the one cause that trying again will not cure.
+    pub(super) fn body(self) -> Bytes {
+        if self == Self::Forked { self.explanation().into() } else { Bytes::new() }
+    }
+}
+
 struct WaitingScrape {
     format: Format,
-    /// How much longer it may wait for hooks.
-    time_left: Duration,
     reply: oneshot::Sender<Result<ScrapeBody, Unavailable>>,
 }
 
@@ -43,10 +77,9 @@ pub(super) struct Renderer {
 }
 
 impl Renderer {
-    /// Starts the thread. `snapshot` gets the time for hooks, and gives `None` once the endpoint is
-    /// gone.
+    /// Starts the thread. `snapshot` gives `None` once the endpoint is gone.
     pub(super) fn start(
-        snapshot: impl Fn(Duration) -> Option<Snapshot> + Send + 'static,
+        snapshot: impl Fn() -> Option<Snapshot> + Send + 'static,
     ) -> Result<Self, BuildError> {
         let (queue, arrivals) = mpsc::sync_channel(MAX_WAITING);
         thread::Builder::new()
@@ -56,23 +89,24 @@ impl Renderer {
         Ok(Self { queue, process: process::id() })
     }
 
-    /// Awaits `prepare`, which gives the time that is left for hooks, and then the rendering.
+    /// Awaits `prepare`, and then the rendering. What `prepare` gives lives until that is made.
     pub(super) async fn render(
         &self,
         format: Format,
-        prepare: impl Future<Output = Duration>,
+        prepare: impl Future,
     ) -> Result<ScrapeBody, Unavailable> {
         if process::id() != self.process {
             return Err(Unavailable::Forked);
         }
+        let _prepared = prepare.await;
         let (reply, answer) = oneshot::channel();
-        let scrape = WaitingScrape { format, time_left: prepare.await, reply };
+        let scrape = WaitingScrape { format, reply };
         self.queue.try_send(scrape).map_err(|_| Unavailable::QueueFull)?;
         answer.await.unwrap_or(Err(Unavailable::Panicked))
     }
 }
 
-fn serve(arrivals: &Receiver<WaitingScrape>, snapshot: impl Fn(Duration) -> Option<Snapshot>) {
+fn serve(arrivals: &Receiver<WaitingScrape>, snapshot: impl Fn() -> Option<Snapshot>) {
     let mut waiting = Vec::new();
     let mut outbox = Outbox::default();
     loop {
@@ -82,12 +116,13 @@ fn serve(arrivals: &Receiver<WaitingScrape>, snapshot: impl Fn(Duration) -> Opti
         }
         waiting.extend(arrivals.try_iter().take(MAX_WAITING - waiting.len()));
         waiting.retain(|scrape| !scrape.reply.is_canceled());
-        let Some(time_left) = waiting.iter().map(|scrape| scrape.time_left).min() else { continue };
+        if waiting.is_empty() {
+            continue;
+        }
         match outbox.make_room(clock::now()) {
             Room::Free => {
                 // The snapshot is taken after the last of these scrapes arrived, so none is stale.
-                let answer =
-                    || snapshot(time_left).map(|taken| answer(&mut waiting, &mut outbox, &taken));
+                let answer = || snapshot().map(|taken| answer(&mut waiting, &mut outbox, &taken));
                 if !matches!(catch_unwind(AssertUnwindSafe(answer)), Ok(Some(()))) {
                     waiting.clear();
                 }
@@ -124,7 +159,7 @@ mod tests {
     use super::*;
 
     async fn scrape(renderer: &Renderer) -> Option<Unavailable> {
-        renderer.render(Format::Text, async { Duration::ZERO }).await.err()
+        renderer.render(Format::Text, async {}).await.err()
     }
 
     fn empty() -> Option<Snapshot> {
@@ -134,7 +169,7 @@ mod tests {
     #[tokio::test]
     async fn the_scrape_after_a_panic_works() {
         let is_first = Cell::new(true);
-        let snapshot = move |_| if is_first.take() { resume_unwind(Box::new(())) } else { empty() };
+        let snapshot = move || if is_first.take() { resume_unwind(Box::new(())) } else { empty() };
         let renderer = Renderer::start(snapshot).unwrap();
         assert_eq!(scrape(&renderer).await, Some(Unavailable::Panicked));
         assert_eq!(scrape(&renderer).await, None);
@@ -142,9 +177,8 @@ mod tests {
 
     #[test]
     fn another_process_is_refused_at_once_and_runs_no_hook() {
-        let forked =
-            Renderer { process: process::id() + 1, ..Renderer::start(|_| empty()).unwrap() };
-        let answer = forked.render(Format::Text, std::future::pending()).now_or_never();
+        let forked = Renderer { process: process::id() + 1, ..Renderer::start(empty).unwrap() };
+        let answer = forked.render(Format::Text, std::future::pending::<()>()).now_or_never();
         assert_eq!(answer.unwrap().err(), Some(Unavailable::Forked));
     }
 
@@ -152,7 +186,7 @@ mod tests {
     async fn a_full_queue_refuses_scrapes_and_answers_those_in_it() {
         let (entered, has_entered) = mpsc::channel();
         let (release, released) = mpsc::channel::<()>();
-        let snapshot = move |_| {
+        let snapshot = move || {
             let _ = (entered.send(()), released.recv());
             empty()
         };

@@ -19,7 +19,7 @@ const MAX_TEXT_BYTES: usize = 16 << 20;
 /// The sound families of `text`, with the default labels and at most `max_series` series each.
 /// What is left out is counted, and the warning names `source`.
 pub(crate) fn read(
-    text: String,
+    text: &str,
     source: &dyn Display,
     schema: &Schema,
     max_series: Option<usize>,
@@ -32,9 +32,9 @@ pub(crate) fn read(
         schema.refuse(Refusal::Text, &format!("size of {source}"), message);
         return Vec::new();
     }
-    let lines = index::sample_lines(&text);
+    let lines = index::sample_lines(text);
     let by_family = || lines.chunk_by(|a, b| a.family() == b.family());
-    let mut reader = FamilyReader::new(&text, &lines, schema);
+    let mut reader = FamilyReader::new(text, &lines, schema);
     let mut families = Vec::with_capacity(by_family().count());
     for lines in by_family() {
         let name = lines[0].family();

@@ -2,19 +2,15 @@
 
 use std::{
     future::poll_fn,
-    pin::{Pin, pin},
+    pin::Pin,
     sync::{Mutex, PoisonError},
     task::Poll,
-    time::Instant,
+    time::Duration,
 };
 
 use futures_timer::Delay;
 
-use super::{
-    failure::{HookFailure, HookSite},
-    scope::HookScope,
-    time_limit::GRACE,
-};
+use super::scope::{HookFailure, HookScope, HookSite};
 
 type AsyncFn = Box<dyn Fn() -> Pin<Box<dyn Future<Output = ()> + Send>> + Send + Sync>;
 
@@ -24,48 +20,29 @@ pub(super) struct AsyncHook {
 }
 
 impl AsyncHook {
-    /// Awaits the hook until `deadline`, and calls `report` if it fails.
-    pub(super) async fn run(
-        &self,
-        scope: &HookScope,
-        deadline: Instant,
-        report: impl Fn(HookFailure),
-    ) {
-        let mut run = HookRun { start: Instant::now(), result: None, report };
-        run.result = Some(self.call(scope, deadline).await);
-    }
-
-    async fn call(&self, scope: &HookScope, deadline: Instant) -> Result<(), HookFailure> {
-        let mut timer = pin!(Delay::new(deadline.saturating_duration_since(Instant::now())));
+    /// Awaits the hook for at most `time`, and then drops its future.
+    pub(super) async fn call(&self, scope: &HookScope, time: Duration) -> Result<(), HookFailure> {
+        let mut timer = Delay::new(time);
         // The mutex is never locked. It keeps the future of a scrape `Sync`.
         let mut future = Mutex::new(scope.enter(&self.function)?);
-        let result = poll_fn(|context| {
+        let hook = poll_fn(|context| {
             let future = future.get_mut().unwrap_or_else(PoisonError::into_inner);
-            match scope.enter(|| future.as_mut().poll(context))? {
-                Poll::Ready(()) => Poll::Ready(Ok(())),
-                Poll::Pending => timer.as_mut().poll(context).map(|()| Err(HookFailure::Timeout)),
-            }
-        })
-        .await;
+            scope.enter(|| future.as_mut().poll(context))?.map(Ok)
+        });
+        let result = until(&mut timer, hook).await.and_then(|polled| polled);
         // The future's destructors are the app's code too.
         result.and(scope.enter(|| drop(future)))
     }
 }
 
-/// One run of a hook. It reports when it is dropped, since a scraper may give up before it ends.
-struct HookRun<R: Fn(HookFailure)> {
-    start: Instant,
-    result: Option<Result<(), HookFailure>>,
-    report: R,
-}
-
-impl<R: Fn(HookFailure)> Drop for HookRun<R> {
-    fn drop(&mut self) {
-        match self.result {
-            Some(Err(failure)) => (self.report)(failure),
-            // A scraper that hangs up sooner than this says nothing about the hook.
-            None if self.start.elapsed() > GRACE => (self.report)(HookFailure::Timeout),
-            Some(Ok(())) | None => {}
-        }
-    }
+/// Awaits `future`, unless `timer` goes off first.
+pub(super) async fn until<F: Future + Unpin>(
+    timer: &mut Delay,
+    mut future: F,
+) -> Result<F::Output, HookFailure> {
+    poll_fn(|context| match Pin::new(&mut future).poll(context) {
+        Poll::Ready(output) => Poll::Ready(Ok(output)),
+        Poll::Pending => Pin::new(&mut *timer).poll(context).map(|()| Err(HookFailure::Timeout)),
+    })
+    .await
 }

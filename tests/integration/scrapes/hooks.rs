@@ -14,10 +14,11 @@ use std::{
 };
 
 use fastrand::Rng;
-use futures_util::FutureExt;
-use tokio::{runtime::Handle, task::yield_now, time::timeout};
+use futures_util::{FutureExt, poll};
+use http_body_util::BodyExt;
+use tokio::{runtime::Handle, task::yield_now};
 use tower_meter::{
-    Metrics,
+    Metrics, MetricsBuilder,
     metrics::{counter, gauge},
     names::HOOK_FAILURES,
 };
@@ -157,36 +158,106 @@ fn a_hook_that_renders_another_endpoint_runs_that_ones_hooks() {
 
 #[tokio::test]
 async fn the_scrape_after_one_whose_scraper_left_is_fresh() {
-    let slow = Duration::from_millis(800);
-    let awaited = Metrics::builder().before_scrape_async(move || async move {
-        tokio::time::sleep(slow).await;
-        gauge!("fresh").set(1.0);
-    });
-    let blocking = Metrics::builder().before_scrape(move || {
-        thread::sleep(slow);
-        gauge!("fresh").set(1.0);
-    });
-    for builder in [awaited, blocking] {
-        let metrics = builder.build().unwrap();
-        let _ = timeout(Duration::from_millis(600), served(&metrics)).await;
-        served(&metrics).await.has("fresh", "", 1);
+    let _clock = TestClock::stop();
+    let (builder, mut hook) = with_slow_text();
+    let metrics = builder.build().unwrap();
+    assert!(served(&metrics).now_or_never().is_none());
+    hook.calls.recv().await.unwrap();
+    TestClock::advance(Duration::from_millis(600));
+    let mut next = served(&metrics).boxed();
+    assert!(poll!(&mut next).is_pending());
+    drop(hook.release);
+    next.await.has("calls", "", 2).lacks(HOOK_FAILURES, "");
+}
+
+#[tokio::test]
+async fn a_hook_that_hangs_is_counted_when_its_scraper_leaves_unless_that_is_at_once() {
+    let _clock = TestClock::stop();
+    let metrics = Metrics::builder().before_scrape_async(pending).build().unwrap();
+    for (patience, failures) in [(400, 0.0), (600, 1.0)] {
+        let mut scrape = served(&metrics).boxed();
+        assert!(poll!(&mut scrape).is_pending());
+        TestClock::advance(Duration::from_millis(patience));
+        drop(scrape);
+        assert_eq!(Scrape::of(&metrics).sum(HOOK_FAILURES, "reason=timeout"), failures);
     }
 }
 
 #[tokio::test]
-async fn a_hook_that_hangs_is_counted_when_its_scraper_leaves() {
-    let metrics = Metrics::builder().before_scrape_async(pending).build().unwrap();
-    assert!(timeout(Duration::from_millis(600), served(&metrics)).await.is_err());
-    Scrape::of(&metrics).has(HOOK_FAILURES, "reason=timeout", 1);
+async fn a_scraper_that_states_its_timeout_is_answered_without_a_hook_that_would_outlast_it() {
+    let hook = async || tokio::time::sleep(Duration::from_millis(400)).await;
+    let metrics = Metrics::builder().before_scrape_async(hook).build().unwrap();
+    served_within(&metrics, "0.01").await.has(HOOK_FAILURES, "reason=timeout", 1);
+}
+
+/// The scrape that a Prometheus with this timeout gets.
+async fn served_within(metrics: &Metrics, seconds: &str) -> Scrape {
+    let request = call("GET /").header("x-prometheus-scrape-timeout-seconds", seconds);
+    let body = metrics.respond_to(request.0.headers()).await.into_body();
+    Scrape::parse(String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap())
+}
+
+/// A hook of `merge_text` that returns when the test lets it. Its text counts its calls.
+struct SlowText {
+    calls: tokio::sync::mpsc::UnboundedReceiver<()>,
+    release: mpsc::Sender<()>,
+}
+
+fn with_slow_text() -> (MetricsBuilder, SlowText) {
+    let (called, calls) = tokio::sync::mpsc::unbounded_channel();
+    let (release, released) = mpsc::channel();
+    let mut count = 0;
+    let builder = Metrics::builder().merge_text(move || {
+        count += 1;
+        let _ = (called.send(()), released.recv());
+        gauge!("called").set(1.0);
+        format!("calls {count}")
+    });
+    (builder, SlowText { calls, release })
 }
 
 #[tokio::test]
-async fn a_scraper_that_states_its_timeout_is_answered_without_a_hook_that_would_outlast_it() {
-    let hook = async || tokio::time::sleep(Duration::from_secs(4)).await;
-    let metrics = Metrics::builder().before_scrape_async(hook).build().unwrap();
-    let request = call("GET /").header("x-prometheus-scrape-timeout-seconds", "1");
-    assert_eq!(metrics.respond_to(request.0.headers()).await.status(), 200);
-    Scrape::of(&metrics).has(HOOK_FAILURES, "reason=timeout", 1);
+async fn a_scraper_that_arrives_during_a_hook_shares_it_unless_there_is_time_to_run_it_again() {
+    let _clock = TestClock::stop();
+    for (takes, calls) in [(3_500, 1), (500, 2)] {
+        let (builder, mut hook) = with_slow_text();
+        let metrics = builder.build().unwrap();
+        let [mut first, mut second] = [(); 2].map(|()| served_within(&metrics, "5").boxed());
+        assert!(poll!(&mut first).is_pending());
+        hook.calls.recv().await.unwrap();
+        TestClock::advance(Duration::from_millis(100));
+        assert!(poll!(&mut second).is_pending());
+        TestClock::advance(Duration::from_millis(takes - 100));
+        drop(hook.release);
+        first.await.has("calls", "", 1);
+        second.await.has("calls", "", calls).lacks(HOOK_FAILURES, "");
+    }
+}
+
+#[tokio::test]
+async fn each_scraper_waits_for_a_hook_as_long_as_its_own_timeout_allows() {
+    let (builder, mut hook) = with_slow_text();
+    let metrics = builder.build().unwrap();
+    let mut patient = served_within(&metrics, "10").boxed();
+    assert!(poll!(&mut patient).is_pending());
+    hook.calls.recv().await.unwrap();
+    served_within(&metrics, "0.01").await.lacks("calls", "");
+    drop(hook.release);
+    patient.await.has("calls", "", 1).has(HOOK_FAILURES, "reason=timeout", 1);
+}
+
+#[tokio::test]
+async fn two_endpoints_of_one_builder_do_not_share_a_call() {
+    let _clock = TestClock::stop();
+    let (builder, mut hook) = with_slow_text();
+    let both = [builder.clone().build().unwrap(), builder.build().unwrap()];
+    let [mut first, mut second] = both.each_ref().map(|metrics| served(metrics).boxed());
+    assert!(poll!(&mut first).is_pending());
+    hook.calls.recv().await.unwrap();
+    assert!(poll!(&mut second).is_pending());
+    drop(hook.release);
+    first.await.has("called", "", 1);
+    second.await.has("called", "", 1);
 }
 
 /// What the hooks of one interleaving share.
