@@ -5,15 +5,17 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+use foldhash::quality::RandomState;
 use metrics::{CounterFn, GaugeFn, HistogramFn, atomics::AtomicU64};
 
-use super::{app_labels::AppLabels, folded_totals::FoldedTotals, spelling::Spelling};
+use super::{app_labels::SeriesLabels, app_overflow::FoldedTotals};
 use crate::{
     clock::{self, Seconds},
     histogram::{Histogram, Layout, RollingSummary},
     lock::lock,
     schema::{SampleRange, Schema},
-    store::{Distribution, ExposedType, LabelText, MetricPoint, TimeSeries},
+    store::{Distribution, ExposedType, MetricPoint, TimeSeries},
+    thread_shard::{SHARDS, current_shard},
 };
 
 /// What all the series of one of the app's metrics have in common.
@@ -23,6 +25,8 @@ pub(super) struct AppMetric {
     pub(super) kind: ExposedType,
     /// Whether it joins a family of the layer's that has native buckets, and so needs them too.
     pub(super) is_native: bool,
+    /// For the fingerprints of its label sets.
+    pub(super) hasher: RandomState,
     pub(super) schema: Arc<Schema>,
 }
 
@@ -39,14 +43,10 @@ impl AppMetric {
 #[derive(Debug)]
 pub(super) struct AppSeries {
     metric: Arc<AppMetric>,
-    labels: LabelText,
-    /// What the label names of the key that made the series lost in being made valid. A key that
-    /// lost something else is another series, though it looks the same.
-    pub(super) lost_spellings: Vec<Spelling>,
+    pub(super) labels: SeriesLabels,
     /// A counter's value, or a gauge's bits.
     scalar: AtomicU64,
-    /// Only a histogram or a summary has one.
-    aggregator: Option<Box<Mutex<Aggregator>>>,
+    samples: Option<Aggregator>,
     /// Only the overflow series of a counter that is set with `absolute` has them.
     folded_totals: OnceLock<Box<Mutex<FoldedTotals>>>,
     /// The Unix time at which the series was made.
@@ -57,34 +57,75 @@ pub(super) struct AppSeries {
     used: AtomicU64,
 }
 
+/// Where the samples of a histogram or a summary go.
 #[derive(Debug)]
 enum Aggregator {
-    Histogram(Box<Histogram>, Layout),
-    Summary(RollingSummary, Arc<[f64]>),
+    /// Threads take the parts in turn, and a scrape moves them all to the first.
+    Histogram(Box<[Mutex<Histogram>]>, Layout),
+    Summary(Box<Mutex<RollingSummary>>, Arc<[f64]>),
+}
+
+impl Aggregator {
+    fn record(&self, value: f64) {
+        match self {
+            Self::Histogram(parts, layout) => {
+                let part = if parts.len() == SHARDS { current_shard() } else { 0 };
+                lock(&parts[part]).add(layout, value.into(), None);
+            }
+            Self::Summary(summary, _) => lock(summary).record(value, clock::now()),
+        }
+    }
+
+    fn read(&self) -> MetricPoint {
+        match self {
+            Self::Histogram(parts, _) => {
+                let mut total = lock(&parts[0]);
+                for part in &parts[1..] {
+                    total.take_from(&mut lock(part), 0.0);
+                }
+                MetricPoint::Histogram(Box::new(total.clone()))
+            }
+            Self::Summary(summary, ranks) => {
+                let summary = &mut *lock(summary);
+                let quantiles = summary.quantiles(ranks, clock::now());
+                MetricPoint::Distribution(Box::new(Distribution {
+                    points: ranks.iter().copied().zip(quantiles).collect(),
+                    sum: Some(summary.sum),
+                    count: Some(summary.count as f64),
+                }))
+            }
+        }
+    }
 }
 
 impl AppSeries {
-    pub(super) fn new(metric: Arc<AppMetric>, labels: &AppLabels) -> Self {
-        let aggregator = match &metric.kind {
+    pub(super) fn new(metric: Arc<AppMetric>, labels: SeriesLabels) -> Self {
+        Self::with_parts(metric, labels, 1)
+    }
+
+    /// The series that all label sets past the limit share. Each thread has its own buckets in it.
+    pub(super) fn new_overflow(metric: Arc<AppMetric>, labels: SeriesLabels) -> Self {
+        Self::with_parts(metric, labels, SHARDS)
+    }
+
+    fn with_parts(metric: Arc<AppMetric>, labels: SeriesLabels, parts: usize) -> Self {
+        let samples = match &metric.kind {
             ExposedType::Counter | ExposedType::Gauge | ExposedType::Untyped => None,
             ExposedType::Histogram(bounds) => {
-                let layout = Layout {
-                    bounds: Arc::clone(bounds),
-                    native: metric.is_native,
-                    exemplars: false,
-                };
-                Some(Aggregator::Histogram(Histogram::new(&layout).into(), layout))
+                let bounds = Arc::clone(bounds);
+                let layout = Layout { bounds, native: metric.is_native, exemplars: false };
+                let parts = (0..parts).map(|_| Mutex::new(Histogram::new(&layout))).collect();
+                Some(Aggregator::Histogram(parts, layout))
             }
             ExposedType::Summary(ranks) => {
-                Some(Aggregator::Summary(RollingSummary::default(), Arc::clone(ranks)))
+                Some(Aggregator::Summary(Box::default(), Arc::clone(ranks)))
             }
         };
         Self {
             metric,
-            labels: labels.text(),
-            lost_spellings: labels.lost_spellings.clone(),
+            labels,
             scalar: AtomicU64::new(0),
-            aggregator: aggregator.map(|aggregator| Box::new(Mutex::new(aggregator))),
+            samples,
             folded_totals: OnceLock::new(),
             start: clock::unix_time(),
             is_absolute: AtomicBool::new(false),
@@ -111,24 +152,13 @@ impl AppSeries {
 
     pub(super) fn read(&self) -> TimeSeries {
         let scalar = self.scalar.load(Relaxed);
-        let value = match self.aggregator.as_deref().map(lock).as_deref_mut() {
-            Some(Aggregator::Histogram(histogram, _)) => MetricPoint::Histogram(histogram.clone()),
-            Some(Aggregator::Summary(summary, ranks)) => {
-                MetricPoint::Distribution(Box::new(Distribution {
-                    points: ranks
-                        .iter()
-                        .copied()
-                        .zip(summary.quantiles(ranks, clock::now()))
-                        .collect(),
-                    sum: Some(summary.sum),
-                    count: Some(summary.count as f64),
-                }))
-            }
+        let value = match &self.samples {
+            Some(samples) => samples.read(),
             None if self.metric.kind == ExposedType::Counter => MetricPoint::Integer(scalar),
             None => MetricPoint::Float(f64::from_bits(scalar)),
         };
         let start = (!self.is_absolute.load(Relaxed)).then_some(self.start);
-        TimeSeries { labels: self.labels.clone(), value, start }
+        TimeSeries { labels: self.labels.text.clone(), value, start }
     }
 }
 
@@ -168,15 +198,10 @@ impl GaugeFn for AppSeries {
 
 impl HistogramFn for AppSeries {
     fn record(&self, value: f64) {
-        if !self.metric.accepts(value) {
-            return;
-        }
-        match self.aggregator.as_deref().map(lock).as_deref_mut() {
-            Some(Aggregator::Histogram(histogram, layout)) => {
-                histogram.add(layout, value.into(), None);
-            }
-            Some(Aggregator::Summary(summary, _)) => summary.record(value, clock::now()),
-            None => {}
+        if let Some(samples) = &self.samples
+            && self.metric.accepts(value)
+        {
+            samples.record(value);
         }
     }
 }

@@ -1,21 +1,17 @@
-//! Both directions of the `metrics` crate: the endpoint's recorder, which takes the app's own
-//! metrics, and a foreign recorder, which the layer's metrics can be written to.
+//! Both directions of the `metrics` crate. The files named `app` are the endpoint's recorder, which
+//! takes the app's own metrics. `foreign` writes the layer's metrics to a recorder of the app's.
 
 mod app;
-mod app_family;
 mod app_labels;
+mod app_overflow;
+mod app_registry;
 mod app_series;
-mod app_settings;
 #[cfg(feature = "metrics-024")]
 pub(crate) mod bridge;
-mod folded_counter;
-mod folded_totals;
-mod gate;
-mod spelling;
-mod versions;
+mod foreign;
 
 #[cfg(feature = "metrics-024")]
-pub(crate) use self::versions::v024;
+pub(crate) use self::foreign::v024;
 pub(crate) use self::{
-    app::AppRecorder, app_labels::add_defaults, app_settings::AppSettings, versions::v025,
+    app::AppRecorder, app_labels::add_defaults, app_registry::AppSettings, foreign::v025,
 };

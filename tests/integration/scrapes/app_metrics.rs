@@ -283,6 +283,43 @@ fn past_max_app_series_labels_fold_and_totals_stay() {
 }
 
 #[test]
+fn in_a_full_metric_a_kept_label_set_is_found_however_it_is_written() {
+    let builder = Metrics::builder().default_label("service", "shop").max_app_series(1);
+    let scrape = scrape_after(builder, || {
+        counter!("c", "a_b" => "1", "z" => "2").increment(1);
+        for _ in 0..2 {
+            counter!("c", "a_b" => "2", "z" => "1").increment(100);
+            counter!("c", "z" => "2", "a.b" => "1").increment(1);
+            counter!("c", "z" => "9", "a_b" => "1", "z" => "2", "none" => "").increment(1);
+            counter!("c", "service" => "shop", "a_b" => "1", "z" => "2").increment(1);
+            counter!("c", "__reserved" => "1").increment(1_000);
+        }
+    });
+    scrape.has("c", "a_b=1 z=2", 7).has("c", "z=_OTHER", 200).has("c", "", 207);
+    scrape.has(APP_REFUSED, "reason=series_limit", 2).has(APP_REFUSED, "reason=label", 2);
+}
+
+#[test]
+fn threads_that_fold_into_one_series_lose_nothing_beside_scrapes() {
+    let metrics =
+        Metrics::builder().max_app_series(2).expire_idle_app_series(IDLE).build().unwrap();
+    let send = || {
+        for user in 0..2_000 {
+            record(&metrics, || histogram!("waits", "user" => user.to_string()).record(0.5));
+        }
+    };
+    thread::scope(|scope| {
+        let threads = [(); 3].map(|()| scope.spawn(send));
+        while !threads.iter().all(|thread| thread.is_finished()) {
+            let scrape = Scrape::of(&metrics);
+            assert_eq!(scrape.sum("waits_count", ""), 2.0 * scrape.sum("waits_sum", ""));
+        }
+    });
+    let scrape = Scrape::of(&metrics);
+    scrape.has("waits_count", "user=_OTHER", 5_994).has(APP_REFUSED, "reason=series_limit", 5_994);
+}
+
+#[test]
 fn folded_series_never_land_on_the_one_without_labels() {
     let scrape = scrape_after(Metrics::builder().max_app_series(1), || {
         counter!("logins", "user" => "a").increment(1);
@@ -294,14 +331,18 @@ fn folded_series_never_land_on_the_one_without_labels() {
     assert_eq!(scrape.count("logins", ""), 3);
 }
 
-async fn until_gone(metrics: &Metrics, name: &str, filter: &str) -> Scrape {
-    let gone = async || Some(Scrape::of(metrics)).filter(|scrape| scrape.count(name, filter) == 0);
-    eventually("a series to expire", gone).await
+const IDLE: Duration = Duration::from_secs(3_600);
+
+/// The scrape after a time in which no series is used.
+fn after_idling(metrics: &Metrics) -> Scrape {
+    TestClock::advance(IDLE);
+    Scrape::of(metrics)
 }
 
-#[tokio::test]
-async fn an_idle_series_expires_unless_its_handle_is_held_and_comes_back_from_zero() {
-    let builder = Metrics::builder().expire_idle_app_series(Duration::from_millis(20));
+#[test]
+fn an_idle_series_expires_unless_its_handle_is_held_and_comes_back_from_zero() {
+    let _clock = TestClock::stop();
+    let builder = Metrics::builder().expire_idle_app_series(IDLE);
     let (metrics, app) = build(builder, routes(1));
     call("GET /r0").to(&app);
     let held = record(&metrics, || {
@@ -312,33 +353,34 @@ async fn an_idle_series_expires_unless_its_handle_is_held_and_comes_back_from_ze
         counter!("jobs").increment(5);
         held
     });
-    let scrape = until_gone(&metrics, "jobs", "").await;
-    scrape.has("held", "", 1).has(REQUESTS, "", 1).lacks("waits_count", "");
+    let scrape = after_idling(&metrics);
+    scrape.lacks("jobs", "").has("held", "", 1).has(REQUESTS, "", 1).lacks("waits_count", "");
 
     let (jobs, waits) = record(&metrics, || (counter!("jobs"), gauge!("waits")));
     jobs.increment(1);
     waits.set(2.0);
     drop(held);
-    let scrape = until_gone(&metrics, "held", "").await;
-    scrape.has("jobs", "", 1).has("waits", "", 2).lacks(APP_REFUSED, "");
+    let scrape = after_idling(&metrics);
+    scrape.lacks("held", "").has("jobs", "", 1).has("waits", "", 2).lacks(APP_REFUSED, "");
     assert!(scrape.text.contains("# HELP jobs Jobs done.\n"));
 }
 
 #[test]
 fn a_series_that_was_just_used_does_not_expire() {
-    let builder = Metrics::builder().expire_idle_app_series(Duration::from_secs(3_600));
+    let builder = Metrics::builder().expire_idle_app_series(IDLE);
     scrape_after(builder, || counter!("jobs").increment(1)).has("jobs", "", 1);
 }
 
-#[tokio::test]
-async fn an_expired_series_gives_its_place_to_the_next() {
+#[test]
+fn an_expired_series_gives_its_place_to_the_next() {
+    let _clock = TestClock::stop();
     let builder = Metrics::builder().max_app_series(1);
-    let metrics = builder.expire_idle_app_series(Duration::from_millis(20)).build().unwrap();
+    let metrics = builder.expire_idle_app_series(IDLE).build().unwrap();
     let login = |user| record(&metrics, || counter!("logins", "user" => user));
     let (first, folded) = (login("a"), login("b"));
     folded.increment(1);
     drop(first);
-    until_gone(&metrics, "logins", "user=a").await;
+    after_idling(&metrics).lacks("logins", "user=a");
     let next = login("c");
     next.increment(2);
     Scrape::of(&metrics).has("logins", "user=c", 2).has("logins", "user=_OTHER", 1);

@@ -1,4 +1,4 @@
-//! The backends for a recorder of `metrics` 0.25 and of 0.24.
+//! Writes the layer's series to a recorder of the app's, of `metrics` 0.25 or of 0.24.
 
 /// The two versions have the same API, and no type in common. `$retain` makes a key cheap to copy.
 macro_rules! backend {
