@@ -8,6 +8,9 @@
 //! `ADDR` sets where it listens. It speaks plain HTTP, and leaves authentication to the upstream.
 //! It takes the header `x-tenant` on trust, so whatever authenticates clients in front of it must
 //! set that.
+//!
+//! It gives no answer for nothing. It forwards only the paths that it bills and two that are free,
+//! and where an answer has no final usage, it bills an estimate.
 
 use std::{env, error::Error, time::Duration};
 
@@ -15,9 +18,12 @@ use axum::{
     Router,
     body::{Body, Bytes},
     extract::{DefaultBodyLimit, State},
-    http::{HeaderMap, Request, StatusCode, Uri, Version, header, request::Parts, uri::Authority},
+    http::{
+        HeaderMap, HeaderValue, Request, StatusCode, Uri, Version, header, request::Parts,
+        uri::Authority,
+    },
     response::Response,
-    routing::{any, post},
+    routing::{get, post},
     serve::ListenerExt,
 };
 use hyper_util::{
@@ -28,7 +34,7 @@ use tokio::net::TcpListener;
 use tower::{Layer, ServiceExt};
 use tower_http::compression::CompressionLayer;
 use tower_meter::{
-    ClientLayer, Ended, Metrics, Objective, Source, Usage, middleware::ClientService,
+    ClientLayer, Ended, Metrics, Objective, Outcome, Source, Usage, middleware::ClientService,
 };
 
 const LLM_ROUTES: [&str; 5] =
@@ -36,6 +42,12 @@ const LLM_ROUTES: [&str; 5] =
 
 const TENANTS: usize = 1_000;
 const COST: &str = "cost_usd_total";
+
+/// About what a token of English takes, for estimates.
+const BYTES_PER_TOKEN: u64 = 4;
+
+/// The status that `Ended` gives if the client left before the response.
+const CLIENT_LEFT: u16 = 499;
 
 /// Prompts may hold images and documents.
 const MAX_REQUEST_BYTES: usize = 32 << 20;
@@ -63,16 +75,20 @@ async fn main() -> Result<(), Box<dyn Error>> {
         // Room in each counter for 16,000 combinations of a tenant, a model and a route.
         .max_label_sets(20_000)
         .request_counter(COST, "What model calls have cost, in US dollars.")
+        .measure_label(COST, "usage", ["reported", "estimated"])
         .labels_for(COST, ["tenant", "model"])
         .on_end(bill)
         .install()?;
 
     // Measures the calls to the upstream too, which tells its failures and delays from ours.
     let calls = metrics.client_layer("upstream", LLM_ROUTES)?.llm();
+    // No route has a parameter or a wildcard. The upstream may decode and tidy a path, and so find
+    // a model at `/v1/chat/%63ompletions` or `/v1/models/..%2Fchat%2Fcompletions`.
     let app = LLM_ROUTES
         .iter()
         .fold(Router::new(), |app, route| app.route(route, post(forward)))
-        .route("/v1/{*other}", any(forward))
+        .route("/v1/models", get(forward))
+        .route("/v1/messages/count_tokens", post(forward))
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
         .with_state(Upstream::from_env(&calls)?)
         .layer(metrics.layer())
@@ -96,11 +112,41 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
 /// Runs once for each request, also when the client hangs up or the answer fails.
 fn bill(ended: &Ended<'_>) {
-    if let Some(usage) = ended.usage() {
-        // The model that answered, since the request may have named an alias.
-        let model = ended.model().or(ended.label("model"));
-        ended.observe(COST, price(model.unwrap_or_default(), usage));
+    let (kind, usage) = match ended.usage() {
+        Some(usage) if ended.is_usage_final() => ("reported", usage),
+        _ if may_have_used_a_model(ended) => ("estimated", estimate(ended)),
+        _ => return,
+    };
+    // The model that answered, since the request may have named an alias.
+    let model = ended.model().or(ended.label("model"));
+    ended.observe_as(COST, kind, price(model.unwrap_or_default(), usage));
+}
+
+/// A client that leaves before the response may have set a model to work, so it pays for what it has
+/// sent. If the server fails before any token, that is free.
+fn may_have_used_a_model(ended: &Ended<'_>) -> bool {
+    let is_accepted = ended.status().is_success() || ended.status() == CLIENT_LEFT;
+    let gave_nothing = ended.outcome() == Outcome::Failed && ended.usage().is_none();
+    LLM_ROUTES.contains(&ended.route()) && is_accepted && !gave_nothing
+}
+
+/// Adds to what is known of the usage, from the sizes of the bodies. It is too high for an image in
+/// a prompt, and too low for what passes in neither body, such as hidden reasoning.
+fn estimate(ended: &Ended<'_>) -> Usage {
+    let mut usage = ended.usage().unwrap_or_default();
+    if usage.input == 0 {
+        usage.input = ended.request_bytes().unwrap_or_default().div_ceil(BYTES_PER_TOKEN);
     }
+    // The layer has counted a token for each event of a stream. An event with one token has up to
+    // this many bytes, so any more bytes are more text.
+    let event_bytes = match ended.route() {
+        "/v1/embeddings" => return usage,
+        "/v1/messages" => 125,
+        _ => 350,
+    };
+    let more_bytes = ended.response_bytes().saturating_sub(usage.output * event_bytes);
+    usage.output += more_bytes / BYTES_PER_TOKEN;
+    usage
 }
 
 /// In US dollars. The prices are made up: put in your own.
@@ -121,6 +167,10 @@ async fn forward(
     head: Parts,
     body: Bytes,
 ) -> Result<Response, StatusCode> {
+    // An estimate goes by sizes, so the client must not shrink the prompt or the answer.
+    if head.headers.contains_key(header::CONTENT_ENCODING) {
+        return Err(StatusCode::UNSUPPORTED_MEDIA_TYPE);
+    }
     let mut request = Request::from_parts(head, Body::from(body));
     let uri = format!("http://{}{}", upstream.authority, path_and_query(request.uri()));
     *request.uri_mut() = uri.parse().map_err(|_| StatusCode::BAD_REQUEST)?;
@@ -128,6 +178,7 @@ async fn forward(
     let headers = request.headers_mut();
     remove_hop_by_hop(headers);
     headers.remove(header::HOST);
+    headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
 
     let mut response = upstream.client.oneshot(request).await.map_err(|error| {
         eprintln!("no answer from {}: {error:?}", upstream.authority);

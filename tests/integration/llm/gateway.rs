@@ -10,19 +10,16 @@ use axum::{
 };
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
-use tower_http::compression::{CompressionLayer, predicate::SizeAbove};
 
 use super::{answers::*, clients::*, exchange::asking, *};
 use crate::support::*;
 
-/// It compresses its answers if it may, streams too.
 fn upstream() -> Router {
     let add = |app: Router, api: Api| {
         app.route(api.route(), post(async move |Json(request)| answer(api, request)))
     };
     let embed = async |_: Json<Value>| Json(embeddings());
-    let app = APIS.into_iter().fold(Router::new(), add).route("/v1/embeddings", post(embed));
-    app.layer(CompressionLayer::new().compress_when(SizeAbove::new(0)))
+    APIS.into_iter().fold(Router::new(), add).route("/v1/embeddings", post(embed))
 }
 
 fn answer(api: Api, request: Value) -> Response {
@@ -78,7 +75,7 @@ async fn the_gateway_bills_each_of_a_thousand_tenants() {
         client.send(request.0).await.unwrap();
     }
     let scrape = gateway.scrape_after(1_000).await;
-    assert_eq!(scrape.count(COST, "model=small"), 1_000);
+    assert_eq!(scrape.count(COST, "model=small usage=reported"), 1_000);
     // 10 plain tokens of input, 15 from the cache, 5 into it, and 5 of output.
     let cost = (10.0 + 15.0 * 0.1 + 5.0 * 1.25 + 5.0 * 4.0) / 1e6;
     for tenant in [0, 999] {
@@ -104,6 +101,7 @@ async fn the_gateway_forwards_all_but_the_headers_of_a_connection() {
     let response = client.send(request.header("te", "trailers").0).await.unwrap();
 
     let headers = json!({
+        "accept-encoding": "identity",
         "authorization": "Bearer key",
         "host": upstream.to_string(),
     });

@@ -7,6 +7,7 @@ mod clients;
 mod encodings;
 mod errors;
 mod exchange;
+mod free_answers;
 mod gateway;
 mod llama;
 mod outbound;
