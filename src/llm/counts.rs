@@ -161,6 +161,11 @@ impl Steps {
         combine(combine(own, self.answering, u64::max), self.extra, u64::saturating_add)
     }
 
+    /// The output of the models that began to answer and then declined.
+    pub(super) fn earlier_output(self, own: Usage) -> u64 {
+        self.answering.output.saturating_sub(own.output)
+    }
+
     pub(super) fn add(&mut self, step: Usage, is_extra: bool) {
         let sum = if is_extra { &mut self.extra } else { &mut self.answering };
         *sum = combine(*sum, step, u64::saturating_add);

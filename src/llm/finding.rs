@@ -59,7 +59,7 @@ pub(crate) struct AnswerSummary<'a> {
     /// Whether `usage` is the provider's last report, and all of it was understood.
     pub(crate) is_usage_final: bool,
     /// The output that no event may have shown as a reply: reasoning, the compaction of a long
-    /// context, and what other models made.
+    /// context, and the advice of another model.
     pub(crate) unseen_output: u64,
     pub(crate) finish_reason: Option<FinishReason>,
     pub(crate) model: Option<&'a str>,

@@ -155,6 +155,8 @@ pub(super) enum StreamedArray {
     InItem,
     AfterItem,
     Closed,
+    /// After a flaw, nothing tells where the next item begins.
+    Lost,
 }
 
 impl StreamedArray {
@@ -165,12 +167,11 @@ impl StreamedArray {
         transcript: &mut Transcript,
         report: OnFinding<'_>,
     ) {
-        loop {
+        while *self != Self::Lost {
             if *self == Self::InItem {
                 bytes = scanner.read(bytes);
                 if scanner.is_malformed() {
-                    // Nothing tells where the next item begins.
-                    *self = Self::Closed;
+                    *self = Self::Lost;
                     return transcript.add_malformed_event(report);
                 }
                 let Some(payload) = scanner.payload() else { return };
@@ -187,13 +188,12 @@ impl StreamedArray {
                 }
                 (Self::Unopened, b'[') | (Self::AfterItem, b',') => *self = Self::BeforeItem,
                 (Self::AfterItem, b']') => *self = Self::Closed,
-                (Self::BeforeItem, _) => {
-                    *self = Self::Closed;
-                    return transcript.cannot_read(Unreadable::OtherShape, report);
-                }
-                _ => {
-                    *self = Self::Closed;
-                    return transcript.add_malformed_event(report);
+                (state, _) => {
+                    if state == Self::BeforeItem {
+                        transcript.cannot_read(Unreadable::OtherShape, report);
+                    }
+                    *self = Self::Lost;
+                    transcript.add_malformed_event(report);
                 }
             }
             bytes = rest;

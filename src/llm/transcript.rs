@@ -98,7 +98,8 @@ impl Transcript {
 
     pub(super) fn cannot_read(&mut self, reason: Unreadable, report: OnFinding<'_>) {
         self.add_foreign();
-        self.is_usage_behind |= !self.is_complete;
+        // For any other reason, some of the body goes unread.
+        self.is_usage_behind |= reason != Unreadable::OtherShape && !self.is_complete;
         once(&mut self.is_unreadable, Finding::Unreadable(reason), report);
     }
 
@@ -113,7 +114,8 @@ impl Transcript {
     }
 
     pub(super) fn summary(&self) -> AnswerSummary<'_> {
-        let usage = self.counts.tell_anything().then(|| self.steps.total(self.counts.usage()));
+        let own = self.counts.usage();
+        let usage = self.counts.tell_anything().then(|| self.steps.total(own));
         let is_usage_current = usage.is_some() && !self.is_usage_behind;
         let has_ended_well =
             self.recognition > Recognition::Foreign && self.has_ended() && !self.has_error;
@@ -126,7 +128,9 @@ impl Transcript {
                 && !self.has_bad_count
                 && !self.is_usage_running
                 && (has_ended_well || self.finish_reason.is_some()),
-            unseen_output: usage.map_or(0, |usage| usage.output - self.counts.reply()),
+            unseen_output: usage.map_or(0, |usage| {
+                usage.output - self.counts.reply() - self.steps.earlier_output(own)
+            }),
             finish_reason: match self.finish_reason {
                 Some(FinishReason::Stop) if calls_a_tool => Some(FinishReason::ToolCall),
                 reason => reason,

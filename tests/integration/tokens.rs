@@ -44,7 +44,8 @@ fn tokens_show_while_the_stream_is_open_and_count_once() {
 
 #[test]
 fn the_first_token_and_the_gaps_divide_the_duration() {
-    let pause = || std::thread::sleep(Duration::from_millis(10));
+    let _clock = TestClock::stop();
+    let pause = || TestClock::advance(Duration::from_millis(250));
     for rig in Rig::both(by_model()) {
         let stream = rig.start(asking("known")).stream(200);
         for _ in 0..4 {
@@ -56,7 +57,7 @@ fn the_first_token_and_the_gaps_divide_the_duration() {
         let scrape = rig.scrape();
         let [first, gaps, duration] = [names::FIRST_TOKEN, names::BETWEEN_TOKENS, names::DURATION]
             .map(|name| scrape.sum(&format!("{name}_sum"), ""));
-        assert!(first > 0.009 && gaps > 0.029 && first + gaps < duration, "{}", scrape.text);
+        assert_eq!([first, gaps, duration], [0.25, 0.75, 1.25]);
     }
 }
 

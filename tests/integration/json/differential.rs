@@ -150,7 +150,7 @@ fn label(text: &str) -> Expected {
         Err("unreadable")
     } else if text.len() > MAX_VALUE_BYTES {
         Err("too_long")
-    } else if text.contains(|character: char| character == '\\' || character.is_control()) {
+    } else if text.contains(char::is_control) {
         Err("invalid")
     } else {
         Ok(text.to_owned())

@@ -39,6 +39,7 @@ fn a_stream_has_not_failed_if_a_malformed_event_may_have_been_its_last() {
     for body in [stream_of(&[TEXT, bad]), format!("{line}\n{bad}\n"), format!("[{TEXT},{bad}]")] {
         assert_body(&body, "output=1 events=1 malformed");
     }
+    assert_body(&format!("[{TEXT},7,{TEXT}]"), "output=1 events=1 other_shape");
     assert_events(&[TEXT, bad, TEXT], "output=2 events=2 failed malformed");
 }
 

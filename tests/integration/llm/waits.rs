@@ -1,6 +1,6 @@
 //! What an objective makes of an answer.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::http::Response;
 use tower_meter::Objective;
@@ -12,9 +12,10 @@ const OUTCOMES: &str = "http_request_outcomes_total";
 const STALLED: &str = "http_requests_stalled";
 const LONGEST_WAIT: &str = "http_request_longest_wait_seconds";
 
-#[tokio::test]
-async fn only_a_token_resets_the_wait() {
-    let limit = Duration::from_millis(20);
+#[test]
+fn only_a_token_resets_the_wait() {
+    let _clock = TestClock::stop();
+    let limit = Duration::from_secs(20);
     let objective = Objective::new().within(limit, 0.99).stalled_after(limit);
     for api in APIS {
         let (rig, events) =
@@ -23,16 +24,11 @@ async fn only_a_token_resets_the_wait() {
         // The wait for the first token, and then for the second.
         for token in &events.tokens[..2] {
             exchange.wait();
-            eventually("a stall", async || (rig.scrape().sum(STALLED, "") == 1.0).then_some(()))
-                .await;
-            let waited = rig.scrape().sum(LONGEST_WAIT, "");
+            TestClock::advance(Duration::from_secs(30));
             exchange.send(&events.opening).wait();
-            assert!(rig.scrape().sum(LONGEST_WAIT, "") >= waited, "{api:?}");
-
-            let before_token = Instant::now();
+            rig.scrape().has(STALLED, "", 1).has(LONGEST_WAIT, "", 30);
             exchange.send(token).wait();
-            let waited = rig.scrape().sum(LONGEST_WAIT, "");
-            assert!(waited <= before_token.elapsed().as_secs_f64() + 0.005, "{api:?}: {waited}");
+            rig.scrape().has(STALLED, "", 0).has(LONGEST_WAIT, "", 0);
         }
         exchange.send(&events.closing).end();
         rig.scrape().has(OUTCOMES, "route=/llm model=small outcome=slow", 1).has(STALLED, "", 0);
@@ -78,6 +74,7 @@ fn a_whole_answer_in_pieces_is_awaited_to_its_end() {
 
 #[test]
 fn the_steps_of_a_providers_tool_and_the_pieces_of_a_whole_answer_end_a_wait() {
+    let _clock = TestClock::stop();
     let event = |data| stream_of(&[data]);
     for (start, piece, is_progress) in [
         ("\n", "\n".to_owned(), false),
@@ -102,14 +99,11 @@ fn the_steps_of_a_providers_tool_and_the_pieces_of_a_whole_answer_end_a_wait() {
         let rig = Rig::with_endpoint(reading().objective(Objective::new()));
         let mut exchange = Exchange::start(&rig);
         exchange.send(start).wait();
-        std::thread::sleep(Duration::from_millis(20));
-        let waited = rig.scrape().sum(LONGEST_WAIT, "");
-        let before_piece = Instant::now();
+        TestClock::advance(Duration::from_secs(30));
         exchange.send(&piece).wait();
-        let waits = rig.scrape().sum(LONGEST_WAIT, "");
-        let has_restarted = waits <= before_piece.elapsed().as_secs_f64() + 0.005;
-        assert!(
-            waited > 0.015 && (if is_progress { has_restarted } else { waits > waited }),
+        assert_eq!(
+            rig.scrape().sum(LONGEST_WAIT, ""),
+            if is_progress { 0.0 } else { 30.0 },
             "{piece}"
         );
     }
