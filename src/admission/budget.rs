@@ -47,7 +47,7 @@ pub(super) enum Traffic {
     /// A failure of the server.
     Failure,
     /// A redirect, a mistake of the client, or a running request that may turn out to be one.
-    Other,
+    OtherError,
 }
 
 /// The dynamic values that a label set names. One undeclared value makes it `Undeclared`.
@@ -87,7 +87,7 @@ impl Claim {
         match self.traffic {
             Traffic::Own => "own_share",
             Traffic::OtherSuccess => "undeclared_share",
-            Traffic::Failure | Traffic::Other => "error_share",
+            Traffic::Failure | Traffic::OtherError => "error_share",
         }
     }
 
@@ -177,7 +177,7 @@ impl Budget {
                 // A success's route is worth more than a scanner's errors.
                 (Pool::Errors, named == Named::Nothing),
             ],
-            Traffic::Failure | Traffic::Other => &[
+            Traffic::Failure | Traffic::OtherError => &[
                 // Where `Known` is small, it is saved for when a flood has filled `Errors`.
                 (Pool::Known, is_known && !self.is_tight),
                 (Pool::Errors, true),
@@ -226,7 +226,7 @@ mod tests {
         for limit in 1..500 {
             family.limit = limit;
             let budget = &mut Budget::new(family);
-            for traffic in [Traffic::Other, Traffic::Failure, Traffic::OtherSuccess] {
+            for traffic in [Traffic::OtherError, Traffic::Failure, Traffic::OtherSuccess] {
                 for named in [Named::Undeclared, Named::Nothing] {
                     fill(budget, claim(traffic, named));
                 }
@@ -239,7 +239,7 @@ mod tests {
 
     #[test]
     fn the_pools_have_their_documented_sizes_and_a_refund_restores_them() {
-        let rejected = claim(Traffic::Other, Named::Nothing);
+        let rejected = claim(Traffic::OtherError, Named::Nothing);
         let failure = claim(Traffic::Failure, Named::Nothing);
         let undeclared = claim(Traffic::OtherSuccess, Named::Undeclared);
         // What each claim in turn gets of a histogram's budget of 1,000, and of a counter's.

@@ -323,7 +323,7 @@ impl<'a> Judgment<'a> {
             // is taken for a success only if one with the same labels has been a success.
             Stage::Running if named == Named::Nothing => Traffic::Own,
             Stage::Running if is_known => success,
-            Stage::Running | Stage::Redirected | Stage::Rejected => Traffic::Other,
+            Stage::Running | Stage::Redirected | Stage::Rejected => Traffic::OtherError,
             Stage::Failed => Traffic::Failure,
         };
         Claim { traffic, named, is_known, route: set[LabelId::ROUTE], has_only_route }

@@ -7,9 +7,9 @@ use smallvec::SmallVec;
 
 use super::{
     Samples,
+    accumulator::Accumulator,
     foreign::{ForeignSeries, ForeignWrites},
     key::Key,
-    tally::Tally,
 };
 use crate::{
     admission::SeriesId,
@@ -39,7 +39,7 @@ pub(crate) struct Receipt {
 pub(super) struct Cell {
     pub(super) family: FamilyId,
     pub(super) series: SeriesId,
-    pub(super) tally: Tally,
+    pub(super) accumulator: Accumulator,
 }
 
 /// A series that every event changes by the same amount, so that counting the events will do.
@@ -86,7 +86,7 @@ impl Entry {
         let mut grown = 0;
         for &(family, amount) in samples.amounts() {
             if let Some(cell) = self.cells.iter_mut().find(|cell| cell.family == family) {
-                grown += cell.tally.add(amount, trace, writes);
+                grown += cell.accumulator.add(amount, trace, writes);
             }
         }
         grown
@@ -101,7 +101,7 @@ impl Entry {
             + spilled(self.cells.spilled(), size_of_val(&*self.cells))
             + spilled(self.increments.spilled(), size_of_val(&*self.increments))
             + size_of_val(&*self.foreign_increments)
-            + self.cells.iter().map(|cell| cell.tally.heap_bytes()).sum::<usize>()
+            + self.cells.iter().map(|cell| cell.accumulator.heap_bytes()).sum::<usize>()
             + labels.map(|label| size_of_val(label) + label.value().len()).sum::<usize>()
     }
 }

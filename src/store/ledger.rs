@@ -7,12 +7,12 @@ use metrics::Label;
 use smallvec::SmallVec;
 
 use super::{
+    accumulator::Accumulator,
     entry::{Cell, Entry, Increment, Receipt},
     foreign::{Foreign, ForeignWrites},
     key::{KeyRef, Unseen},
     shard::Shard,
     snapshot::{LabelText, MetricFamily, MetricPoint, TimeSeries},
-    tally::Tally,
 };
 use crate::{
     admission::{Admission, Event, SeriesId, Validity},
@@ -41,10 +41,10 @@ pub(crate) trait Gauges: Debug + Send + Sync {
 
 /// What one series has counted, as of the last collection.
 #[derive(Debug)]
-struct Total {
+struct SeriesTotal {
     family: FamilyId,
     labels: LabelText,
-    tally: Tally<Box<Histogram>>,
+    accumulator: Accumulator<Box<Histogram>>,
     /// The Unix time at which the series began at zero.
     start: Seconds,
     /// The requests that hold the series, as of the last collection. It is not freed until they go.
@@ -60,7 +60,7 @@ pub(crate) struct Ledger {
     pub(super) writes: ForeignWrites,
     pub(crate) admission: Admission,
     /// Indexed by series.
-    totals: Vec<Option<Total>>,
+    totals: Vec<Option<SeriesTotal>>,
     /// When idle values were last looked for.
     pub(super) last_expiry: Seconds,
     /// Exports take the counters' totals, so one that is above zero has yet to be exported.
@@ -81,22 +81,22 @@ impl Ledger {
     }
 
     /// A series's total, which starts at zero with the first call.
-    fn total(&mut self, series: SeriesId) -> &mut Total {
+    fn total(&mut self, series: SeriesId) -> &mut SeriesTotal {
         if self.totals.len() <= series.index() {
             self.totals.resize_with(series.index() + 1, || None);
         }
         self.totals[series.index()].get_or_insert_with(|| {
             let (family, pairs) = self.admission.describe(series);
             let foreign = self.foreign.as_ref().filter(|_| self.schema.enabled.has(family));
-            let tally = match foreign.and_then(|to| to.series(&self.schema[family], &pairs)) {
+            let accumulator = match foreign.and_then(|to| to.series(&self.schema[family], &pairs)) {
                 Some(series) => {
                     self.writes.register(&series);
-                    Tally::Foreign(series)
+                    Accumulator::Foreign(series)
                 }
-                None => Tally::new(&self.schema[family].kind),
+                None => Accumulator::new(&self.schema[family].kind),
             };
             let (labels, start) = (LabelText::new(pairs), clock::unix_time());
-            Total { family, labels, tally, start, holders: 0 }
+            SeriesTotal { family, labels, accumulator, start, holders: 0 }
         })
     }
 
@@ -133,7 +133,7 @@ impl Ledger {
         }
         for series in verdict.series {
             let total = self.total(series);
-            let (family, foreign) = (total.family, total.tally.foreign());
+            let (family, foreign) = (total.family, total.accumulator.foreign());
             let write = self.schema[family].write;
             if matches!(write, Write::WhileHeld | Write::OnRelease) {
                 entry.receipt.held = Some(series);
@@ -141,9 +141,9 @@ impl Ledger {
             match write {
                 Write::One | Write::WhileHeld => self.add_increment(&mut entry, series, 1),
                 Write::Samples => {
-                    let new = || Tally::new(&self.schema[family].kind);
-                    let tally = foreign.map_or_else(new, Tally::Foreign);
-                    entry.cells.push(Cell { family, series, tally });
+                    let new = || Accumulator::new(&self.schema[family].kind);
+                    let accumulator = foreign.map_or_else(new, Accumulator::Foreign);
+                    entry.cells.push(Cell { family, series, accumulator });
                 }
                 Write::ByUpkeep => entry.receipt.gauge = Some(series),
                 Write::OnRelease => {}
@@ -160,7 +160,7 @@ impl Ledger {
     }
 
     fn add_increment(&mut self, entry: &mut Entry, series: SeriesId, by: i8) {
-        match self.total(series).tally.foreign() {
+        match self.total(series).accumulator.foreign() {
             Some(foreign) => entry.foreign_increments.push((foreign, by)),
             None => entry.increments.push(Increment { series, by }),
         }
@@ -173,10 +173,10 @@ impl Ledger {
             return;
         }
         for cell in &mut entry.cells {
-            self.total(cell.series).tally.take_from(&mut cell.tally, offset);
+            self.total(cell.series).accumulator.take_from(&mut cell.accumulator, offset);
         }
         for increment in &entry.increments {
-            if let Tally::Sum(total) = &mut self.total(increment.series).tally {
+            if let Accumulator::Sum(total) = &mut self.total(increment.series).accumulator {
                 *total += f64::from(increment.by) * events as f64;
             }
         }
@@ -201,10 +201,10 @@ impl Ledger {
         in_use: &HashSet<SeriesId>,
         now: Seconds,
     ) -> Option<Vec<SeriesId>> {
-        let awaits_export = |total: &Total| {
+        let awaits_export = |total: &SeriesTotal| {
             self.keeps_counts_until_taken
                 && matches!(self.schema[total.family].kind, MetricType::Counter)
-                && matches!(total.tally, Tally::Sum(sum) if sum > 0.0)
+                && matches!(total.accumulator, Accumulator::Sum(sum) if sum > 0.0)
         };
         let is_held = |series: SeriesId| {
             let total = self.totals.get(series.index()).and_then(Option::as_ref);
@@ -222,10 +222,10 @@ impl Ledger {
     pub(crate) fn set_gauge(&mut self, family: FamilyId, labels: &[(LabelId, &str)], level: f64) {
         if self.schema.enabled.has(family) {
             let series = self.admission.grant(family, labels);
-            let tally = &mut self.total(series).tally;
-            match tally.foreign() {
+            let accumulator = &mut self.total(series).accumulator;
+            match accumulator.foreign() {
                 Some(gauge) => self.writes.set(&gauge, level),
-                None => *tally = Tally::Sum(level),
+                None => *accumulator = Accumulator::Sum(level),
             }
         }
     }
@@ -235,7 +235,7 @@ impl Ledger {
         if self.schema.enabled.has(family) {
             let series = self.admission.grant(family, &[(LabelId::REASON, reason)]);
             let mut writes = ForeignWrites::default();
-            self.total(series).tally.add((times as f64).into(), None, &mut writes);
+            self.total(series).accumulator.add((times as f64).into(), None, &mut writes);
             self.writes.take_from(&mut writes);
         }
     }
@@ -251,14 +251,14 @@ impl Ledger {
 
     pub(crate) fn series_of(&self, family: FamilyId) -> Vec<SeriesId> {
         let is_of_family =
-            |total: &Option<Total>| total.as_ref().is_some_and(|t| t.family == family);
+            |total: &Option<SeriesTotal>| total.as_ref().is_some_and(|t| t.family == family);
         let found = (0..).zip(&self.totals).filter(|(_, total)| is_of_family(total));
         found.map(|(index, _)| SeriesId::at(index)).collect()
     }
 
     /// Has a foreign recorder expose every series, as one that was installed late does not yet.
     pub(super) fn register_all(&mut self) {
-        for series in self.totals.iter().flatten().filter_map(|total| total.tally.foreign()) {
+        for series in self.totals.iter().flatten().filter_map(|total| total.accumulator.foreign()) {
             self.writes.register(&series);
         }
     }
@@ -269,12 +269,12 @@ impl Ledger {
         let first_parts = Vec::from_iter(
             self.schema.families.iter().map(|family| self.schema.first_part(family).id.index()),
         );
-        for Total { family, labels, tally, start, .. } in self.totals.iter().flatten() {
-            let value = match tally {
+        for SeriesTotal { family, labels, accumulator, start, .. } in self.totals.iter().flatten() {
+            let value = match accumulator {
                 _ if !chosen.has(*family) => continue,
-                Tally::Sum(sum) => MetricPoint::Float(*sum),
-                Tally::Histogram(histogram, _) => MetricPoint::Histogram(histogram.clone()),
-                Tally::Foreign(_) => continue,
+                Accumulator::Sum(sum) => MetricPoint::Float(*sum),
+                Accumulator::Histogram(histogram, _) => MetricPoint::Histogram(histogram.clone()),
+                Accumulator::Foreign(_) => continue,
             };
             let series = TimeSeries { labels: labels.clone(), value, start: Some(*start) };
             families[first_parts[family.index()]].series.push(series);
@@ -297,7 +297,7 @@ impl Ledger {
     pub(super) fn take_counts(&mut self) -> Vec<SeriesValue> {
         let mut counts = Vec::new();
         for (index, total) in self.totals.iter_mut().enumerate() {
-            if let Some(Total { family, tally: Tally::Sum(sum), .. }) = total
+            if let Some(SeriesTotal { family, accumulator: Accumulator::Sum(sum), .. }) = total
                 && matches!(self.schema[*family].kind, MetricType::Counter)
             {
                 let (family, labels) = self.admission.describe(SeriesId::at(index));
@@ -310,7 +310,7 @@ impl Ledger {
     pub(super) fn levels(&mut self, gauge: FamilyId) -> Vec<SeriesValue> {
         let mut levels = Vec::new();
         for series in self.series_of(gauge) {
-            if let Tally::Sum(value) = self.total(series).tally {
+            if let Accumulator::Sum(value) = self.total(series).accumulator {
                 let (family, labels) = self.admission.describe(series);
                 levels.push(SeriesValue { family, labels, value });
             }

@@ -1,6 +1,7 @@
 //! The layer's counts. An event locks its thread's shard and makes one lookup; only a miss takes
 //! the ledger's lock and asks admission. Whoever holds both locks took the ledger's first.
 
+mod accumulator;
 mod entry;
 mod foreign;
 mod key;
@@ -8,7 +9,6 @@ mod ledger;
 mod samples;
 mod shard;
 mod snapshot;
-mod tally;
 
 use std::sync::{
     Arc, Mutex, MutexGuard,

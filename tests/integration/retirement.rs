@@ -2,7 +2,7 @@
 
 #![cfg(feature = "axum")]
 
-use std::time::{Duration, Instant};
+use std::{collections::BTreeSet, time::Duration};
 
 use crate::support::*;
 use axum::{Router, http::Method, routing::get};
@@ -77,16 +77,17 @@ fn retiring_a_value_that_has_only_failed_frees_its_extra_place() {
     }
 }
 
-#[tokio::test]
-async fn series_go_only_after_they_have_been_kept() {
-    const KEEP: Duration = Duration::from_millis(200);
-    let (metrics, app) = build(models(KEEP), app());
+#[test]
+fn series_go_only_after_they_have_been_kept() {
+    let _clock = TestClock::stop();
+    let (metrics, app) = build(models(HOUR), app());
     ask("m").to(&app);
-    let retired = Instant::now();
     metrics.retire("model", ["m"]).unwrap();
-    eventually("m to go", async || (Scrape::of(&metrics).count(REQUESTS, "") == 0).then_some(()))
-        .await;
-    assert!(retired.elapsed() >= KEEP.mul_f64(0.99));
+    TestClock::advance(HOUR - Duration::from_secs(1));
+    Scrape::of(&metrics).has(REQUESTS, "model=m", 1);
+    TestClock::advance(Duration::from_secs(1));
+    Scrape::of(&metrics).lacks(REQUESTS, "");
+    TestClock::advance(Duration::from_secs(1));
     ask("m").to(&app);
     Scrape::of(&metrics).has(REQUESTS, "model=m", 1);
 }
@@ -135,47 +136,60 @@ fn a_callbacks_route_can_be_retired() {
     }
 }
 
-#[tokio::test]
-async fn idle_values_expire_and_a_flood_gets_new_series_no_faster_than_that() {
-    const IDLE: Duration = Duration::from_millis(100);
+#[test]
+fn idle_values_expire_and_a_flood_gets_new_series_no_faster_than_that() {
+    let _clock = TestClock::stop();
     let builder =
-        models(IDLE).expire_idle_values(IDLE).max_undeclared_values(2).allow("model", ["vip"]);
+        models(HOUR).expire_idle_values(HOUR).max_undeclared_values(2).allow("model", ["vip"]);
     let (metrics, app) = build(builder, app());
     ask("vip").to(&app);
-    let (start, mut seen, mut n) = (Instant::now(), std::collections::BTreeSet::new(), 0);
-    eventually("three rounds of junk", async || {
-        for _ in 0..5 {
-            n += 1;
-            ask(&format!("junk{n}")).to(&app);
+    let mut seen = BTreeSet::new();
+    let mut quarters_with_new_series = Vec::new();
+    for quarter in 0..24 {
+        for n in 0..5 {
+            ask(&format!("junk{quarter}.{n}")).to(&app);
         }
-        let models = Scrape::of(&metrics).values(REQUESTS, "model");
-        seen.extend(models.into_iter().filter(|model| model.starts_with("junk")));
-        (seen.len() >= 6).then_some(())
-    })
-    .await;
-    assert!(start.elapsed() >= (2 * IDLE * 2).mul_f64(0.99), "{:?}", start.elapsed());
-    Scrape::of(&metrics).has(REQUESTS, "model=vip", 1).lacks(REQUESTS, "model=junk1");
+        let before = seen.len();
+        seen.extend(Scrape::of(&metrics).values(REQUESTS, "model"));
+        if seen.len() > before {
+            quarters_with_new_series.push(quarter);
+        }
+        TestClock::advance(HOUR / 4);
+    }
+    // A value is idle for an hour and kept for another. Each change takes a scrape to be noticed.
+    assert_eq!(quarters_with_new_series, [0, 10, 19]);
+    Scrape::of(&metrics).has(REQUESTS, "model=vip", 1).lacks(REQUESTS, "model=junk0.0");
 }
 
-#[tokio::test]
-async fn a_value_that_is_carried_does_not_expire() {
-    let (metrics, app) = build(models(HOUR).expire_idle_values(Duration::from_millis(20)), app());
-    let (quick, other) =
-        build(models(Duration::ZERO).expire_idle_values(Duration::from_secs(2)), routes(1));
-    ask("back").to(&app);
-    ask("idle").to(&other);
-    let mut sent = 0;
-    eventually("idle to go", async || {
-        ask("busy").to(&other);
-        sent += 1;
-        (Scrape::of(&quick).count(REQUESTS, "model=idle") == 0).then_some(())
-    })
-    .await;
-    Scrape::of(&quick).has(REQUESTS, "model=busy", sent);
+#[test]
+fn a_value_that_is_carried_does_not_expire() {
+    let _clock = TestClock::stop();
+    let (metrics, app) = build(models(Duration::ZERO).expire_idle_values(HOUR), app());
+    ask("idle").to(&app);
+    for _ in 0..8 {
+        ask("busy").to(&app);
+        TestClock::advance(HOUR / 4);
+        metrics.render();
+    }
+    Scrape::of(&metrics).has(REQUESTS, "model=busy", 8).lacks(REQUESTS, "model=idle");
+}
 
-    // It has expired by now, but has not been freed.
+#[test]
+fn a_value_that_has_expired_comes_back_if_it_is_carried_before_it_is_freed() {
+    let _clock = TestClock::stop();
+    let (metrics, app) = build(models(3 * HOUR).expire_idle_values(HOUR), app());
+    let wait = |hours| {
+        for _ in 0..hours {
+            TestClock::advance(HOUR);
+            metrics.render();
+        }
+    };
+    ask("back").to(&app);
+    ask("gone").to(&app);
+    wait(3);
     ask("back").status(404).to(&app);
-    Scrape::of(&metrics).has(REQUESTS, "model=back", 2);
+    wait(3);
+    Scrape::of(&metrics).has(REQUESTS, "model=back", 2).lacks(REQUESTS, "model=gone");
 }
 
 #[test]

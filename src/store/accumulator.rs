@@ -13,7 +13,7 @@ use crate::{
 ///
 /// A shard has its histograms in place, and the ledger, where most series are counters, in a box.
 #[derive(Debug)]
-pub(super) enum Tally<H = Histogram> {
+pub(super) enum Accumulator<H = Histogram> {
     /// A counter's or a gauge's value. Whole numbers are exact up to 2^53.
     Sum(f64),
     Histogram(H, Layout),
@@ -21,7 +21,7 @@ pub(super) enum Tally<H = Histogram> {
     Foreign(Arc<ForeignSeries>),
 }
 
-impl<H: From<Histogram> + BorrowMut<Histogram>> Tally<H> {
+impl<H: From<Histogram> + BorrowMut<Histogram>> Accumulator<H> {
     pub(super) fn new(kind: &MetricType) -> Self {
         match kind {
             MetricType::Counter | MetricType::Gauge => Self::Sum(0.0),
@@ -38,7 +38,7 @@ impl<H: From<Histogram> + BorrowMut<Histogram>> Tally<H> {
         }
     }
 
-    /// Returns by how many bytes the tally has grown.
+    /// Returns by how many bytes the accumulator has grown.
     #[inline]
     pub(super) fn add(
         &mut self,
@@ -57,10 +57,10 @@ impl<H: From<Histogram> + BorrowMut<Histogram>> Tally<H> {
     }
 
     /// Moves all of `other` here. `offset` turns a reading of the clock into Unix time.
-    pub(super) fn take_from(&mut self, other: &mut Tally, offset: Seconds) {
+    pub(super) fn take_from(&mut self, other: &mut Accumulator, offset: Seconds) {
         match (self, other) {
-            (Self::Sum(total), Tally::Sum(part)) => *total += mem::take(part),
-            (Self::Histogram(total, _), Tally::Histogram(part, _)) => {
+            (Self::Sum(total), Accumulator::Sum(part)) => *total += mem::take(part),
+            (Self::Histogram(total, _), Accumulator::Histogram(part, _)) => {
                 total.borrow_mut().take_from(part, offset)
             }
             _ => {}
