@@ -23,7 +23,7 @@ static CLOCK: LazyLock<Clock> = LazyLock::new(|| {
 pub(crate) fn now() -> Seconds {
     #[cfg(feature = "_test-clock")]
     if let Some(reading) = test_clock::READING.get() {
-        return reading;
+        return reading + test_clock::FOLLOWED.get()().as_secs_f64();
     }
     let clock = &*CLOCK;
     clock.counter.raw().wrapping_sub(clock.origin) as i64 as f64 * clock.tick
@@ -52,6 +52,7 @@ pub(crate) mod test_clock {
 
     thread_local! {
         pub(super) static READING: Cell<Option<Seconds>> = const { Cell::new(None) };
+        pub(super) static FOLLOWED: Cell<fn() -> Duration> = const { Cell::new(Duration::default) };
     }
 
     /// While this lives, the clock of the thread that made it moves only when a test says so.
@@ -66,6 +67,13 @@ pub(crate) mod test_clock {
             Self
         }
 
+        /// Stops the clock, and has it move as `elapsed` does, which may read a runtime's paused clock.
+        pub fn follow(elapsed: fn() -> Duration) -> Self {
+            let stopped = Self::stop();
+            FOLLOWED.set(elapsed);
+            stopped
+        }
+
         /// Moves the calling thread's stopped clock on.
         pub fn advance(by: Duration) {
             let reading = READING.get().expect("this thread's clock has not been stopped");
@@ -76,6 +84,7 @@ pub(crate) mod test_clock {
     impl Drop for TestClock {
         fn drop(&mut self) {
             READING.set(None);
+            FOLLOWED.set(Duration::default);
         }
     }
 }

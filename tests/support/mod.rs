@@ -6,6 +6,7 @@
 
 mod app;
 mod arbitrary;
+mod clock;
 mod database;
 mod example;
 mod formats;
@@ -20,9 +21,7 @@ mod scripted;
 pub mod soak;
 mod warnings;
 
-pub use tower_meter::TestClock;
-
 pub use self::{
-    app::*, arbitrary::*, database::*, example::*, formats::*, net::*, process::*, promtool::*,
-    python::*, rig::*, scrape::*, scripted::*, warnings::*,
+    app::*, arbitrary::*, clock::*, database::*, example::*, formats::*, net::*, process::*,
+    promtool::*, python::*, rig::*, scrape::*, scripted::*, warnings::*,
 };
