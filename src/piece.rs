@@ -37,7 +37,6 @@ impl<'a> Piece<'a> {
 
     /// Gives `read` the chunks. Returns `false` if they were not all of the data, because the rest
     /// could be seen only by consuming it.
-    #[cfg_attr(not(feature = "json"), expect(dead_code))]
     pub(crate) fn read(&self, mut read: impl FnMut(&[u8])) -> bool {
         for chunk in &self.chunks {
             read(chunk);

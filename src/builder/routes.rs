@@ -22,7 +22,8 @@ impl MetricsBuilder {
     /// `/v1/models/{model}:predict`. Needs the `templates` feature.
     ///
     /// They are matched against the whole original path, and win over a route callback and axum's
-    /// own route. They only name requests, and route nothing.
+    /// own route. They only name requests, and route nothing. A wildcard also matches nothing, so
+    /// `/{*path}` covers `/`.
     #[cfg(feature = "templates")]
     pub fn route_templates(
         mut self,
@@ -33,7 +34,8 @@ impl MetricsBuilder {
     }
 
     /// Like [`route_templates`](Self::route_templates), but they name only requests that have no
-    /// route otherwise, such as `/{*path}` for a fallback. Needs the `templates` feature.
+    /// route otherwise, such as the pages of a fallback. They win over the name of a mount, so
+    /// `/{*path}` also takes what is below `nest_service`. Needs the `templates` feature.
     #[cfg(feature = "templates")]
     pub fn fallback_templates(
         mut self,
@@ -68,7 +70,8 @@ impl MetricsBuilder {
 
     /// Whether a gRPC call's path is its route; on by default, for servers and clients.
     ///
-    /// A call is known by its content type, and its path must have the form `/package.Service/Method`.
+    /// A call is known by its content type, and its path must have the form `/package.Service/Method`
+    /// or `/Service/Method`.
     /// Any client can make one up, so a method [earns its series](crate::manual::services#grpc) as
     /// an undeclared value does.
     pub fn grpc_routes(mut self, enabled: bool) -> Self {
@@ -129,6 +132,7 @@ impl RouteSettings {
                 .filter(|rule| rule.source.reads_responses())
                 .cloned()
                 .collect(),
+            reads_bodies: rules.iter().any(|rule| rule.source.reads_bodies()),
             rules,
             limits: schema.limits,
         })

@@ -3,8 +3,21 @@
 use http::{HeaderMap, HeaderName, Method, StatusCode, header::CONTENT_TYPE, request::Parts};
 
 use super::OTHER;
+use crate::syntax::is_identifier;
 
 static GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
+static GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
+
+/// How the message starts with which tonic refuses a request that it cannot read. Its code is
+/// `Internal`, as for a fault of the server. The tests with tonic fail if it rewords one.
+const UNREADABLE_REQUEST: [&str; 6] = [
+    "Missing%20request%20message",
+    "More%20than%20one%20request%20message",
+    "Unexpected%20EOF%20decoding%20stream",
+    "failed%20to%20decode%20Protobuf%20message",
+    "protocol%20error:%20received%20message%20with",
+    "Error%20decompressing",
+];
 
 /// Each code's number, and its name as Go spells it.
 #[rustfmt::skip]
@@ -104,45 +117,68 @@ impl GrpcStatus {
     }
 }
 
-/// Whether these headers have gRPC's content type. gRPC-Web's does not count, since it sends its
-/// status inside the body.
-pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
-    headers
-        .get(CONTENT_TYPE)
-        .and_then(|value| value.as_bytes().strip_prefix(b"application/grpc"))
-        .is_some_and(|rest| !rest.starts_with(b"-"))
+/// Whether a server's headers or trailers say that it could not read the request's messages.
+pub(crate) fn tells_of_unreadable_request(fields: &HeaderMap) -> bool {
+    let message = fields.get(&GRPC_MESSAGE).and_then(|value| value.to_str().ok());
+    message.is_some_and(|message| {
+        // A handler may pass on the error of a call that it has made.
+        UNREADABLE_REQUEST.iter().any(|start| message.starts_with(start))
+            && !message.contains("while%20receiving%20response")
+    })
+}
+
+/// The kinds of gRPC that a content type can name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum GrpcType {
+    /// The code is in the trailers.
+    Native,
+    /// gRPC-Web, whose code is in the body.
+    Web,
+    /// gRPC-Web in base64.
+    WebText,
+}
+
+impl GrpcType {
+    pub(crate) fn of(headers: &HeaderMap) -> Option<Self> {
+        match headers.get(CONTENT_TYPE)?.as_bytes().strip_prefix(b"application/grpc")? {
+            rest if rest.starts_with(b"-web-text") => Some(Self::WebText),
+            rest if rest.starts_with(b"-web") => Some(Self::Web),
+            rest => (!rest.starts_with(b"-")).then_some(Self::Native),
+        }
+    }
 }
 
 /// Whether the request says that it is a gRPC call. Any client can say so, to any handler.
 #[inline]
 pub(crate) fn is_grpc_call(parts: &Parts) -> bool {
-    parts.method == Method::POST && is_grpc(&parts.headers)
+    parts.method == Method::POST && GrpcType::of(&parts.headers).is_some()
 }
 
-/// Whether `path` has the form `/package.Service/Method`.
+/// Whether `path` has the form `/package.Service/Method` or `/Service/Method`. Without a package,
+/// only the capital letter tells it from an ordinary path such as `/v1/messages`.
 pub(crate) fn is_method_path(path: &str) -> bool {
-    split_service(path).is_some_and(|(_, method)| is_identifier(method))
+    split_service(path).is_some_and(|(service, method)| {
+        (service.contains('.') || has_capital(service)) && is_identifier(method)
+    })
 }
 
 /// Whether one of axum's templates is `/package.Service/{*rest}`, under which tonic mounts a
 /// service. The capital letter tells it from an ordinary route such as `/index.php/{*rest}`.
 pub(super) fn is_service_template(template: &str) -> bool {
-    split_service(template).is_some_and(|(service, rest)| {
-        service.starts_with(|first: char| first.is_ascii_uppercase()) && rest.starts_with("{*")
-    })
+    split_service(template)
+        .is_some_and(|(service, rest)| has_capital(service) && rest.starts_with("{*"))
 }
 
-/// Splits `/package.Service/rest` into `Service` and `rest`.
+/// Splits `/package.Service/rest` into `package.Service` and `rest`.
 fn split_service(path: &str) -> Option<(&str, &str)> {
-    let (full_name, rest) = path.strip_prefix('/')?.split_once('/')?;
-    let (_, service) = full_name.rsplit_once('.')?;
-    full_name.split('.').all(is_identifier).then_some((service, rest))
+    let (service, rest) = path.strip_prefix('/')?.split_once('/')?;
+    service.split('.').all(|name| is_identifier(name)).then_some((service, rest))
 }
 
-/// Whether Protocol Buffers allow `text` as a name.
-fn is_identifier(text: &str) -> bool {
-    text.bytes().next().is_some_and(|first| !first.is_ascii_digit())
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+/// Whether the service's own name, after its package, starts with a capital letter.
+fn has_capital(service: &str) -> bool {
+    let name = service.rsplit_once('.').map_or(service, |(_, name)| name);
+    name.starts_with(|first: char| first.is_ascii_uppercase())
 }
 
 #[cfg(test)]
@@ -150,15 +186,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_method_has_a_package_a_service_and_a_name() {
-        for path in ["/a.B/C", "/grpc.health.v1.Health/Check", "/my_shop.cart/add_2"] {
+    fn a_method_has_a_service_and_a_name() {
+        for path in ["/a.B/C", "/B/C", "/grpc.health.v1.Health/Check", "/my_shop.cart/add_2"] {
             assert!(is_method_path(path), "{path}");
         }
         for path in [
             "",
             "/",
             "a.B/C",
-            "/B/C",
+            "/v1/messages",
             "/a.B",
             "/a.B/",
             "/a.B/C/",
@@ -180,6 +216,7 @@ mod tests {
     #[test]
     fn only_a_services_wildcard_is_a_services_template() {
         assert!(is_service_template("/grpc.health.v1.Health/{*rest}"));
+        assert!(is_service_template("/Greeter/{*rest}"));
         for template in ["/{*path}", "/files/{*path}", "/index.php/{*rest}", "/a.B/{id}", "/a.B/C"]
         {
             assert!(!is_service_template(template), "{template}");

@@ -4,6 +4,8 @@ pub(crate) mod environment;
 mod grpc;
 #[cfg(feature = "json")]
 pub(crate) mod json;
+#[cfg(feature = "axum")]
+mod mount;
 mod outcome;
 #[cfg(all(feature = "axum", feature = "templates"))]
 mod params;
@@ -16,9 +18,9 @@ mod value;
 
 pub use self::outcome::Outcome;
 pub(crate) use self::{
-    grpc::{GrpcStatus, is_grpc, is_grpc_call, is_method_path},
+    grpc::{GrpcStatus, GrpcType, is_grpc_call, is_method_path, tells_of_unreadable_request},
     raw::{Rank, RawLabels, RouteKind},
-    reader::{LabelReader, Predicate, Routing, Rule},
+    reader::{Approach, LabelReader, Predicate, Routing, Rule, ServiceId},
     reason::Reason,
     value::{FoldReason, RawValue, check_declared, check_value},
 };

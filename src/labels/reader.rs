@@ -1,12 +1,15 @@
 //! Reads a request's head: its route, its labels and whether it is excluded.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
 
 use http::request::Parts;
 
 use super::{
     Rank, RawLabels, RouteKind,
-    grpc::{is_grpc_call, is_method_path, is_service_template},
+    grpc::{is_method_path, is_service_template},
     route::{Templates, original_uri, own_part},
     source::{Callback, Source},
 };
@@ -22,15 +25,41 @@ pub(crate) struct Rule {
     pub(crate) source: Source,
 }
 
+/// Tells one service that the layer has wrapped from the others. Its clones have the same id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ServiceId(u64);
+
+impl ServiceId {
+    pub(crate) fn new() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// How a request has reached the layer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Approach {
+    #[cfg_attr(not(feature = "axum"), expect(dead_code))]
+    pub(crate) service: ServiceId,
+    /// Whether it says that it is a gRPC call.
+    pub(crate) claims_grpc: bool,
+    /// For a sub-request, how many bytes of axum's template are its parent's.
+    pub(crate) inherited: Option<usize>,
+}
+
 /// Who named a request's route, in their order of precedence.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum RouteOrigin {
     Template,
     Callback,
+    /// It takes over from axum's template only if that is a gRPC service's.
+    Grpc,
     Axum,
     FallbackTemplate,
-    /// It also takes over from axum's template for a gRPC service.
-    Grpc,
+    #[cfg_attr(not(feature = "axum"), expect(dead_code))]
+    Mount,
+    /// Nobody, though the request has passed a router of axum's.
+    AxumFallback,
     #[default]
     Nobody,
 }
@@ -48,9 +77,17 @@ impl Routing {
         self.origin == RouteOrigin::Axum && !self.is_sub_request
     }
 
-    /// Whether the request has at best a fallback's route.
+    /// Whether the request has at best the route of a fallback or a mount, which a router further
+    /// in may replace.
     pub(crate) fn is_unrouted(self) -> bool {
-        matches!(self.origin, RouteOrigin::FallbackTemplate | RouteOrigin::Nobody)
+        use RouteOrigin::{AxumFallback, FallbackTemplate, Mount, Nobody};
+
+        matches!(self.origin, FallbackTemplate | Mount | AxumFallback | Nobody)
+    }
+
+    /// Whether the request has no route because one of axum's routers gave it to its fallback.
+    pub(crate) fn is_axums_fallback(self) -> bool {
+        self.origin == RouteOrigin::AxumFallback
     }
 }
 
@@ -65,20 +102,23 @@ pub(crate) struct LabelReader {
     pub(crate) rules: Vec<Rule>,
     /// Those of `rules` that read the response.
     pub(crate) response_rules: Vec<Rule>,
+    /// Whether one of `rules` reads the request body.
+    pub(crate) reads_bodies: bool,
     pub(crate) limits: Limits,
 }
 
 impl LabelReader {
-    /// Reads the route. `matched` is axum's template, of which a sub-request has `inherited` some.
+    /// Reads the route. `matched` is axum's template.
     #[inline]
     pub(crate) fn read_route(
         &self,
         parts: &Parts,
         matched: &str,
-        inherited: Option<usize>,
+        approach: Approach,
         raw: &mut RawLabels,
     ) -> Routing {
-        let (matched, is_sub_request) = (own_part(matched, inherited), inherited.is_some());
+        let is_sub_request = approach.inherited.is_some();
+        let matched = own_part(matched, approach.inherited);
         let path = || path(parts, is_sub_request);
         let declared = |templates| Templates::find(Option::as_ref(templates)?, path());
         let of_callback;
@@ -89,43 +129,25 @@ impl LabelReader {
         {
             of_callback = text;
             (RouteOrigin::Callback, RouteKind::Dynamic, &*of_callback)
+        } else if approach.claims_grpc && self.is_grpc_route(path(), matched) {
+            (RouteOrigin::Grpc, RouteKind::Claimed, path())
         } else if !matched.is_empty() {
-            if self.is_mounted_method(parts, matched, is_sub_request) {
-                (RouteOrigin::Grpc, RouteKind::Claimed, path())
-            } else {
-                (RouteOrigin::Axum, RouteKind::Template, matched)
-            }
+            (RouteOrigin::Axum, RouteKind::Template, matched)
         } else if let Some(template) = declared(&self.fallback_templates) {
             (RouteOrigin::FallbackTemplate, RouteKind::Template, template)
-        } else if self.is_grpc_request(parts) && is_method_path(path()) {
-            (RouteOrigin::Grpc, RouteKind::Claimed, path())
         } else {
-            return Routing { origin: RouteOrigin::Nobody, is_sub_request };
+            return Routing { origin: read_mount(parts, approach, raw), is_sub_request };
         };
         raw.set_route(text, kind, self.limits.kept_bytes());
         Routing { origin, is_sub_request }
     }
 
-    /// Whether the request is a gRPC call whose path is its route.
-    #[cfg(feature = "templates")]
-    #[inline]
-    pub(crate) fn is_grpc_route(&self, parts: &Parts) -> bool {
-        self.is_grpc_request(parts) && is_method_path(parts.uri.path())
-    }
-
-    #[inline]
-    fn is_grpc_request(&self, parts: &Parts) -> bool {
-        self.grpc_routes && is_grpc_call(parts)
-    }
-
-    /// Whether the request calls a method of the gRPC service that axum has `matched`. Any other
-    /// template stays, so that a content type cannot hide the route of an ordinary handler.
-    #[inline]
-    fn is_mounted_method(&self, parts: &Parts, matched: &str, is_sub_request: bool) -> bool {
-        matched.ends_with('}')
-            && self.is_grpc_request(parts)
-            && is_service_template(matched)
-            && is_method_path(path(parts, is_sub_request))
+    /// Whether a gRPC call's `path` is its route. An ordinary template that axum has `matched`
+    /// stays, so that a content type cannot hide the route of an ordinary handler.
+    pub(crate) fn is_grpc_route(&self, path: &str, matched: &str) -> bool {
+        self.grpc_routes
+            && (matched.is_empty() || is_service_template(matched))
+            && is_method_path(path)
     }
 
     /// Reads the labels that the request's head holds.
@@ -136,20 +158,29 @@ impl LabelReader {
         }
     }
 
-    /// The route that a mounted router has `matched`, and the labels that depend on a route.
-    pub(crate) fn read_mounted(
+    /// The route that a router further in has given a request, and the labels that depend on a
+    /// route. That is what it has `matched`, or else one of its mounts.
+    pub(crate) fn read_inner_route(
         &self,
         parts: &mut Parts,
         matched: &str,
+        approach: Approach,
         outer: Routing,
-    ) -> (RawLabels, Routing) {
-        let (mut raw, routing) =
-            (RawLabels::default(), Routing { origin: RouteOrigin::Axum, ..outer });
-        raw.set_route(matched, RouteKind::Template, usize::MAX);
+    ) -> Option<(RawLabels, Routing)> {
+        let (mut raw, mut routing) = (RawLabels::default(), outer);
+        if !matched.is_empty() {
+            routing.origin = RouteOrigin::Axum;
+            raw.set_route(matched, RouteKind::Template, usize::MAX);
+        } else if outer.origin != RouteOrigin::FallbackTemplate && !outer.is_sub_request {
+            routing.origin = read_mount(parts, approach, &mut raw);
+        }
+        if raw.route_bytes().is_empty() {
+            return None;
+        }
         for rule in self.rules.iter().filter(|rule| rule.source.depends_on_route()) {
             self.apply(rule, parts, routing, &mut raw);
         }
-        (raw, routing)
+        Some((raw, routing))
     }
 
     /// Whether `exclude_route` names the request's route, or its path if it has no route.
@@ -238,6 +269,24 @@ impl LabelReader {
             offer(raw, super::params::Params::of(parts).get(name).unwrap_or_default());
         }
     }
+}
+
+/// Gives a request that has no other route that of its mount, if it is below one.
+#[cfg_attr(not(feature = "axum"), expect(unused_variables))]
+#[inline(never)]
+fn read_mount(parts: &Parts, approach: Approach, raw: &mut RawLabels) -> RouteOrigin {
+    if original_uri(parts).is_none() {
+        return RouteOrigin::Nobody;
+    }
+    // A sub-request has the mount of its parent, which says nothing of its own path.
+    #[cfg(feature = "axum")]
+    if approach.inherited.is_none()
+        && let Some(mount) = super::mount::find(parts, approach.service)
+    {
+        raw.set_route(&mount, RouteKind::Template, usize::MAX);
+        return RouteOrigin::Mount;
+    }
+    RouteOrigin::AxumFallback
 }
 
 /// The whole path. A sub-request has its parent's original URI, so its own URI has to do.

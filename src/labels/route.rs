@@ -28,7 +28,15 @@ pub(crate) fn has_param(template: &str, name: &str) -> bool {
     ["{", "{*"].iter().any(|start| template.contains(&format!("{start}{name}}}")))
 }
 
-/// Templates that the app declared.
+/// What a template has before its `{*wildcard}`, if it has one.
+#[cfg(feature = "templates")]
+fn before_wildcard(template: &str) -> Option<&str> {
+    let (prefix, _) = template.rsplit_once("{*")?;
+    let is_escaped = (prefix.len() - prefix.trim_end_matches('{').len()) % 2 == 1;
+    (!is_escaped).then_some(prefix)
+}
+
+/// Templates that the app declared. A wildcard also matches nothing, so `/{*path}` covers `/`.
 #[cfg(feature = "templates")]
 #[derive(Debug)]
 pub(crate) struct Templates(matchit::Router<String>);
@@ -52,6 +60,12 @@ impl Templates {
             router
                 .insert(template, template.to_owned())
                 .map_err(|error| BuildError::invalid("route", template, error))?;
+        }
+        for template in &distinct {
+            if let Some(prefix) = before_wildcard(template) {
+                // This fails if another template has the same path, and that one wins.
+                let _ = router.insert(prefix, (*template).to_owned());
+            }
         }
         Ok((!distinct.is_empty()).then_some(Self(router)))
     }

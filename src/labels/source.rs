@@ -127,7 +127,7 @@ impl Source {
     /// The layer sees the bytes as the app reads them, and neither changes nor delays them. A
     /// field that is absent, `null` or empty has no value. The value is `_OTHER` if the field is
     /// not a string, or if, before the field is found, the body is malformed, goes unread, or
-    /// passes [`max_json_bytes`](crate::MetricsBuilder::max_json_bytes) or 200 levels of nesting.
+    /// passes [`max_json_bytes`](crate::MetricsBuilder::max_json_bytes).
     /// If the field is there twice, the last counts.
     ///
     /// A request body other than axum's needs a [`RequestBodyLayer`](crate::RequestBodyLayer).
@@ -237,6 +237,13 @@ impl Source {
             return true;
         }
         self.routes.is_some()
+    }
+
+    pub(crate) fn reads_bodies(&self) -> bool {
+        #[cfg(feature = "json")]
+        return matches!(self.kind, SourceKind::Json { .. });
+        #[cfg(not(feature = "json"))]
+        false
     }
 
     pub(crate) fn reads_responses(&self) -> bool {

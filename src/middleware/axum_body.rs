@@ -45,7 +45,7 @@ mod watched {
             upload::{HangUpSign, UploadWatcher},
         },
         request::SharedRequest,
-        response::Polled,
+        response::{Polled, Upload},
     };
 
     #[inline]
@@ -69,7 +69,7 @@ mod watched {
             let Self { inner, watcher } = &mut *self;
             watcher.poll(Pin::new(inner), cx).map_err(|error| {
                 if is_hang_up(&error) {
-                    watcher.note_hang_up();
+                    watcher.tell_failure(Upload::Abandoned);
                 }
                 // `Body::new` wraps errors once more, and axum unwraps only so often to find a 413.
                 error.into_inner()

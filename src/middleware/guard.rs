@@ -5,7 +5,7 @@ use std::{
     mem,
     pin::Pin,
     sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, Waker},
 };
 
 use http::{Response, request::Parts};
@@ -14,6 +14,7 @@ use http_body::Body;
 use super::axum_body;
 use crate::{
     handle::RequestMetrics,
+    labels::{Approach, ServiceId, is_grpc_call},
     piece::Piece,
     request::{Arrival, Head, Interest, MeterRef, SharedRequest},
     response::{Advance, BodyLength, Polled, Progress, Side, Stop},
@@ -40,6 +41,14 @@ pub(super) struct Guard {
     is_running: bool,
     progress: Progress,
     interest: Interest,
+    /// `Some` once the observers are told of the body's frames.
+    wakers: Option<Wakers>,
+}
+
+/// The waker of the task that polls the response body, and the one that the body gets in its place.
+struct Wakers {
+    task: Waker,
+    telling: Waker,
 }
 
 impl Guard {
@@ -48,21 +57,31 @@ impl Guard {
     #[inline]
     pub(super) fn start<B: 'static>(
         meter: &MeterRef,
+        service: ServiceId,
         parts: &mut Parts,
         body: &mut B,
     ) -> Option<Box<Self>> {
-        let inherited = match Self::arrive(meter, parts) {
-            Arrival::New { inherited } => inherited,
-            Arrival::Again | Arrival::Routed(_) => return None,
-        };
+        let mut approach = Approach { service, claims_grpc: is_grpc_call(parts), inherited: None };
+        if let Some(outer) = parts.extensions.get::<RequestMetrics>() {
+            let (outer, is_copy) = (outer.request.clone(), outer.is_copy);
+            if let Some(outer) = outer {
+                match outer.update(|outer| outer.arrival(parts, is_copy, meter)) {
+                    Arrival::New { inherited } => approach.inherited = inherited,
+                    Arrival::Again { matched } => {
+                        outer.reroute(parts, &matched, approach);
+                        return None;
+                    }
+                }
+            }
+        }
         let pooled = POOL.try_with(|pool| pool.borrow_mut().pop()).ok().flatten();
         let mut guard = pooled.unwrap_or_default();
         let method = meter.schema.methods.label(&parts.method);
         guard.is_running = true;
-        guard.progress = Progress::new(Side::Served, method, parts);
+        guard.progress = Progress::new(Side::Served, method, approach.claims_grpc);
         guard.set_stop(Stop::Panicked);
         guard.request.start(meter, |request| {
-            request.start(parts, method, inherited);
+            request.start(parts, method, approach);
             if axum_body::is_axums(body) {
                 request.claim_upload();
             }
@@ -71,19 +90,6 @@ impl Guard {
         // A thread-local would be cheaper, but would lose a handler that runs in another task.
         parts.extensions.insert(RequestMetrics::original(Arc::clone(&guard.request)));
         Some(guard)
-    }
-
-    /// Tells whether the request has passed a layer before, and if so passes on a new route.
-    #[inline]
-    fn arrive(meter: &MeterRef, parts: &mut Parts) -> Arrival {
-        let Some(RequestMetrics { request: Some(outer), is_copy }) = parts.extensions.get() else {
-            return Arrival::New { inherited: None };
-        };
-        let arrival = outer.update(|outer| outer.arrival(parts, *is_copy, meter));
-        if let Arrival::Routed(route) = &arrival {
-            Arc::clone(outer).mount(parts, route);
-        }
-        arrival
     }
 
     /// Sets how the request would have stopped if the guard were dropped now.
@@ -147,14 +153,16 @@ impl Guard {
         cx: &mut Context<'_>,
     ) -> Poll<Polled<B>> {
         let Some(guard) = slot else { return body.poll_frame(cx) };
-        if guard.interest == Interest::Frames {
-            guard.tell_frame_wanted();
+        let mut poll = Poll::Pending;
+        if guard.interest != Interest::Frames {
+            poll = guard.progress.run_inner(|| body.as_mut().poll_frame(cx));
         }
-        let poll = guard.progress.run_inner(|| body.as_mut().poll_frame(cx));
+        if poll.is_pending() && guard.interest != Interest::Nothing {
+            poll = guard.poll_observed(body.as_mut(), cx.waker());
+        }
         let Poll::Ready(polled) = &poll else {
-            if guard.interest == Interest::FramesOnceLate {
-                guard.interest = Interest::Frames;
-                guard.tell_frame_wanted();
+            if guard.progress.wait() == Advance::BeginsStream {
+                guard.begin_stream();
             }
             return poll;
         };
@@ -166,7 +174,7 @@ impl Guard {
         }
         match advance {
             Advance::Continues => {}
-            Advance::BeginsStream => guard.request.update(|request| request.begin_stream()),
+            Advance::BeginsStream => guard.begin_stream(),
             Advance::Ends => {
                 if let Some(guard) = slot.take() {
                     guard.finish();
@@ -176,9 +184,24 @@ impl Guard {
         poll
     }
 
-    fn tell_frame_wanted(&self) {
+    /// Polls the body so that the observers hear when a frame is wanted, and when one is ready. A
+    /// layer further out may by then be waiting for the client to read, and so poll much later.
+    fn poll_observed<B: Body>(&mut self, body: Pin<&mut B>, task: &Waker) -> Poll<Polled<B>> {
+        self.interest = Interest::Frames;
         self.request
             .update(|request| request.tell(|observer, record| observer.on_frame_wanted(record)));
+        self.wakers.take_if(|wakers| !wakers.task.will_wake(task));
+        let wakers = self.wakers.get_or_insert_with(|| Wakers {
+            task: task.clone(),
+            telling: self.request.waker(task, |request| {
+                request.tell(|observer, record| observer.on_frame_ready(record));
+            }),
+        });
+        self.progress.run_inner(|| body.poll_frame(&mut Context::from_waker(&wakers.telling)))
+    }
+
+    fn begin_stream(&self) {
+        self.request.update(|request| request.begin_stream());
     }
 
     fn tell_frame(&self, data: &Piece<'_>) {
@@ -189,6 +212,7 @@ impl Guard {
     /// Records the request, and keeps the guard for another unless a handle is still out.
     fn finish(mut self: Box<Self>) {
         self.is_running = false;
+        self.wakers = None;
         if self.request.finish(&self.progress) {
             // While the thread exits there is no pool, and the guard is just dropped.
             let _ = POOL.try_with(|pool| {

@@ -17,7 +17,7 @@ use crate::{handle::RequestMetrics, response::Polled};
 
 /// Lets the layer see request bodies other than axum's, such as hyper's `Incoming`.
 ///
-/// JSON sources and the request size histogram need it, and so does an objective to tell a slow
+/// JSON sources and the request size histogram need it, and so does the layer to tell a slow
 /// upload from a slow server. Put it directly inside the
 /// [`MetricsLayer`](crate::MetricsLayer); the service then receives a
 /// [`RequestBody`](crate::middleware::RequestBody).

@@ -9,7 +9,10 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::{ResponseBody, ResponseFuture, guard::Guard};
-use crate::request::{MeterRef, MeterRefs};
+use crate::{
+    labels::ServiceId,
+    request::{MeterRef, MeterRefs},
+};
 
 /// The tower layer that measures requests, from [`Meter::layer`](crate::Meter::layer).
 ///
@@ -29,7 +32,12 @@ impl<S> Layer<S> for MetricsLayer {
     type Service = MetricsService<S>;
 
     fn layer(&self, inner: S) -> MetricsService<S> {
-        MetricsService { inner, meter: self.refs.current().clone(), _refs: Some(self.refs.clone()) }
+        MetricsService {
+            inner,
+            id: ServiceId::new(),
+            meter: self.refs.current().clone(),
+            _refs: Some(self.refs.clone()),
+        }
     }
 }
 
@@ -42,6 +50,7 @@ impl fmt::Debug for MetricsLayer {
 /// A service wrapped by [`MetricsLayer`].
 pub struct MetricsService<S> {
     inner: S,
+    id: ServiceId,
     meter: MeterRef,
     /// Keeps every shard's reference alive. The clones, which are made per request, go without.
     _refs: Option<MeterRefs>,
@@ -49,7 +58,7 @@ pub struct MetricsService<S> {
 
 impl<S: Clone> Clone for MetricsService<S> {
     fn clone(&self) -> Self {
-        Self { inner: self.inner.clone(), meter: self.meter.clone(), _refs: None }
+        Self { inner: self.inner.clone(), id: self.id, meter: self.meter.clone(), _refs: None }
     }
 }
 
@@ -70,7 +79,7 @@ where
     #[inline]
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (mut parts, mut body) = request.into_parts();
-        let guard = Guard::start(&self.meter, &mut parts, &mut body);
+        let guard = Guard::start(&self.meter, self.id, &mut parts, &mut body);
         ResponseFuture::new(self.inner.call(Request::from_parts(parts, body)), guard)
     }
 }

@@ -3,10 +3,11 @@
 use std::{
     any::type_name,
     pin::Pin,
-    sync::{Arc, Weak},
-    task::{Context, Poll, Wake, Waker},
+    sync::Arc,
+    task::{Context, Poll, Waker},
 };
 
+use bytes::Buf;
 use http_body::Body;
 
 use crate::{
@@ -36,11 +37,14 @@ pub(super) struct UploadWatcher {
     due: Option<u64>,
     /// The last poll found nothing.
     is_pending: bool,
+    /// Each frame has to be told to the request: a poll has been pending, or a label may be in it.
+    tells_frames: bool,
 }
 
 impl UploadWatcher {
     pub(super) fn new(request: Arc<SharedRequest>, sign: HangUpSign) -> Self {
-        Self { request, sign, due: None, is_pending: false }
+        let tells_frames = request.meter().reader.reads_bodies;
+        Self { request, sign, due: None, is_pending: false, tells_frames }
     }
 
     #[inline]
@@ -51,9 +55,8 @@ impl UploadWatcher {
     ) -> Poll<Polled<B>> {
         self.due.get_or_insert_with(|| body.size_hint().lower());
         let mut poll = body.as_mut().poll_frame(cx);
-        if poll.is_pending()
-            && let Some(waker) = self.begin_waiting(cx.waker())
-        {
+        if poll.is_pending() {
+            let waker = self.begin_waiting(cx.waker());
             poll = body.as_mut().poll_frame(&mut Context::from_waker(&waker));
         }
         if let Poll::Ready(polled) = &poll {
@@ -63,65 +66,67 @@ impl UploadWatcher {
         poll
     }
 
-    /// Notes that the app waits for the client. If anyone observes the request, returns a waker for
-    /// the body that notes when more has come.
+    /// Notes that the app waits for the client. Returns a waker for the body that notes when more
+    /// has come.
     ///
-    /// The next poll cannot tell that. A parser such as axum's `Multipart` reads ahead until the
-    /// body is pending, and the handler may then work for a long time before it polls again.
-    fn begin_waiting(&mut self, task: &Waker) -> Option<Waker> {
+    /// A parser such as axum's `Multipart` reads ahead until the body is pending, and the handler
+    /// may then work for a long time before it polls again.
+    fn begin_waiting(&mut self, task: &Waker) -> Waker {
         self.is_pending = true;
-        let is_observed = self.request.update(|request| {
-            request.await_upload();
-            !request.observers.is_empty()
-        });
-        let arrival = || DataArrival { request: Arc::downgrade(&self.request), task: task.clone() };
-        is_observed.then(|| Arc::new(arrival()).into())
+        self.tells_frames = true;
+        self.request.update(|request| request.await_upload());
+        self.request.waker(task, |request| request.resume_upload())
     }
 
     #[inline]
     fn note<B: Body>(&mut self, polled: &Polled<B>, body: &B) {
-        let failure = match polled {
+        match polled {
             Some(Ok(frame)) => {
-                let data = Piece::of_frame(frame);
-                self.due = self.due.map(|due| due.saturating_sub(data.len() as u64));
-                return self.request.update(|request| {
-                    request.resume_upload();
-                    request.read_upload(&data);
-                });
+                let bytes = frame.data_ref().map_or(0, Buf::remaining);
+                self.due = self.due.map(|due| due.saturating_sub(bytes as u64));
+                self.request.add_upload_bytes(bytes);
+                if self.tells_frames {
+                    let is_last = frame.is_trailers() || body.is_end_stream();
+                    self.tell_frame(&Piece::of_frame(frame), is_last);
+                }
             }
-            Some(Err(_)) => self.judge_failure(body),
+            Some(Err(_)) => self.tell_failure(self.judge_failure(body)),
             // hyper up to 1.9 ends a cancelled HTTP/2 upload without an error.
-            None if self.due > Some(0) => Some(Upload::Abandoned),
-            None if self.is_pending => None,
-            None => return,
-        };
+            None if self.due > Some(0) => self.tell_failure(Upload::Abandoned),
+            None if self.tells_frames => self.tell_frame(&Piece::default(), true),
+            None => {}
+        }
+    }
+
+    fn tell_frame(&self, data: &Piece<'_>, is_last: bool) {
         self.request.update(|request| {
             request.resume_upload();
-            if let Some(failure) = failure {
-                request.break_upload(failure);
+            request.read_upload(data);
+            if is_last {
+                request.complete_upload();
             }
         });
     }
 
-    /// What the failure of a body says about its client, if anything.
-    fn judge_failure<B: Body>(&self, failed: &B) -> Option<Upload> {
+    #[cold]
+    pub(super) fn tell_failure(&self, how: Upload) {
+        self.request.update(|request| {
+            request.resume_upload();
+            request.break_upload(how);
+        });
+    }
+
+    /// What the failure of a body says about its client.
+    fn judge_failure<B: Body>(&self, failed: &B) -> Upload {
         // The crate depends on no server. The tests over real sockets fail if the name changes.
         let is_hypers = type_name::<B::Error>().starts_with("hyper::");
         let is_short = failed.size_hint().lower() > 0;
         match self.sign {
-            HangUpSign::LengthOrHyperError if is_hypers => Some(Upload::Abandoned),
-            HangUpSign::Length if is_hypers && is_short => Some(Upload::Abandoned),
-            HangUpSign::LengthOrHyperError | HangUpSign::Length if is_short => {
-                Some(Upload::CutShort)
-            }
-            _ => None,
+            HangUpSign::LengthOrHyperError if is_hypers => Upload::Abandoned,
+            HangUpSign::Length if is_hypers && is_short => Upload::Abandoned,
+            HangUpSign::LengthOrHyperError | HangUpSign::Length if is_short => Upload::CutShort,
+            _ => Upload::Refused,
         }
-    }
-
-    /// The body's error has shown that the client left.
-    #[cfg(feature = "axum")]
-    pub(super) fn note_hang_up(&self) {
-        self.request.update(|request| request.break_upload(Upload::Abandoned));
     }
 }
 
@@ -131,21 +136,5 @@ impl Drop for UploadWatcher {
         if self.is_pending {
             self.request.update(|request| request.stop_awaiting_upload());
         }
-    }
-}
-
-/// Wakes the task that reads a body, and notes that it no longer waits for the client.
-struct DataArrival {
-    /// A connection may keep its waker long after the request.
-    request: Weak<SharedRequest>,
-    task: Waker,
-}
-
-impl Wake for DataArrival {
-    fn wake(self: Arc<Self>) {
-        if let Some(request) = self.request.upgrade() {
-            request.update(|request| request.resume_upload());
-        }
-        self.task.wake_by_ref();
     }
 }

@@ -7,10 +7,8 @@ use crate::labels::route::{fits, matched, nested, original_uri, own_part};
 
 /// What a request is to the layer that it has reached.
 pub(crate) enum Arrival {
-    /// The meter measures it already.
-    Again,
-    /// The meter measures it already, and a router has since matched this route.
-    Routed(String),
+    /// The meter measures it already. A router has since `matched` this route, or none.
+    Again { matched: String },
     /// It has to be measured. axum appends to a template that a request already has, so for a
     /// sub-request, `inherited` is how many bytes of the template are its parent's.
     New { inherited: Option<usize> },
@@ -72,10 +70,7 @@ impl Lineage {
         }
         self.was_forwarded |= self.was_routed_again(parts);
         matched(parts).clone_into(&mut self.matched);
-        match own_part(&self.matched, self.inherited) {
-            "" => Arrival::Again,
-            route => Arrival::Routed(route.into()),
-        }
+        Arrival::Again { matched: own_part(&self.matched, self.inherited).into() }
     }
 
     fn has_route(&self) -> bool {

@@ -4,7 +4,8 @@ use http::{header::CONTENT_ENCODING, request::Parts};
 
 use super::{observer::End, record::Record};
 use crate::{
-    labels::{GrpcStatus, MethodLabel, Reason, UNMATCHED},
+    labels::{GrpcStatus, LabelReader, MethodLabel, Outcome, Reason, Routing, UNMATCHED},
+    response::is_timeout,
     schema::LabelMask,
 };
 
@@ -23,17 +24,27 @@ pub(super) fn warn_of_compressed_body(record: &mut Record<'_>, parts: &Parts) {
 
 /// Warns of what a request's ending reveals.
 #[cold]
-pub(super) fn warn_of_ending(record: &mut Record<'_>, end: &End) {
+pub(super) fn warn_of_ending(
+    record: &mut Record<'_>,
+    end: &End,
+    reader: &LabelReader,
+    routing: Routing,
+) {
     let labels = end.ending.labels;
     let is_success = end.ending.status.is_success() && !labels.grpc_status.is_error();
     // A CORS layer answers a preflight for any path.
     let is_preflight = labels.method == MethodLabel::OPTIONS;
     if is_success && !is_preflight && record.labels().route_label() == UNMATCHED {
+        warn_of_success_without_route(record, reader, routing);
+    }
+    if end.request_bytes.is_none()
+        && labels.method != MethodLabel::GET
+        && end.ending.outcome == Outcome::Failed
+        && is_timeout(end.ending.status, labels.grpc_status)
+    {
         record.warn(
-            "a request succeeded without a route, so its route is `_UNMATCHED`. With axum 0.8, \
-             add the layer through `Router::layer` after the routes, and to a router below \
-             `nest_service` as well. Name a fallback with `fallback_templates`, and the routes of \
-             other servers with `route_templates`",
+            "a request timed out and is `failed`, but its body is not axum's, so the layer cannot \
+             tell whether its client had stalled. Add `RequestBodyLayer` inside the metrics layer",
         );
     }
     if end.request_bytes.is_none() && record.labels().awaits_body(LabelMask::DYNAMIC) {
@@ -50,4 +61,27 @@ pub(super) fn warn_of_ending(record: &mut Record<'_>, end: &End) {
              tonic's `RecoverErrorLayer` inside the metrics layer",
         );
     }
+}
+
+fn warn_of_success_without_route(record: &mut Record<'_>, reader: &LabelReader, routing: Routing) {
+    let warning = match (routing.is_axums_fallback(), &reader.fallback_templates, &reader.templates)
+    {
+        // The app has named those of its fallback's paths that it cares about.
+        (true, Some(_), _) => return,
+        (true, None, _) => {
+            "a fallback has served a request, whose route is `_UNMATCHED`. If the fallback is a \
+             router, add the layer to that too, through `Router::layer`. Otherwise name its pages \
+             with `fallback_templates`"
+        }
+        (false, None, None) => {
+            "a request succeeded without a route, so its route is `_UNMATCHED`. With axum 0.8, add \
+             the layer through `Router::layer` after the routes. With another server, declare the \
+             routes with `route_templates`"
+        }
+        (false, ..) => {
+            "a request succeeded on a path that matches none of the declared templates, so its \
+             route is `_UNMATCHED`. Add a template for that path"
+        }
+    };
+    record.warn(warning);
 }

@@ -14,6 +14,7 @@ mod record;
 mod served;
 mod shared;
 mod state;
+mod upload;
 
 #[cfg(feature = "templates")]
 pub(crate) use self::{deferred::Deferred, state::State};

@@ -32,6 +32,9 @@ pub(crate) trait Observer: Any + Send + Sync {
     /// The client is ready for the next frame of the body.
     fn on_frame_wanted(&mut self, record: &mut Record<'_>) {}
 
+    /// The body was pending, and has asked to be polled again.
+    fn on_frame_ready(&mut self, record: &mut Record<'_>) {}
+
     /// The body has given a frame with this data. Trailers have none.
     fn on_frame(&mut self, record: &mut Record<'_>, data: &Piece<'_>) {}
 

@@ -5,7 +5,7 @@ use std::any::Any;
 use super::{
     observer::{End, Head, Interest, Observer},
     record::Record,
-    state::Phase,
+    state::{FirstToken, Phase},
 };
 use crate::{
     clock,
@@ -51,10 +51,6 @@ impl Observers {
             self.add(new());
         }
         self.find().expect("it is there, or was just added")
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.active.is_empty()
     }
 
     #[inline]
@@ -130,6 +126,7 @@ impl Observers {
         }
         self.tell(record, |observer, record| observer.on_stop(record, &mut facts, now));
         facts.report = record.reported();
+        facts.is_first_token_due = record.state.first_token == FirstToken::Due;
         let end = End {
             ending: decide(&facts),
             at: now,

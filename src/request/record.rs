@@ -7,7 +7,7 @@ use metrics::Label;
 
 use super::{
     deferred::Deferred,
-    state::{FinalLabels, Phase, Signal, State},
+    state::{Awaited, FinalLabels, FirstToken, Phase, Signal, State},
 };
 use crate::{
     admission::{Event, FixedLabels, Purpose, SeriesId, Stage},
@@ -53,6 +53,12 @@ impl<'a> Record<'a> {
     /// The clock's reading at the request's start.
     pub(crate) fn started(&self) -> Seconds {
         self.state.started
+    }
+
+    /// Leaves `time` out of the request's times, as if it had started that much later.
+    #[cfg_attr(not(feature = "templates"), expect(dead_code))]
+    pub(crate) fn discount(&mut self, time: Seconds) {
+        self.state.started += time;
     }
 
     pub(crate) fn method(&self) -> MethodLabel {
@@ -177,6 +183,11 @@ impl Record<'_> {
     /// Tells every observer, as soon as the caller has returned. A signal that is on its way already
     /// is not sent again, since one frame may hold any number of tokens.
     pub(crate) fn signal(&mut self, signal: Signal) {
+        self.state.first_token = self.state.first_token.max(match signal {
+            Signal::Awaits(Awaited::Tokens) => FirstToken::Due,
+            Signal::Token | Signal::FirstToken => FirstToken::Seen,
+            _ => FirstToken::NotDue,
+        });
         if !self.state.signals.contains(&signal) {
             self.state.signals.push(signal);
         }

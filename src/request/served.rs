@@ -11,10 +11,11 @@ use super::{
     observers::Observers,
     record::Record,
     state::{Phase, State},
+    upload::UploadLog,
 };
 use crate::{
     clock,
-    labels::{MethodLabel, RawLabels, RouteKind, Routing, Rule, route::matched},
+    labels::{Approach, MethodLabel, RawLabels, RouteKind, Routing, Rule, route::matched},
     piece::Piece,
     response::{Progress, Stop, Upload},
     schema::{FamilyId, FamilyMask, LabelId, LabelMask},
@@ -55,9 +56,7 @@ impl ServedData {
 struct Inbound {
     routing: Routing,
     lineage: Lineage,
-    upload: Upload,
-    /// The bytes of the request body that the app has read. `None` if the layer cannot see it.
-    upload_bytes: Option<u64>,
+    upload: UploadLog,
 }
 
 /// Access to a served request. Its lock may be held, so none of the app's code may run, except in
@@ -74,23 +73,18 @@ impl Served<'_> {
     /// Starts the clock, reads the request's head and counts it in flight. This runs the app's
     /// callbacks, so the request must not be locked.
     #[inline]
-    pub(crate) fn start(
-        &mut self,
-        parts: &mut Parts,
-        method: MethodLabel,
-        inherited: Option<usize>,
-    ) {
+    pub(crate) fn start(&mut self, parts: &mut Parts, method: MethodLabel, approach: Approach) {
         let Self { record, observers, inbound, meter } = self;
         record.state.restart(method, clock::now());
-        inbound.upload = Upload::Settled;
-        inbound.upload_bytes = None;
+        inbound.upload = UploadLog::default();
         for feature in &meter.features {
             feature.on_start(record, parts, observers);
         }
 
         let (reader, matched) = (&meter.reader, matched(parts));
-        inbound.routing = reader.read_route(parts, matched, inherited, record.labels_mut());
-        inbound.lineage.restart(parts, (!inbound.routing.is_axums()).then_some(matched), inherited);
+        inbound.routing = reader.read_route(parts, matched, approach, record.labels_mut());
+        let template = (!inbound.routing.is_axums()).then_some(matched);
+        inbound.lineage.restart(parts, template, approach.inherited);
         let phase = if reader.is_route_excluded(parts, inbound.routing, record.labels()) {
             Phase::RouteExcluded
         } else if reader.is_request_excluded(parts) {
@@ -173,15 +167,11 @@ impl Served<'_> {
     /// Whether the caller should watch the request body. Only the first to ask is told to.
     #[inline]
     pub(crate) fn claim_upload(&mut self) -> bool {
-        let is_first = self.inbound.upload_bytes.is_none();
-        self.inbound.upload_bytes.get_or_insert(0);
-        is_first
+        !std::mem::replace(&mut self.inbound.upload.is_watched, true)
     }
 
-    /// The app has read more of the body.
-    #[inline]
+    /// Looks for labels in what the app has read of the body.
     pub(crate) fn read_upload(&mut self, data: &Piece<'_>) {
-        *self.inbound.upload_bytes.get_or_insert(0) += data.len() as u64;
         if self.record.labels().reads_body() {
             self.record.labels_mut().read_body(data);
             self.follow_labels();
@@ -190,36 +180,31 @@ impl Served<'_> {
 
     /// The app has asked for more of the body, and none is there.
     pub(crate) fn await_upload(&mut self) {
-        if self.inbound.upload == Upload::Settled {
-            self.inbound.upload = Upload::Awaited;
-        }
+        self.inbound.upload.begin_wait();
         self.tell(|observer, record| observer.on_upload(record, UploadWait::Begins));
     }
 
     /// More of the body is there, or its end.
-    #[inline]
     pub(crate) fn resume_upload(&mut self) {
-        if self.inbound.upload == Upload::Awaited {
-            self.inbound.upload = Upload::Settled;
-            self.stop_awaiting_upload();
+        self.inbound.upload.resume();
+        self.stop_awaiting_upload();
+    }
+
+    /// The app no longer waits for the body, whether or not more of it has come.
+    pub(crate) fn stop_awaiting_upload(&mut self) {
+        if self.inbound.upload.end_wait() {
+            self.tell(|observer, record| observer.on_upload(record, UploadWait::Ends));
         }
     }
 
-    /// The app no longer waits for the body, though nothing more of it has come.
-    pub(crate) fn stop_awaiting_upload(&mut self) {
-        self.tell(|observer, record| observer.on_upload(record, UploadWait::Ends));
+    /// The app has read the body to its end.
+    pub(crate) fn complete_upload(&mut self) {
+        self.inbound.upload.complete();
     }
 
-    /// The body has failed, as [`Upload::Abandoned`] or [`Upload::CutShort`].
+    /// The body has failed.
     pub(crate) fn break_upload(&mut self, how: Upload) {
-        let has_responded = !matches!(self.record.state.phase, Phase::Waiting);
-        self.inbound.upload = match self.inbound.upload {
-            earlier @ (Upload::Abandoned | Upload::AbandonedLate) => earlier,
-            _ if !has_responded => how,
-            Upload::CutShort => Upload::CutShort,
-            _ if how == Upload::Abandoned => Upload::AbandonedLate,
-            earlier => earlier,
-        };
+        self.inbound.upload.fail(how, self.record.state.phase != Phase::Waiting);
     }
 }
 
@@ -249,11 +234,15 @@ impl Served<'_> {
 
     /// Stops the clock, and decides how the open request went.
     #[inline]
-    pub(super) fn conclude(&mut self, progress: &Progress) -> End {
+    pub(super) fn conclude(&mut self, progress: &Progress, upload_bytes: u64) -> End {
         if progress.stop() == Stop::Panicked {
             self.recover_from_panic();
         }
-        let Inbound { upload, upload_bytes, .. } = *self.inbound;
+        if progress.has_unreported_stream() {
+            self.begin_stream();
+        }
+        let upload = self.inbound.upload.result(self.record.started(), progress.timed_out());
+        let upload_bytes = self.inbound.upload.is_watched.then_some(upload_bytes);
         let end = self.observers.conclude(&mut self.record, progress, upload, upload_bytes);
 
         let record = &mut self.record;
@@ -281,7 +270,12 @@ impl Served<'_> {
     #[inline]
     pub(super) fn count_end(&mut self, end: &End, has_handles: bool) {
         if self.record.count_end(&end.ending, has_handles) {
-            mistakes::warn_of_ending(&mut self.record, end);
+            mistakes::warn_of_ending(
+                &mut self.record,
+                end,
+                &self.meter.reader,
+                self.inbound.routing,
+            );
         }
     }
 }

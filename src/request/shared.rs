@@ -1,6 +1,12 @@
 //! A served request, as its guard, its body and its handles share it.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{
+    sync::{
+        Arc, Mutex, PoisonError, Weak,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    task::{Wake, Waker},
+};
 
 use http::{request, response};
 
@@ -11,7 +17,7 @@ use super::{
     served::{Served, ServedData},
     state::Phase,
 };
-use crate::{lock::lock, response::Progress, store::Samples};
+use crate::{labels::Approach, lock::lock, response::Progress, store::Samples};
 
 /// Keeps the lock around a served request, and runs the app's code only outside it.
 #[derive(Default)]
@@ -19,6 +25,8 @@ pub(crate) struct SharedRequest {
     /// `None` while the request is pooled, so that it keeps no meter alive.
     meter: Option<MeterRef>,
     data: Mutex<ServedData>,
+    /// It is outside the lock, which most frames of an upload then need not take.
+    upload_bytes: AtomicU64,
 }
 
 impl SharedRequest {
@@ -31,6 +39,7 @@ impl SharedRequest {
         start: impl FnOnce(&mut Served<'_>),
     ) {
         let shared = Arc::get_mut(self).expect("a pooled request has one owner");
+        *shared.upload_bytes.get_mut() = 0;
         let meter = shared.meter.insert(meter.clone());
         let data = shared.data.get_mut().unwrap_or_else(PoisonError::into_inner);
         let mut deferred = Deferred::default();
@@ -58,13 +67,26 @@ impl SharedRequest {
         result
     }
 
-    /// Gives the request the route that a mounted router has `matched`, unless it has one.
-    pub(crate) fn mount(&self, parts: &mut request::Parts, matched: &str) {
+    /// Gives the request the route that it has in a router further in, unless it has a route.
+    pub(crate) fn reroute(&self, parts: &mut request::Parts, matched: &str, approach: Approach) {
         let Some(outer) = self.update(|request| request.provisional_routing()) else { return };
         let reader = &self.meter().reader;
-        let (raw, routing) = reader.read_mounted(parts, matched, outer);
-        let is_excluded = reader.is_route_excluded(parts, routing, &raw);
-        self.update(|request| request.mount(raw, routing, is_excluded));
+        if let Some((raw, routing)) = reader.read_inner_route(parts, matched, approach, outer) {
+            let is_excluded = reader.is_route_excluded(parts, routing, &raw);
+            self.update(|request| request.mount(raw, routing, is_excluded));
+        }
+    }
+
+    /// A waker that runs `tell` on the request, and then wakes `task`.
+    pub(crate) fn waker(self: &Arc<Self>, task: &Waker, tell: fn(&mut Served<'_>)) -> Waker {
+        Arc::new(TellingWaker { request: Arc::downgrade(self), tell, task: task.clone() }).into()
+    }
+
+    /// Notes that the app has read so many more bytes of the request body.
+    #[inline]
+    pub(crate) fn add_upload_bytes(&self, bytes: usize) {
+        // Only the body's one reader writes this.
+        self.upload_bytes.store(self.upload_bytes.load(Relaxed) + bytes as u64, Relaxed);
     }
 
     /// Reads the labels whose sources are in the response's head.
@@ -82,7 +104,7 @@ impl SharedRequest {
     #[inline]
     pub(crate) fn finish(self: &mut Arc<Self>, progress: &Progress) -> bool {
         self.count(progress, Arc::strong_count(self) > 1);
-        let Some(Self { meter, data }) = Arc::get_mut(self) else { return false };
+        let Some(Self { meter, data, .. }) = Arc::get_mut(self) else { return false };
         data.get_mut().unwrap_or_else(PoisonError::into_inner).clear();
         *meter = None;
         true
@@ -99,7 +121,7 @@ impl SharedRequest {
             request.record.state.phase = Phase::RequestExcluded;
             return;
         }
-        let end = request.conclude(progress);
+        let end = request.conclude(progress, self.upload_bytes.load(Relaxed));
         let mut epilogues = Vec::<Epilogue<'_>>::new();
         for feature in &meter.features {
             epilogues.extend(feature.epilogue(&request.record, request.observers, &end));
@@ -114,6 +136,26 @@ impl SharedRequest {
         request.count_end(&end, has_handles);
         drop(data);
         deferred.run(&meter.store);
+    }
+}
+
+/// A waker for one of the request's bodies, which tells the request that the body may have more
+/// before it wakes the task.
+///
+/// The next poll cannot tell when that was, since the task may then be busy with something else.
+struct TellingWaker {
+    /// A connection may keep its waker long after the request.
+    request: Weak<SharedRequest>,
+    tell: fn(&mut Served<'_>),
+    task: Waker,
+}
+
+impl Wake for TellingWaker {
+    fn wake(self: Arc<Self>) {
+        if let Some(request) = self.request.upgrade() {
+            request.update(self.tell);
+        }
+        self.task.wake_by_ref();
     }
 }
 

@@ -20,6 +20,7 @@ pub(crate) struct State {
     pub(super) method: MethodLabel,
     pub(super) raw: RawLabels,
     pub(super) report: Report,
+    pub(super) first_token: FirstToken,
     /// The series that the request holds in its in-flight gauge.
     pub(super) in_flight: Option<SeriesId>,
     /// While the features hear of a new route: none of them has counted the request in flight there.
@@ -47,6 +48,7 @@ impl State {
         self.method = method;
         self.raw.clear();
         self.report = Report::Nothing;
+        self.first_token = FirstToken::NotDue;
         self.losses_counted = LabelMask::NONE;
         self.samples.clear();
         self.trace_id = None;
@@ -91,6 +93,16 @@ pub(super) enum Phase {
     RouteExcluded,
     /// It is left out for good.
     RequestExcluded,
+}
+
+/// Whether a model's answer has begun. A later variant overrides an earlier one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum FirstToken {
+    /// The response is not known to be a model's answer.
+    #[default]
+    NotDue,
+    Due,
+    Seen,
 }
 
 /// The labels that a request ended with, for what its handles record later.

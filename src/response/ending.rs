@@ -9,13 +9,20 @@ use crate::{
     labels::{GrpcStatus, Outcome, Reason},
 };
 
-/// A client that leaves sooner than this did not leave because it had to wait.
-const PATIENCE: Seconds = 0.1;
+/// A client that leaves sooner than this did not leave because it had to wait, and one that pauses
+/// for less has not stalled.
+pub(crate) const PATIENCE: Seconds = 0.1;
 
 /// nginx's code for a client that left before the response.
 #[cold]
 fn client_closed_request() -> StatusCode {
     StatusCode::from_u16(499).unwrap_or(StatusCode::BAD_REQUEST)
+}
+
+/// Whether a layer that limits a request's time may have given this answer.
+#[inline]
+pub(crate) fn is_timeout(status: StatusCode, code: GrpcStatus) -> bool {
+    matches!(status.as_u16(), 408 | 503 | 504) || code == GrpcStatus::DEADLINE_EXCEEDED
 }
 
 /// How a request went.
@@ -70,7 +77,7 @@ pub(crate) fn decide(facts: &Facts) -> Ending {
         reason,
         finish_reason: facts.finish_reason,
     };
-    let stage = stage(facts, status, fault);
+    let stage = stage(facts, status, reason, fault);
     let method_earns = method_earns(facts, &labels, stage);
     Ending { status, outcome, has_response: facts.status.is_some(), labels, stage, method_earns }
 }
@@ -78,15 +85,14 @@ pub(crate) fn decide(facts: &Facts) -> Ending {
 #[inline]
 fn client_left_during_upload(facts: &Facts) -> bool {
     match (facts.upload, facts.stop) {
-        (Upload::Settled | Upload::Awaited | Upload::AbandonedLate, _) | (_, Stop::Panicked) => {
-            false
-        }
+        (_, Stop::Panicked) => false,
         (Upload::Abandoned, _) => true,
         // A limit on size or time also fails a body before its end.
         (Upload::CutShort, _) => !matches!(
             facts.status,
             Some(StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT)
         ),
+        _ => false,
     }
 }
 
@@ -111,7 +117,7 @@ fn reason(facts: &Facts) -> Option<Reason> {
         (Stop::Broke(_), _) if facts.upload == Upload::AbandonedLate => Some(Reason::Cancelled),
         (Stop::Broke(reason), _) => Some(reason),
         (_, Report::Failed) => Some(Reason::Error),
-        (Stop::Whole, _) => None,
+        (Stop::Whole | Stop::Unread, _) => None,
         (Stop::Dropped, Report::Complete | Report::Rejected) if facts.status.is_some() => None,
         (Stop::Dropped, _) => Some(Reason::Cancelled),
     }
@@ -124,6 +130,8 @@ fn grpc_code(facts: &Facts, status: StatusCode, reason: Option<Reason>) -> GrpcS
         _ if facts.grpc_status != GrpcStatus::NONE => facts.grpc_status,
         // A client reads no further than the head of an answer that is not gRPC.
         _ if facts.protocol == Protocol::GrpcToHttpHandler => GrpcStatus::from_http(status),
+        None if facts.stop == Stop::Unread => GrpcStatus::CANCELED,
+        None if facts.protocol == Protocol::GrpcWithHiddenCode => GrpcStatus::NONE,
         None => GrpcStatus::from_http(status),
         Some(Reason::Cancelled) => GrpcStatus::CANCELED,
         Some(Reason::Timeout) => GrpcStatus::DEADLINE_EXCEEDED,
@@ -137,36 +145,63 @@ fn grpc_code(facts: &Facts, status: StatusCode, reason: Option<Reason>) -> GrpcS
 }
 
 fn fault(facts: &Facts, status: StatusCode, reason: Option<Reason>) -> Fault {
+    match apparent_fault(facts, status, reason) {
+        Fault::Servers if is_caused_by_upload(facts, status) => Fault::Clients,
+        fault => fault,
+    }
+}
+
+/// Whose fault the response says that it is.
+fn apparent_fault(facts: &Facts, status: StatusCode, reason: Option<Reason>) -> Fault {
     let code = facts.grpc_status;
-    // A whole answer to a gRPC call owes it a code.
+    // A whole gRPC answer owes a code.
     let lacks_code = || {
         facts.protocol == Protocol::Grpc && status == StatusCode::OK && facts.stop == Stop::Whole
     };
     match (status.as_u16(), reason) {
         (_, Some(reason)) if reason != Reason::Cancelled => Fault::Servers,
+        // A gRPC client goes by the code. tonic gives `Internal` to a request that is no gRPC call.
+        _ if facts.protocol != Protocol::Http && code.is_error() => {
+            if code.blames_server() {
+                Fault::Servers
+            } else {
+                Fault::Clients
+            }
+        }
         (501, _) => Fault::Clients,
         (500..600, _) => Fault::Servers,
         (400.., _) => Fault::Clients,
         _ if code == GrpcStatus::NONE && lacks_code() => Fault::Servers,
-        // tonic answers a request that is no gRPC call with `Internal`.
-        _ if facts.protocol != Protocol::Http && code.blames_server() => Fault::Servers,
         _ if code.is_error() || facts.report == Report::Rejected => Fault::Clients,
         _ => Fault::Nobodys,
+    }
+}
+
+/// Whether what looks like a failure of the server comes from what its client sent, or did not send.
+#[cold]
+fn is_caused_by_upload(facts: &Facts, status: StatusCode) -> bool {
+    match facts.upload {
+        _ if facts.stop == Stop::Panicked => false,
+        Upload::Stalled | Upload::Refused => true,
+        // A 503 may as well be the handler's answer to the whole body.
+        Upload::WholeTooLate => status != StatusCode::SERVICE_UNAVAILABLE,
+        // A body that is made from the upload fails with it.
+        Upload::RefusedLate if matches!(facts.stop, Stop::Broke(_)) => true,
+        _ => facts.is_request_unreadable,
     }
 }
 
 /// The first outcome that fits.
 fn outcome(facts: &Facts, status: StatusCode, reason: Option<Reason>, fault: Fault) -> Outcome {
     let Facts { side, waited, upload, .. } = facts;
-    let timed_out = || {
-        status == StatusCode::REQUEST_TIMEOUT
-            && !matches!(upload, Upload::Awaited | Upload::CutShort)
-    };
+    let timed_out = || status == StatusCode::REQUEST_TIMEOUT && *upload == Upload::Settled;
     if fault == Fault::Servers {
         Outcome::Failed
     } else if waited.within.is_some_and(|within| waited.longest > within || timed_out()) {
         Outcome::Slow
-    } else if reason.is_some() && (facts.status.is_none() || waited.lacks_first_token) {
+    } else if reason == Some(Reason::Cancelled)
+        && (facts.status.is_none() || waited.lacks_first_token)
+    {
         let has_waited = waited.longest >= PATIENCE || *side == Side::Outbound;
         if has_waited { Outcome::Abandoned } else { Outcome::Rejected }
     } else if fault == Fault::Clients {
@@ -176,17 +211,20 @@ fn outcome(facts: &Facts, status: StatusCode, reason: Option<Reason>, fault: Fau
     }
 }
 
-fn stage(facts: &Facts, status: StatusCode, fault: Fault) -> Stage {
-    // A call that was dropped before a message or a code has not shown that its method exists.
+fn stage(facts: &Facts, status: StatusCode, reason: Option<Reason>, fault: Fault) -> Stage {
+    // A stream may refuse its request after its 200. A client that leaves before the answer has not
+    // shown that its values would have had one.
     let lacks_answer = || {
-        facts.protocol == Protocol::Grpc
+        let lacks_token = facts.is_first_token_due || facts.waited.lacks_first_token;
+        let lacks_message = matches!(facts.protocol, Protocol::Grpc | Protocol::GrpcWithHiddenCode)
             && facts.grpc_status == GrpcStatus::NONE
-            && !facts.has_grpc_message
+            && !facts.has_grpc_message;
+        lacks_message || lacks_token && reason.is_some()
     };
     match (fault, status.as_u16()) {
         (Fault::Servers, _) => Stage::Failed,
         (Fault::Clients, _) => Stage::Rejected,
-        (_, 200) if lacks_answer() => Stage::Rejected,
+        (_, 200..300) if lacks_answer() => Stage::Rejected,
         (_, ..300 | 304) => Stage::Succeeded,
         _ => Stage::Redirected,
     }
@@ -259,16 +297,19 @@ mod tests {
             ("Another 3xx", vec![answered(302), call(answered(307))]),
             ("A 4xx or 501", vec![answered(404), answered(408), answered(501), call(answered(408)), uploaded(Upload::CutShort, answered(413)), after(0.0, uploaded(Upload::Awaited, answered(408)))]),
             ("A 408 under an objective, unless the client was still uploading", vec![after(0.0, answered(408))]),
-            ("Another 5xx", vec![answered(500), after(9.0, answered(503)), call(answered(502))]),
+            ("A timeout that a stalled upload caused", vec![after(0.0, uploaded(Upload::Stalled, answered(408))), uploaded(Upload::Stalled, answered(503)), uploaded(Upload::WholeTooLate, answered(504)), uploaded(Upload::Stalled, grpc("DeadlineExceeded"))]),
+            ("Any error after the request body has failed, or tonic could not read it", vec![uploaded(Upload::Refused, answered(502)), after(0.0, uploaded(Upload::Refused, answered(408))), Facts { is_request_unreadable: true, ..grpc("Internal") }]),
+            ("Another 5xx", vec![answered(500), uploaded(Upload::Awaited, answered(502)), uploaded(Upload::RefusedLate, answered(500)), uploaded(Upload::WholeTooLate, answered(503)), after(9.0, answered(503)), call(answered(502))]),
             ("A gRPC code that blames the server, or a whole gRPC answer with no code", vec![grpc("Unavailable"), grpc(""), call(grpc("Internal")), call(grpc(""))]),
             ("Another gRPC error, or an error in a model's answer that blames the client", vec![grpc("NotFound"), Facts { protocol: Protocol::Http, ..grpc("Internal") }, reported(Report::Rejected, cut)]),
             ("The client left before the response, at once or during its upload", vec![after(0.05, none), uploaded(Upload::CutShort, answered(400)), uploaded(Upload::Abandoned, reported(Report::Failed, answered(500))), reported(Report::Complete, none)]),
             ("It left before the response, after waiting for 100 ms. An outbound call was dropped unanswered", vec![after(0.1, none), call(none)]),
             ("It left before the response, past `within`", vec![after(1.1, none)]),
-            ("It left a stream before its first token, after waiting for 100 ms", vec![after(0.5, Facts { waited: no_token, ..cut })]),
-            ("It left a gRPC stream before its first message", vec![stopped(Stop::Dropped, grpc(""))]),
+            ("It left a stream before its first token, after waiting for 100 ms under an objective", vec![after(0.5, Facts { waited: no_token, ..cut })]),
+            ("It left a model's answer before its first token, or a gRPC stream before its first message", vec![Facts { is_first_token_due: true, ..cut }, stopped(Stop::Dropped, grpc(""))]),
             ("It left during the body", vec![cut, Facts { has_grpc_message: true, ..stopped(Stop::Dropped, grpc("")) }, call(cut), uploaded(Upload::AbandonedLate, stopped(error, ok))]),
             ("It left after `mark_complete`, or after a model's last event", vec![reported(Report::Complete, cut)]),
+            ("The app dropped the response to its call without reading any of the body", vec![call(stopped(Stop::Unread, ok))]),
             ("The body failed or was short of its length, `mark_failed`, or another error in a model's answer", vec![stopped(error, ok), reported(Report::Failed, ok), reported(Report::Failed, cut), reported(Report::Complete, stopped(error, ok))]),
             ("The body panicked", vec![stopped(Stop::Panicked, ok)]),
             ("The service returned `Err`", vec![stopped(error, none)]),

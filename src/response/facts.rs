@@ -18,8 +18,12 @@ pub(crate) struct Facts {
     pub(crate) status: Option<StatusCode>,
     /// The gRPC code in the response's headers or trailers.
     pub(crate) grpc_status: GrpcStatus,
-    /// The response is a stream with gRPC's content type, and has given data.
+    /// The server gave that code because it could not read the request's messages.
+    pub(crate) is_request_unreadable: bool,
+    /// The response has gRPC's content type, and has given a message.
     pub(crate) has_grpc_message: bool,
+    /// The response is a model's answer, and has given no token.
+    pub(crate) is_first_token_due: bool,
     pub(crate) stop: Stop,
     pub(crate) upload: Upload,
     pub(crate) report: Report,
@@ -41,9 +45,11 @@ pub(crate) enum Side {
 pub(crate) enum Protocol {
     #[default]
     Http,
-    /// The request is a gRPC call, so a 200 owes it a code.
+    /// The request is a gRPC call, and so is the response if there is one. That owes a code.
     Grpc,
-    /// The request is a gRPC call, which an ordinary handler of the app's has answered.
+    /// The same, but the response has its code in a body that is in base64 or compressed.
+    GrpcWithHiddenCode,
+    /// The request says that it is a gRPC call, and the response does not.
     GrpcToHttpHandler,
 }
 
@@ -53,6 +59,9 @@ pub(crate) enum Stop {
     /// Whoever asked for it has dropped it.
     #[default]
     Dropped,
+    /// The app has dropped the response to its call without asking for any of the body.
+    #[cfg_attr(not(feature = "templates"), expect(dead_code))]
+    Unread,
     /// All that was due has passed.
     Whole,
     /// The service or its body returned an error, or the body was shorter than announced.
@@ -63,11 +72,20 @@ pub(crate) enum Stop {
 /// What became of a served request's body.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Upload {
-    /// It is whole, unread or malformed.
+    /// It is whole or unread.
     #[default]
     Settled,
     /// The app has asked for more of it, and none has come since.
     Awaited,
+    /// The request timed out after the app had spent most of its time waiting for the rest.
+    Stalled,
+    /// The same, but the rest came just before the timeout.
+    WholeTooLate,
+    /// Before the response, it failed: it is malformed, or a layer further out has limited its size
+    /// or its time.
+    Refused,
+    /// It failed so when the response had begun.
+    RefusedLate,
     /// Before the response, it failed short of its length, for a reason that cannot be told.
     CutShort,
     /// Before the response, it showed that the client had left.

@@ -5,10 +5,11 @@
 
 mod ending;
 mod facts;
+mod grpc_web;
 mod progress;
 
 pub(crate) use self::{
-    ending::{Ending, decide},
+    ending::{Ending, PATIENCE, decide, is_timeout},
     facts::{Facts, Protocol, Report, Side, Stop, Upload, Waited},
     progress::{Advance, BodyLength, Polled, Progress},
 };

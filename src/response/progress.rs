@@ -4,16 +4,20 @@ use std::mem;
 
 use bytes::Buf;
 use http::{
-    HeaderMap, Response, StatusCode,
-    header::{CONTENT_LENGTH, CONTENT_TYPE},
-    request::Parts,
+    HeaderMap, Response,
+    header::{CONTENT_ENCODING, CONTENT_LENGTH},
 };
 use http_body::{Body, Frame};
 
-use super::facts::{Facts, Protocol, Side, Stop};
+use super::{
+    ending::is_timeout,
+    facts::{Facts, Protocol, Side, Stop},
+    grpc_web::WebFrames,
+};
 use crate::{
     clock::{self, Seconds},
-    labels::{GrpcStatus, MethodLabel, Reason, is_grpc, is_grpc_call, is_method_path},
+    labels::{GrpcStatus, GrpcType, MethodLabel, Reason, tells_of_unreadable_request},
+    piece::Piece,
 };
 
 /// What a body gives when it is ready.
@@ -33,33 +37,42 @@ pub(crate) enum BodyLength {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Advance {
     Continues,
-    /// A body of unknown length has given its first byte, and goes on.
+    /// A body of unknown length has gone on after its first frame.
     BeginsStream,
     Ends,
+}
+
+/// Whether a body is a stream. One of unknown length is, unless its data comes in one frame that
+/// trailers or the end follow at once, as a unary gRPC answer's does.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Streaming {
+    #[default]
+    No,
+    /// It has given its first frame, at this time.
+    Maybe(Seconds),
+    /// It has gone on since, but [`Advance::BeginsStream`] has not said so.
+    Unreported(Seconds),
+    Yes(Seconds),
 }
 
 /// Follows one response. It belongs to the future or the body, so it needs no lock.
 #[derive(Debug, Default)]
 pub(crate) struct Progress {
     facts: Facts,
-    /// The request is a gRPC call, and its path is that of a method.
-    calls_method: bool,
-    has_grpc_type: bool,
     length: BodyLength,
     bytes: u64,
-    first_byte: Option<Seconds>,
+    streaming: Streaming,
+    /// When the response said that the request had run out of time.
+    timed_out: Option<Seconds>,
+    /// `Some` if the body is binary gRPC-Web.
+    web_frames: Option<Box<WebFrames>>,
 }
 
 impl Progress {
     #[inline]
-    pub(crate) fn new(side: Side, method: MethodLabel, request: &Parts) -> Self {
-        let protocol = if is_grpc_call(request) { Protocol::Grpc } else { Protocol::Http };
-        let calls_method = protocol == Protocol::Grpc && is_method_path(request.uri.path());
-        Self {
-            facts: Facts { side, method, protocol, ..Facts::default() },
-            calls_method,
-            ..Self::default()
-        }
+    pub(crate) fn new(side: Side, method: MethodLabel, claims_grpc: bool) -> Self {
+        let protocol = if claims_grpc { Protocol::Grpc } else { Protocol::Http };
+        Self { facts: Facts { side, method, protocol, ..Facts::default() }, ..Self::default() }
     }
 
     pub(crate) fn stop(&self) -> Stop {
@@ -95,37 +108,51 @@ impl Progress {
         if matches!(self.length, BodyLength::NoneDue | BodyLength::Known(0)) {
             self.facts.stop = Stop::Whole;
         }
-        // tonic also gives a code to a request of another type, with no body of a known length.
-        if self.facts.protocol == Protocol::Grpc || !matches!(self.length, BodyLength::Known(1..)) {
+        if self.facts.protocol == Protocol::Grpc {
             self.read_grpc_head(response.headers());
+        } else if !matches!(self.length, BodyLength::Known(1..)) {
+            // tonic also gives a code to a request of another type.
+            self.read_grpc_status(response.headers());
         }
+        self.note_timeout();
         self.length
     }
 
     fn read_grpc_head(&mut self, headers: &HeaderMap) {
         self.read_grpc_status(headers);
-        self.has_grpc_type = self.facts.protocol == Protocol::Grpc && is_grpc(headers);
-        if self.facts.protocol == Protocol::Grpc
-            && self.facts.side == Side::Served
-            && !self.has_grpc_type
-        {
+        self.facts.protocol = match GrpcType::of(headers) {
             // A client must not be able to fail an ordinary route by the type that it claims.
-            let is_ordinary = !self.calls_method
-                || headers.contains_key(CONTENT_TYPE)
-                || self.facts.stop == Stop::Whole;
-            if is_ordinary {
-                self.facts.protocol = Protocol::GrpcToHttpHandler;
+            None => Protocol::GrpcToHttpHandler,
+            Some(GrpcType::Native) => Protocol::Grpc,
+            Some(GrpcType::Web) if !headers.contains_key(CONTENT_ENCODING) => {
+                self.web_frames = Some(Box::default());
+                Protocol::Grpc
             }
+            Some(GrpcType::Web | GrpcType::WebText) => Protocol::GrpcWithHiddenCode,
+        };
+    }
+
+    fn read_grpc_status(&mut self, fields: &HeaderMap) {
+        if let Some(code) = GrpcStatus::find(fields) {
+            self.facts.grpc_status = code;
+            self.facts.is_request_unreadable = code == GrpcStatus::INTERNAL
+                && self.facts.side == Side::Served
+                && tells_of_unreadable_request(fields);
         }
     }
 
-    /// gRPC always answers 200. Reading no other response keeps the label sets few.
-    fn read_grpc_status(&mut self, fields: &HeaderMap) {
-        if self.facts.status == Some(StatusCode::OK)
-            && let Some(code) = GrpcStatus::find(fields)
-        {
-            self.facts.grpc_status = code;
+    /// The request may end much later, if its client is slow to read the response.
+    #[inline]
+    fn note_timeout(&mut self) {
+        if self.facts.status.is_some_and(|status| is_timeout(status, self.facts.grpc_status)) {
+            self.timed_out.get_or_insert_with(clock::now);
         }
+    }
+
+    /// Takes in that a poll of the body has found nothing yet.
+    pub(crate) fn wait(&mut self) -> Advance {
+        self.go_on();
+        self.report_stream()
     }
 
     /// Takes in what a poll of `body` has given.
@@ -139,34 +166,97 @@ impl Progress {
                 return Advance::Ends;
             }
         };
-        let mut advance = Advance::Continues;
-        if let Some(data) = frame.data_ref() {
-            advance = self.add_bytes(data.remaining() as u64);
-        } else if let Some(trailers) = frame.trailers_ref() {
-            self.read_grpc_status(trailers);
+        let is_trailers = match (frame.data_ref(), frame.trailers_ref()) {
+            (Some(data), _) if self.facts.protocol != Protocol::Http => {
+                self.add_grpc_data(&Piece::of(data))
+            }
+            (Some(data), _) => {
+                self.add_bytes(data.remaining());
+                self.time_data(data.remaining());
+                false
+            }
+            (None, Some(trailers)) => {
+                self.read_grpc_status(trailers);
+                self.note_timeout();
+                true
+            }
+            (None, None) => false,
+        };
+        if is_trailers || self.run_inner(|| body.is_end_stream()) {
+            self.end_body()
+        } else {
+            self.report_stream()
         }
-        let is_last = frame.is_trailers() || self.run_inner(|| body.is_end_stream());
-        if is_last { self.end_body() } else { advance }
+    }
+
+    /// Takes in data of the response to a gRPC call. Returns whether it has completed the trailers
+    /// of gRPC-Web.
+    #[inline(never)]
+    fn add_grpc_data(&mut self, data: &Piece<'_>) -> bool {
+        self.add_bytes(data.len());
+        let Some(mut frames) = self.web_frames.take() else {
+            self.facts.has_grpc_message |=
+                data.len() > 0 && self.facts.protocol != Protocol::GrpcToHttpHandler;
+            self.time_data(data.len());
+            return false;
+        };
+        if !data.read(|chunk| frames.read(chunk)) {
+            self.facts.protocol = Protocol::GrpcWithHiddenCode;
+            return false;
+        }
+        self.facts.has_grpc_message = frames.has_message();
+        if frames.has_ended() {
+            match frames.trailers() {
+                Some(trailers) => self.read_grpc_status(&trailers),
+                None => self.facts.protocol = Protocol::GrpcWithHiddenCode,
+            }
+            self.note_timeout();
+            return true;
+        }
+        if !frames.is_in_trailers() {
+            self.time_data(data.len());
+        }
+        self.web_frames = Some(frames);
+        false
     }
 
     #[inline]
-    fn add_bytes(&mut self, bytes: u64) -> Advance {
-        self.bytes = self.bytes.saturating_add(bytes);
-        match self.length {
-            // hyper stops polling here over HTTP/1, but over HTTP/2 trailers may still follow.
-            BodyLength::Known(length) if self.bytes >= length => self.facts.stop = Stop::Whole,
-            BodyLength::Unknown if bytes > 0 && self.first_byte.is_none() => {
-                self.first_byte = Some(clock::now());
-                self.facts.has_grpc_message = self.has_grpc_type;
-                return Advance::BeginsStream;
-            }
-            _ => {}
+    fn add_bytes(&mut self, bytes: usize) {
+        self.bytes = self.bytes.saturating_add(bytes as u64);
+        // hyper stops polling here over HTTP/1, but over HTTP/2 trailers may still follow.
+        if matches!(self.length, BodyLength::Known(length) if self.bytes >= length) {
+            self.facts.stop = Stop::Whole;
         }
-        Advance::Continues
+    }
+
+    /// Notes what a frame of so many bytes says about a stream.
+    #[inline]
+    fn time_data(&mut self, bytes: usize) {
+        match self.streaming {
+            _ if self.length != BodyLength::Unknown || bytes == 0 => {}
+            Streaming::No => self.streaming = Streaming::Maybe(clock::now()),
+            _ => self.go_on(),
+        }
+    }
+
+    fn go_on(&mut self) {
+        if let Streaming::Maybe(first_byte) = self.streaming {
+            self.streaming = Streaming::Unreported(first_byte);
+        }
+    }
+
+    #[inline]
+    fn report_stream(&mut self) -> Advance {
+        let Streaming::Unreported(first_byte) = self.streaming else { return Advance::Continues };
+        self.streaming = Streaming::Yes(first_byte);
+        Advance::BeginsStream
     }
 
     #[inline]
     fn end_body(&mut self) -> Advance {
+        if let Streaming::Maybe(_) = self.streaming {
+            self.streaming = Streaming::No;
+        }
         self.facts.stop = match self.length {
             // A body that ends short of its announced length breaks the connection.
             BodyLength::Known(length) if self.bytes < length => Stop::Broke(Reason::Error),
@@ -180,9 +270,21 @@ impl Progress {
         self.bytes
     }
 
-    /// When a body of unknown length gave its first byte.
+    /// When a stream gave its first byte.
     pub(crate) fn first_byte(&self) -> Option<Seconds> {
-        self.first_byte
+        match self.streaming {
+            Streaming::No => None,
+            Streaming::Maybe(at) | Streaming::Unreported(at) | Streaming::Yes(at) => Some(at),
+        }
+    }
+
+    /// Whether a stream has stopped before [`Advance::BeginsStream`] could tell of it.
+    pub(crate) fn has_unreported_stream(&self) -> bool {
+        matches!(self.streaming, Streaming::Maybe(_) | Streaming::Unreported(_))
+    }
+
+    pub(crate) fn timed_out(&self) -> Option<Seconds> {
+        self.timed_out
     }
 
     /// The facts that the response shows.
@@ -234,13 +336,13 @@ mod tests {
     }
 
     #[test]
-    fn a_stream_begins_once_at_its_first_byte() {
+    fn a_stream_begins_once_when_it_goes_on_after_its_first_byte() {
         let mut progress = responding(None);
         let steps = [data(""), data("a"), data("bc"), None]
             .map(|polled| progress.advance(&polled, &endless()));
         assert_eq!(
             steps,
-            [Advance::Continues, Advance::BeginsStream, Advance::Continues, Advance::Ends]
+            [Advance::Continues, Advance::Continues, Advance::BeginsStream, Advance::Ends]
         );
         assert_eq!(progress.bytes(), 3);
     }

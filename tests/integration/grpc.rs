@@ -127,9 +127,21 @@ fn a_client_cannot_fail_an_untyped_answer_by_claiming_to_speak_grpc() {
     for line in ["POST /upload", "POST /a.B/C"] {
         call(line).header("content-type", "application/grpc").to(&app);
     }
-    Scrape::of(&metrics).has(REQUESTS, "route=/upload outcome=good", 1).has(
-        REQUESTS,
-        "route=/a.B/C outcome=failed",
-        1,
-    );
+    Scrape::of(&metrics).has(REQUESTS, "outcome=good", 2);
+}
+
+#[test]
+fn a_code_counts_whatever_the_http_status() {
+    let builder = Metrics::builder().labels_for(REQUESTS, ["status", "grpc_status", "outcome"]);
+    let answer = async |request: Request<axum::body::Body>| {
+        let status: http::StatusCode = *request.extensions().get().unwrap();
+        (status, [("grpc-status", request.headers()["code"].clone())])
+    };
+    let (metrics, app) = build(builder, axum::Router::new().fallback(answer));
+    for (status, code, outcome) in [(503, 8, "rejected"), (429, 14, "failed"), (500, 0, "failed")] {
+        let request = call("POST /a.B/C").header("content-type", "application/grpc");
+        request.header("code", code.to_string()).status(status).to(&app);
+        let labels = format!("status={status} grpc_status={code} outcome={outcome}");
+        Scrape::of(&metrics).has(REQUESTS, &labels, 1);
+    }
 }

@@ -58,8 +58,24 @@ fn buckets_that_reach_nothing() {
 #[test]
 fn a_layer_around_the_whole_router() {
     let metrics = Metrics::builder().build().unwrap();
-    let app = Router::new().fallback_service(metrics.layer().layer(routes(1)));
-    is_told_once(&["_UNMATCHED", "`Router::layer`", "`route_templates`"], || get_ok(&app, "/r0"));
+    let app = metrics.layer().layer(routes(1));
+    is_told_once(&["_UNMATCHED", "`Router::layer`", "`route_templates`"], || {
+        app.clone().oneshot(call("GET /r0").0).now_or_never();
+    });
+}
+
+#[test]
+fn a_success_with_no_route_never_advises_a_setting_that_is_in_use() {
+    let (_metrics, app) = build(Metrics::builder(), Router::new().fallback(obedient));
+    is_told_once(&["`Router::layer`", "`fallback_templates`"], || get_ok(&app, "/page"));
+
+    let builder = Metrics::builder().fallback_templates(["/page"]);
+    let (_metrics, app) = build(builder, Router::new().fallback(obedient));
+    assert_eq!(warnings_during(|| get_ok(&app, "/wp.php")), [""; 0]);
+
+    let metrics = Metrics::builder().route_templates(["/r0"]).build().unwrap();
+    let app = metrics.layer().layer(routes(2));
+    is_told_once(&["Add a template"], || _ = app.clone().oneshot(call("GET /r1").0).now_or_never());
 }
 
 #[test]
@@ -100,6 +116,15 @@ fn a_request_body_that_the_layer_cannot_see() {
         let app = routes(1).layer(layers);
         is_told_once(&[setting, "`RequestBodyLayer`"], || _ = call("POST /r0").to(&app));
     }
+}
+
+#[test]
+fn a_timeout_whose_upload_the_layer_cannot_see() {
+    let metrics = Metrics::builder().route_templates(["/r0"]).build().unwrap();
+    let app = metrics.layer().layer(routes(1));
+    is_told_once(&["timed out", "`RequestBodyLayer`"], || {
+        app.clone().oneshot(call("POST /r0").status(504).0.map(Box::new)).now_or_never();
+    });
 }
 
 #[cfg(feature = "json")]

@@ -16,15 +16,11 @@ fn unrouted_paths_share_one_route_in_every_family() {
     // More than the default budget has label sets.
     const JUNK: u32 = 6_000;
     let stream = || async { scripted(&[Act::Send("file")]) };
-    let apps = [
-        ("", routes(1)),
-        ("/static", routes(1).nest_service("/static", any(stream))),
-        ("", routes(1).fallback(stream)),
-    ];
-    for (mount, app) in apps {
+    let apps = [routes(1), routes(1).fallback(stream)];
+    for app in apps {
         let (metrics, app) = build(Metrics::builder(), app);
         for n in 0..JUNK {
-            call(&format!("GET {mount}/junk/{n}")).to(&app);
+            call(&format!("GET /junk/{n}")).to(&app);
         }
         let scrape = Scrape::of(&metrics);
         scrape.has(REQUESTS, "route=_UNMATCHED", JUNK).has(IN_FLIGHT, "route=_UNMATCHED", 0);
@@ -71,7 +67,7 @@ fn nested_routes_have_their_full_template() {
     }
     assert_eq!(
         Scrape::of(&metrics).values(REQUESTS, "route"),
-        ["/api/u/{id}", "/declared/u/{id}", "_UNMATCHED"]
+        ["/api/u/{id}", "/declared/u/{id}", "/mounted/{*path}"]
     );
 }
 
@@ -244,10 +240,31 @@ fn a_fallback_template_names_only_what_has_no_route() {
         call(&format!("GET {path}")).to(&app);
     }
     let scrape = Scrape::of(&metrics);
-    for route in ["/u/{id}", "/declared/{id}", "named", "/assets/{*file}", "_UNMATCHED"] {
+    for route in ["/u/{id}", "/declared/{id}", "named", "/assets/{*file}"] {
         scrape.has(REQUESTS, &format!("route={route}"), 1);
     }
-    scrape.has(REQUESTS, "route=/{*spa}", 2).has(REQUESTS, "", 7);
+    scrape.has(REQUESTS, "route=/{*spa}", 3).has(REQUESTS, "", 7);
+}
+
+#[test]
+fn a_wildcard_also_matches_nothing_unless_another_template_has_that_path() {
+    let templates = ["/{*all}", "/files/{*rest}", "/docs/{*rest}", "/docs/", "/m/{model}/{*rest}"];
+    for (path, route) in [
+        ("/", "/{*all}"),
+        ("/files/", "/files/{*rest}"),
+        ("/files", "/{*all}"),
+        ("/docs/", "/docs/"),
+        ("/m/a/", "/m/{model}/{*rest}"),
+    ] {
+        for builder in [
+            Metrics::builder().route_templates(templates),
+            Metrics::builder().fallback_templates(templates),
+        ] {
+            let (metrics, app) = build(builder, Router::new().fallback(obedient));
+            assert_eq!(warnings_during(|| _ = call(&format!("GET {path}")).to(&app)), [""; 0]);
+            assert_eq!(Scrape::of(&metrics).values(REQUESTS, "route"), [route]);
+        }
+    }
 }
 
 #[test]

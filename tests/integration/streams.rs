@@ -165,8 +165,8 @@ async fn a_stream_is_open_from_its_first_byte_until_its_client_leaves() {
 #[tokio::test]
 async fn a_stream_ends_once_however_it_ends() {
     let endings: [&[Act]; 4] = [
-        &[Act::Send("a")],
-        &[Act::Send("a"), Act::Trailer("checksum", "7")],
+        &[Act::Send("a"), Act::Send("b")],
+        &[Act::Send("a"), Act::Yield, Act::Trailer("checksum", "7")],
         &[Act::Send("a"), Act::Fail],
         &[Act::Send("a"), Act::Panic],
     ];
@@ -189,14 +189,25 @@ fn what_has_a_length_or_sent_no_byte_is_no_stream() {
 }
 
 #[test]
+fn one_frame_that_the_end_follows_at_once_is_no_stream() {
+    for acts in [&[Act::Send("a")][..], &[Act::Send("a"), Act::Trailer("checksum", "7")]] {
+        let (metrics, app) = streaming(Metrics::builder(), acts);
+        call("GET /").to(&app);
+        let scrape = Scrape::of(&metrics);
+        scrape.has(REQUESTS, "", 1).lacks(STARTED, "");
+        assert!(!scrape.text.contains(names::FIRST_BYTE), "{}", scrape.text);
+    }
+}
+
+#[test]
 fn streams_are_not_counted_if_excluded_or_without_the_metrics_they_go_with() {
     for builder in [
         Metrics::builder().exclude_route("/"),
         Metrics::builder().disable(names::FIRST_BYTE),
         Metrics::builder().disable(names::IN_FLIGHT),
     ] {
-        let (metrics, app) = streaming(builder, &[Act::Send("a")]);
-        assert_eq!(call("GET /").to(&app).body(), "a");
+        let (metrics, app) = streaming(builder, &[Act::Send("a"), Act::Send("b")]);
+        assert_eq!(call("GET /").to(&app).body(), "ab");
         Scrape::of(&metrics).lacks(STARTED, "").lacks(ENDED, "");
     }
 }
@@ -207,7 +218,7 @@ fn a_stream_ends_in_the_series_that_it_started_in() {
     let stream = async || scripted(&[Act::Send("a"), Act::Hang]);
     let (metrics, app) = build(builder, Router::new().fallback(stream));
     let mut body = call("GET /new").open(&app);
-    futures_util::FutureExt::now_or_never(http_body_util::BodyExt::frame(&mut body)).unwrap();
+    assert!(body.frame().now_or_never().is_some() && body.frame().now_or_never().is_none());
     drop(call("GET /new").open(&app));
     drop(body);
     Scrape::of(&metrics).has(REQUESTS, "route=/new", 2).has(

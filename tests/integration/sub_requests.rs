@@ -161,7 +161,7 @@ fn a_batch_that_the_layer_saw_unrouted_lends_no_route() {
     call("POST /rpc/batch").body("/m/a\n/junk").to(&whole.is(app));
     recorded(
         &metrics,
-        &["route=_UNMATCHED signature=batch", "route=/m/{model}", "route=_UNMATCHED status=404"],
+        &["route=/rpc/{*path} signature=batch", "route=/m/{model}", "route=_UNMATCHED status=404"],
     );
 
     let (whole, metrics) = (Whole::default(), builder().build().unwrap());

@@ -48,12 +48,23 @@ where
         + 'static,
     B: hyper::body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
+    serve_boxed(boxed(service)).await
+}
+
+pub fn boxed<S, B>(service: S) -> BoxedApp
+where
+    S: Service<Request<Incoming>, Response = Response<B>, Future: Send, Error: Into<BoxError>>
+        + Clone
+        + Send
+        + 'static,
+    B: hyper::body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
     let service = service.map_response(|response| response.map(Body::new));
-    serve_boxed(BoxCloneService::new(service.map_err(axum::Error::new))).await
+    BoxCloneService::new(service.map_err(axum::Error::new))
 }
 
 /// One type for every app, so that hyper's server is compiled once.
-type BoxedApp = BoxCloneService<Request<Incoming>, Response<Body>, axum::Error>;
+pub type BoxedApp = BoxCloneService<Request<Incoming>, Response<Body>, axum::Error>;
 
 async fn serve_boxed(service: BoxedApp) -> SocketAddr {
     let (listener, address) = listen().await;

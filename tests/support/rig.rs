@@ -105,7 +105,7 @@ impl Waiting {
 
     /// Answers with a body of unknown length.
     pub fn stream(self, status: u16) -> Open {
-        let body = scripted(&[Act::Send("data")]);
+        let body = scripted(&[Act::Send("da"), Act::Send("ta")]);
         self.respond(Response::builder().status(status).body(body).unwrap())
     }
 

@@ -43,6 +43,7 @@ impl<B: Body<Error: fmt::Debug + 'static>> Body for ClientBody<B> {
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Polled<B>> {
         let mut this = self.project();
         let Some(call) = this.call else { return this.inner.poll_frame(cx) };
+        call.end_hold();
         let polled = ready!(call.progress.run_inner(|| this.inner.as_mut().poll_frame(cx)));
         let advance = call.progress.advance(&polled, &*this.inner);
         match &polled {

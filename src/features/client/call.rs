@@ -5,11 +5,11 @@ use http_body::Body;
 
 use super::families::CallFamilies;
 use crate::{
-    clock,
-    labels::RouteKind,
+    clock::{self, Seconds},
+    labels::{RouteKind, is_grpc_call},
     piece::Piece,
     request::{Deferred, Head, Interest, MeterRef, Observers, Record, State},
-    response::{BodyLength, Progress, Side, Upload},
+    response::{BodyLength, Progress, Side, Stop, Upload},
     schema::LabelId,
 };
 
@@ -21,6 +21,8 @@ pub(super) struct Call {
     state: State,
     observers: Observers,
     interest: Interest,
+    /// When the response's head came, until the caller asks for the body.
+    held_since: Option<Seconds>,
     pub(super) progress: Progress,
 }
 
@@ -48,7 +50,8 @@ impl Call {
             state: State::default(),
             observers: Observers::default(),
             interest: Interest::Nothing,
-            progress: Progress::new(Side::Outbound, method, parts),
+            held_since: None,
+            progress: Progress::new(Side::Outbound, method, is_grpc_call(parts)),
         });
         call.state.restart(method, clock::now());
         call.update(|record, observers, _| {
@@ -82,7 +85,19 @@ impl Call {
         let length = self.progress.respond(response);
         let head = Head::new(response, length);
         self.interest = self.update(|record, observers, _| observers.tell_head(record, &head));
-        (length != BodyLength::NoneDue).then_some(self)
+        if length == BodyLength::NoneDue {
+            return None;
+        }
+        self.held_since = Some(clock::now());
+        Some(self)
+    }
+
+    /// Stops the time for which the caller has held the response without reading it, which is the
+    /// caller's own. Returns whether it was running.
+    pub(super) fn end_hold(&mut self) -> bool {
+        let Some(since) = self.held_since.take() else { return false };
+        self.update(|record, _, _| record.discount(clock::between(since, clock::now())));
+        true
     }
 
     /// Shows the observers a frame of the response body, if they have asked for that.
@@ -97,6 +112,9 @@ impl Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
+        if self.end_hold() && self.progress.stop() == Stop::Dropped {
+            self.progress.set_stop(Stop::Unread);
+        }
         let families = self.families;
         self.update(|record, observers, progress| {
             let end = observers.conclude(record, progress, Upload::Settled, None);

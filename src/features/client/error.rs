@@ -4,9 +4,10 @@ use std::{any::Any, fmt::Debug};
 
 use crate::labels::Reason;
 
-/// The types and variants that stand for a timeout: of `std::io` and hyper, of tokio's and tower's
-/// timeouts, and of tonic's deadline.
-const TIMEOUTS: [&str; 3] = ["TimedOut", "Elapsed", "TimeoutExpired"];
+/// The types and variants that stand for a timeout: of `std::io` and hyper, of tokio's, tower's and
+/// tower-http's timeouts, and of tonic's deadline.
+const TIMEOUTS: [&str; 5] =
+    ["TimedOut", "KeepAliveTimedOut", "Elapsed", "TimeoutError", "TimeoutExpired"];
 
 /// Those that stand for a connection that could not be made: of hyper-util, tonic and `std::io`.
 const NO_CONNECTION: [&str; 3] = ["Connect", "ConnectError", "ConnectionRefused"];
@@ -15,7 +16,7 @@ const NO_CONNECTION: [&str; 3] = ["Connect", "ConnectError", "ConnectionRefused"
 #[cold]
 pub(super) fn reason_of<E: Debug + Any>(error: &E) -> Reason {
     #[cfg(feature = "reqwest")]
-    if let Some(reason) = reason_of_reqwest(error) {
+    if let Some(reason) = super::reqwest::reason_of(error) {
         return reason;
     }
     // The error has to reach the caller as it is, and may be of any type, boxed or not. Only its
@@ -29,22 +30,6 @@ pub(super) fn reason_of<E: Debug + Any>(error: &E) -> Reason {
     } else {
         Reason::Error
     }
-}
-
-/// Why a call failed, if `error` is one of reqwest's.
-#[cfg(feature = "reqwest")]
-fn reason_of_reqwest(error: &dyn Any) -> Option<Reason> {
-    let error = match error.downcast_ref() {
-        Some(reqwest_middleware::Error::Reqwest(error)) => error,
-        _ => error.downcast_ref::<reqwest::Error>()?,
-    };
-    Some(if error.is_timeout() {
-        Reason::Timeout
-    } else if error.is_connect() {
-        Reason::Connect
-    } else {
-        Reason::Error
-    })
 }
 
 /// The words of a `Debug` text outside its strings, which may quote a URL or a server.

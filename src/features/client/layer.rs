@@ -11,7 +11,7 @@ use crate::features::tokens::ModelCalls;
 use crate::{
     clashes,
     error::BuildError,
-    labels::{RouteKind, check_declared, route::Templates},
+    labels::{RouteKind, check_declared, is_grpc_call, route::Templates},
     request::MeterRefs,
     schema::FamilyMask,
 };
@@ -21,7 +21,8 @@ use crate::{
 /// middleware for `reqwest-middleware`.
 ///
 /// The clock starts when the service is called, and stops when the response body ends or is
-/// dropped. Requests, responses, errors and readiness pass through unchanged.
+/// dropped. It leaves out the time for which the caller holds a response before reading its body.
+/// Requests, responses, errors and readiness pass through unchanged.
 #[derive(Clone)]
 pub struct ClientLayer {
     client: Arc<Client>,
@@ -86,7 +87,9 @@ impl ClientLayer {
         let (route, route_kind) =
             match templates.as_ref().and_then(|templates| templates.find(path)) {
                 Some(template) => (template, RouteKind::Template),
-                None if meter.reader.is_grpc_route(parts) => (path, RouteKind::Claimed),
+                None if is_grpc_call(parts) && meter.reader.is_grpc_route(path, "") => {
+                    (path, RouteKind::Claimed)
+                }
                 None => ("", RouteKind::Template),
             };
         let mut call =

@@ -141,6 +141,10 @@ impl Observer for Wait {
         self.change(Stopwatch::want_frame);
     }
 
+    fn on_frame_ready(&mut self, _: &mut Record<'_>) {
+        self.change(|watch| watch.give_frame(0));
+    }
+
     fn on_frame(&mut self, _: &mut Record<'_>, data: &Piece<'_>) {
         self.change(|watch| watch.give_frame(data.len()));
     }

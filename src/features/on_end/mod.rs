@@ -45,7 +45,7 @@ impl OnEnd {
             // If the handler is unwinding, a panic that got past this would abort the process.
             if catch_unwind(AssertUnwindSafe(|| run(&ended))).is_err() {
                 store.count_hook_failure("panic");
-                let warning = format_args!(
+                let warning = format!(
                     "the `on_end` hook at {location} panicked. Its request is counted, and the \
                      panic's own message says why"
                 );

@@ -33,6 +33,12 @@ async fn through_hyper() {
         .timeout(SOON)
         .service(Client::builder(TokioExecutor::new()).build_http());
     timed.oneshot(request_to(upstream, "GET /silent")).await.unwrap_err();
+    let stalled = ServiceBuilder::new()
+        .layer(metrics.client_layer("stalled", TEMPLATES).unwrap())
+        .layer(tower_http::timeout::ResponseBodyTimeoutLayer::new(SOON))
+        .service(Client::builder(TokioExecutor::new()).build_http());
+    let stalled = stalled.oneshot(request_to(upstream, "GET /endless")).await.unwrap();
+    stalled.into_body().collect().await.map(drop).unwrap_err();
 
     Scrape::of(&metrics)
         .has(CALLS, "client=whole status=200 outcome=good reason=", 1)
@@ -41,7 +47,8 @@ async fn through_hyper() {
         .has(CALLS, "client=refused status=_ERROR outcome=failed reason=connect", 1)
         .has(CALLS, "client=dropped status=499 outcome=abandoned reason=cancelled", 1)
         .has(CALLS, "client=broken status=_ERROR outcome=failed reason=error", 1)
-        .has(CALLS, "client=unread status=200 outcome=good reason=cancelled", 1)
+        .has(CALLS, "client=unread status=200 outcome=good reason=", 1)
+        .has(CALLS, "client=stalled status=_ERROR outcome=failed reason=timeout", 1)
         .has(CALLS, "client=timed status=_ERROR outcome=failed reason=timeout", 1);
 }
 

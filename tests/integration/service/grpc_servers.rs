@@ -1,16 +1,27 @@
 //! `grpc_routes` and `grpc_code`, on tonic's server and merged into axum.
 
-use std::net::SocketAddr;
+use std::{
+    convert::Infallible,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    task::{Context, Poll},
+};
 
-use super::health::*;
+use super::{health::*, upstream::CALLS};
 use crate::support::*;
 use axum::{Router, routing::post};
+use futures_util::future::BoxFuture;
 use tonic::{
-    Code,
-    service::Routes,
+    Code, Status,
+    server::NamedService,
+    service::{InterceptorLayer, Routes},
     transport::{Server, server::TcpIncoming},
 };
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
+use tower::Layer;
 use tower_meter::{Metrics, MetricsBuilder, Objective, names};
 
 fn builder() -> MetricsBuilder {
@@ -120,4 +131,105 @@ async fn an_axum_route_beside_grpc_keeps_its_template_whatever_the_content_type(
         "route=/orders/{id} grpc_code=Unknown",
         1,
     );
+}
+
+#[tokio::test]
+async fn a_method_that_only_answers_not_found_has_its_name_on_both_sides() {
+    for (metrics, address) in both(builder()).await {
+        let client = metrics.grpc_client_layer("health").unwrap().layer(channel(address));
+        for _ in 0..5 {
+            call_for(&client, CHECK, Code::NotFound).await;
+        }
+        call_for(&client, "/grpc.health.v1.Health/Gone", Code::Ok).await;
+        let scrape = settled(&metrics, 6).await;
+        for family in [REQUESTS, CALLS] {
+            scrape.has(family, &format!("route={CHECK}"), 5).has(family, "route=_OTHER", 1);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_trusted_method_has_its_name_whatever_the_code() {
+    for (metrics, address) in both(builder().trusted("route")).await {
+        call_for(&channel(address), CHECK, Code::Unauthenticated).await;
+        settled(&metrics, 1).await.has(REQUESTS, &format!("route={CHECK}"), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_flood_behind_an_interceptor_takes_no_place_from_a_real_method() {
+    for refusal in [Code::Unauthenticated, Code::PermissionDenied, Code::ResourceExhausted] {
+        let metrics = builder().build().unwrap();
+        let is_flooding = Arc::new(AtomicBool::new(true));
+        let refuses = Arc::clone(&is_flooding);
+        let interceptor = InterceptorLayer::new(move |request| match refuses.load(Relaxed) {
+            true => Err(Status::new(refusal, "")),
+            false => Ok(request),
+        });
+        let (listener, address) = listen().await;
+        let server =
+            Server::builder().layer(metrics.layer()).layer(interceptor).add_service(health());
+        tokio::spawn(
+            server.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))),
+        );
+
+        let channel = channel(address);
+        for n in 0..120 {
+            assert_eq!(call_for(&channel, &format!("/Junk/Get{n}"), Code::Ok).await, refusal);
+        }
+        is_flooding.store(false, Relaxed);
+        call_for(&channel, CHECK, Code::NotFound).await;
+        assert_eq!(settled(&metrics, 121).await.values(REQUESTS, "route"), [CHECK, "_OTHER"]);
+    }
+}
+
+/// The health service, under a name with no package.
+#[derive(Clone)]
+struct Greeter;
+
+impl NamedService for Greeter {
+    const NAME: &'static str = "Greeter";
+}
+
+impl tower::Service<http::Request<tonic::body::Body>> for Greeter {
+    type Response = http::Response<tonic::body::Body>;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, mut request: http::Request<tonic::body::Body>) -> Self::Future {
+        *request.uri_mut() = CHECK.parse().unwrap();
+        health().call(request)
+    }
+}
+
+#[tokio::test]
+async fn a_method_needs_no_package_and_wins_over_a_fallback_template() {
+    let metrics = builder().fallback_templates(["/{*path}"]).build().unwrap();
+    let routes = Routes::new(Greeter).add_service(health());
+    let around = serve(metrics.layer().layer(routes.clone())).await;
+    for address in [around, serve(measured(routes.into_axum_router(), &metrics)).await] {
+        for path in ["/Greeter/SayHello", CHECK] {
+            assert_eq!(call_for(&channel(address), path, Code::Ok).await, Code::Ok);
+        }
+    }
+    settled(&metrics, 4).await.has(REQUESTS, "route=/Greeter/SayHello", 2).has(
+        REQUESTS,
+        &format!("route={CHECK}"),
+        2,
+    );
+}
+
+#[tokio::test]
+async fn a_unary_call_is_no_stream() {
+    for (metrics, address) in both(Metrics::builder()).await {
+        for _ in 0..3 {
+            call_for(&channel(address), CHECK, Code::Ok).await;
+        }
+        let text = settled(&metrics, 3).await.text;
+        assert!(!text.contains("first_byte") && !text.contains("http_streams"), "{text}");
+    }
 }

@@ -19,7 +19,7 @@ pub const CHECK: &str = "/grpc.health.v1.Health/Check";
 pub const WATCH: &str = "/grpc.health.v1.Health/Watch";
 
 /// Answers a check with the code whose number is the service's name, and never if it is no number.
-/// A watch gets one message, and stays open.
+/// A watch gets one message. Then it ends with such a code, or stays open.
 pub struct Obedient;
 
 pub fn health() -> HealthServer<Obedient> {
@@ -41,11 +41,13 @@ impl Health for Obedient {
         }
     }
 
-    async fn watch(&self, _: Request<HealthCheckRequest>) -> Answer<Self::WatchStream> {
+    async fn watch(&self, request: Request<HealthCheckRequest>) -> Answer<Self::WatchStream> {
         use futures_util::{StreamExt, stream};
 
         let first = stream::iter([Ok(HealthCheckResponse::default())]);
-        Ok(first.chain(stream::pending()).boxed().into())
+        let code = request.into_inner().service.parse().map(Code::from_i32);
+        let failure = stream::iter(code.ok().map(|code| Err(tonic::Status::new(code, "as asked"))));
+        Ok(first.chain(failure).chain(stream::pending()).boxed().into())
     }
 }
 

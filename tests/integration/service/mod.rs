@@ -9,7 +9,8 @@ mod example;
 mod grpc_clients;
 mod grpc_defaults;
 mod grpc_servers;
-mod health;
+mod grpc_web;
+pub mod health;
 mod named_routes;
 #[cfg(feature = "reqwest")]
 mod reqwest_clients;

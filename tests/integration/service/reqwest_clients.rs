@@ -9,7 +9,8 @@ use axum::{
     extract::{Request, WebSocketUpgrade, ws::Message},
     routing::{any, get},
 };
-use reqwest_middleware::{ClientBuilder, ClientWithMiddleware};
+use reqwest_middleware::{ClientBuilder, ClientWithMiddleware, Error, Middleware, Next};
+use reqwest_retry::{RetryError, RetryTransientMiddleware, policies::ExponentialBackoff};
 use tokio::io::AsyncReadExt;
 use tower_meter::Metrics;
 
@@ -131,4 +132,76 @@ async fn a_body_that_breaks_off_gives_the_caller_the_same_kind_of_error() {
     let expected = describe(plain().get(&url).send().await.unwrap()).await;
     assert_eq!(describe(client.get(&url).send().await.unwrap()).await, expected);
     Scrape::of(&metrics).has(CALLS, "route=/broken status=_ERROR", 1);
+}
+
+#[tokio::test]
+async fn the_time_for_which_the_caller_holds_a_response_is_its_own() {
+    let url = format!("http://{}/invoices/1", Upstream::start().await.address);
+    let _clock = TestClock::stop();
+    for is_read in [false, true] {
+        let (metrics, client) = measured_client();
+        let response = client.post(&url).send().await.unwrap().error_for_status().unwrap();
+        TestClock::advance(Duration::from_secs(5));
+        if is_read {
+            assert_eq!(response.text().await.unwrap(), "paid");
+        } else {
+            drop(response);
+        }
+        Scrape::of(&metrics).has(CALLS, "status=200 outcome=good reason=", 1).has(
+            "http_client_request_duration_seconds_sum",
+            "",
+            0,
+        );
+    }
+}
+
+/// Gives up on a call with tokio's timeout, or with an error whose text names another reason.
+struct GiveUp;
+
+#[async_trait::async_trait]
+impl Middleware for GiveUp {
+    async fn handle(
+        &self,
+        request: reqwest::Request,
+        extensions: &mut http::Extensions,
+        next: Next<'_>,
+    ) -> reqwest_middleware::Result<reqwest::Response> {
+        match request.url().path() {
+            "/refuse" => Err(Error::middleware(std::io::Error::other("TimedOut at Connect"))),
+            "/give-up" => {
+                let call = tokio::time::timeout(Duration::ZERO, next.run(request, extensions));
+                call.await.map_err(Error::middleware)?
+            }
+            _ => next.run(request, extensions).await,
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_error_has_its_reason_through_any_middleware_whatever_its_url_says() {
+    let (_socket, closed) = closed_port();
+    let silent = serve(Router::new().fallback(std::future::pending::<()>)).await;
+    let (soon, never) = (Duration::from_millis(10), Duration::from_secs(60));
+    for retries in [0, 1] {
+        for (url, timeout, reason) in [
+            (format!("http://{silent}/Connect"), soon, "timeout"),
+            (format!("http://{silent}/give-up"), never, "timeout"),
+            (format!("http://{closed}/TimedOut"), never, "connect"),
+            (format!("http://{closed}/refuse"), never, "error"),
+        ] {
+            let metrics = Metrics::builder().build().unwrap();
+            let policy = ExponentialBackoff::builder().retry_bounds(soon, soon);
+            let client = ClientBuilder::new(plain())
+                .with(metrics.client_layer("billing", TEMPLATES).unwrap())
+                .with(GiveUp)
+                .with(RetryTransientMiddleware::new_with_policy(
+                    policy.build_with_max_retries(retries),
+                ))
+                .build();
+            let error = client.get(&url).timeout(timeout).send().await.unwrap_err();
+            let is_retrys = matches!(error, Error::Middleware(error) if error.is::<RetryError>());
+            assert_eq!(is_retrys, url.ends_with("/Connect") || url.ends_with("/TimedOut"));
+            Scrape::of(&metrics).has(CALLS, &format!("outcome=failed reason={reason}"), 1);
+        }
+    }
 }
