@@ -16,7 +16,10 @@ use axum::{
 use reqwest_middleware::{ClientBuilder, ClientWithMiddleware};
 use tokio::{net::TcpListener, signal, sync::Semaphore};
 use tonic::service::Routes;
+use tower_http::services::{ServeDir, ServeFile};
 use tower_meter::{Metrics, Objective, RequestMetrics, metrics::gauge};
+
+const PUBLIC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/public");
 
 #[derive(Clone)]
 struct Shop {
@@ -28,14 +31,17 @@ struct Shop {
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
     let pool = Arc::new(Semaphore::new(8));
 
-    let idle = Arc::clone(&pool);
+    let (idle, process) = (Arc::clone(&pool), metrics_process::Collector::default());
     let metrics = Metrics::builder()
         .default_label("service", "shop")
         .objective(Objective::new())
+        // The single-page app's pages. It answers a scanner too, whose paths stay `_UNMATCHED`.
+        .fallback_templates(["/", "/orders/{id}"])
         .before_scrape(move || gauge!("db_pool_idle").set(idle.available_permits() as f64))
-        .before_scrape(|| metrics_process::Collector::default().collect())
+        .before_scrape(move || process.collect())
         .install()?;
     tokio::spawn(tokio_metrics::RuntimeMetricsReporterBuilder::default().describe_and_run());
 
@@ -48,6 +54,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let api = Router::new()
         .route("/items/{item}", get(item))
         .route_layer(middleware::from_fn(require_token));
+    // The outer router cannot see the routes of a mounted one, so that gets the layer too.
+    let admin = Router::new().route("/users/{id}", get("Ada")).layer(metrics.layer());
     let (_reporter, health) = tonic_health::server::health_reporter();
     // tonic's fallback would answer every unknown path with a 200.
     let grpc = Routes::new(health).into_axum_router().reset_fallback();
@@ -56,6 +64,9 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .route("/chat", get(chat))
         .with_state(shop)
         .merge(grpc)
+        .nest_service("/admin", admin)
+        .nest_service("/assets", ServeDir::new(format!("{PUBLIC}/assets")))
+        .fallback_service(ServeFile::new(format!("{PUBLIC}/index.html")))
         .layer(metrics.layer());
 
     let public = listen("ADDR", "127.0.0.1:3000").await?;

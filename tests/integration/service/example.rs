@@ -1,6 +1,6 @@
 //! `examples/service.rs`, run as a process.
 
-use std::{net::SocketAddr, process::Command};
+use std::{io::Read, net::SocketAddr, process::Command};
 
 use super::{health::*, upstream::*};
 use crate::support::*;
@@ -31,15 +31,57 @@ async fn get_item(address: SocketAddr) -> (u16, String) {
 async fn use_every_part(address: SocketAddr) -> WebSocketStream<TcpStream> {
     assert_eq!(get_item(address).await, (200, "Item 7: 12 in stock\n".into()));
     assert_eq!(fetch(address, "GET /api/items/7", "").await.status(), 401);
-    assert_eq!(fetch(address, "GET /metrics", "").await.status(), 404);
+    assert!(fetch(address, "GET /metrics", "").await.body().contains("single-page app"));
     HealthClient::new(channel(address)).check(HealthCheckRequest::default()).await.unwrap();
-    assert_eq!(call_for(&channel(address), "/junk.Shop/Get", Code::Ok).await, Code::Unimplemented);
+    assert_eq!(call_for(&channel(address), "/junk.Shop/Get", Code::Ok).await, Code::Unknown);
 
     let stream = TcpStream::connect(address).await.unwrap();
     let (mut socket, _) = client_async(format!("ws://{address}/chat"), stream).await.unwrap();
     socket.send(Message::text("hi")).await.unwrap();
     assert_eq!(socket.next().await.unwrap().unwrap(), Message::text("hi"));
     socket
+}
+
+#[tokio::test]
+async fn each_route_and_mount_has_its_name_amid_a_scan_and_nothing_is_logged() {
+    let (mut shop, private) = start(None);
+    let mut client = Client::connect(shop.address, Protocol::Http1).await;
+    let real = [
+        ("/api/items/7", "/api/items/{item}", 401),
+        ("/admin/users/7", "/admin/users/{id}", 200),
+        ("/assets/shop.css", "/assets/{*path}", 200),
+        ("/", "/", 200),
+        ("/orders/7", "/orders/{id}", 200),
+    ];
+    let junk = [
+        ("/wp-admin", "_UNMATCHED", 200),
+        ("/api", "_UNMATCHED", 200),
+        ("/assets", "/assets/{*path}", 404),
+        ("/admin", "/admin/{*path}", 404),
+    ];
+    for n in 0..50 {
+        let scan = junk.map(|(prefix, _, status)| (format!("{prefix}/{n}.php"), status));
+        for (path, status) in
+            real.map(|(path, _, status)| (path.into(), status)).iter().chain(&scan)
+        {
+            let response = client.send(call(&format!("GET {path}")).0).await.unwrap();
+            assert_eq!(response.status(), *status, "{path}");
+        }
+    }
+
+    let all_counted = async || Some(scrape(private).await).filter(|s| s.sum(REQUESTS, "") == 450.0);
+    let scrape = eventually("the requests to end", all_counted).await;
+    for (_, route, status) in real.iter().chain(&junk) {
+        let expected = if *route == "_UNMATCHED" { 100 } else { 50 };
+        scrape.has(REQUESTS, &format!("route={route} status={status}"), expected);
+    }
+    assert!(scrape.sum("process_resident_memory_bytes", "service=shop") > 0.0);
+    assert_eq!(scrape.count("process_cpu_seconds_total", "service=shop"), 1);
+
+    shop.process.0.kill().unwrap();
+    let mut log = String::new();
+    shop.process.0.stderr.take().unwrap().read_to_string(&mut log).unwrap();
+    assert_eq!(log, "");
 }
 
 #[tokio::test]
@@ -54,7 +96,7 @@ async fn prometheus_sees_every_part_of_the_service() {
     for query in [
         r#"http_requests_total{route="/api/items/{item}",status="200"}"#,
         r#"http_requests_total{route="/api/items/{item}",status="401"}"#,
-        r#"http_requests_total{route="_UNMATCHED",status="404"}"#,
+        r#"http_requests_total{route="_UNMATCHED",status="200"}"#,
         r#"http_requests_total{route="/grpc.health.v1.Health/Check",grpc_status="0"}"#,
         r#"http_requests_total{route="_OTHER"}"#,
         r#"http_request_outcomes_total{route="/api/items/{item}",outcome="good"}"#,
