@@ -6,6 +6,7 @@ mod support;
 mod alerts;
 mod app_code;
 mod arrangements;
+mod blame;
 mod cardinality;
 mod configuration;
 mod declarations;
