@@ -433,6 +433,31 @@ async fn obedient_grpc(request: Request) -> Response {
 }
 
 #[test]
+fn the_formula_holds_for_any_pair_of_a_status_and_a_grpc_code() {
+    const BUDGET: usize = 10;
+    let statuses = [200, 429, 503];
+    let app =
+        (0..20).fold(Router::new(), |app, n| app.route(&format!("/r{n}"), any(obedient_grpc)));
+    let (metrics, app) = build(limited(BUDGET, 1), app);
+    let rng = &mut Rng::with_seed(0);
+    for _ in 0..3_000 {
+        call(&format!("POST /r{}", rng.u8(..20)))
+            .header("content-type", "application/grpc")
+            .header("code", rng.u8(..17).to_string())
+            .status(rng.choice(statuses).unwrap())
+            .signature(rng.choice(["", "junk"]).unwrap())
+            .to(&app);
+    }
+    let scrape = Scrape::of(&metrics);
+    let letters = [('B', BUDGET), ('S', 17 * statuses.len()), ('b', BUCKETS.len())];
+    let histogram = scrape.count(DURATION_COUNT, "") * (BUCKETS.len() + 3);
+    for (row, series) in [("A histogram", histogram), ("A counter", scrape.count(REQUESTS, ""))] {
+        let most = formula(row, &letters);
+        assert!((most * 3 / 4..=most).contains(&series), "{row}: {series} of {most}");
+    }
+}
+
+#[test]
 fn grpc_calls_that_do_not_succeed_leave_every_main_place_to_real_methods() {
     let grpc =
         |path: &str| call(&format!("POST {path}")).header("content-type", "application/grpc");

@@ -251,7 +251,7 @@ fn a_streams_two_counters_agree_on_a_route_that_is_retired_under_it() {
         if is_retired_first {
             retire();
         }
-        stream.poll(1);
+        stream.poll(2);
         retire();
         stream.set_route("/elsewhere");
         stream.end();
