@@ -125,7 +125,7 @@ impl Nested {
     }
 
     /// Skips a key or a string value. `cut` makes the state to resume from.
-    #[inline(always)]
+    #[inline]
     fn string(
         &mut self,
         input: &mut Input<'_>,

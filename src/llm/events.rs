@@ -1,12 +1,11 @@
-//! A body of server-sent events, each with one object as its data. It is read without keeping a line.
+//! A body of server-sent events, each with one object as its data. No line of it is kept.
 
 use std::mem;
 
 use super::{
     finding::{Blame, Unreadable},
-    scanner::PayloadScanner,
+    framing::ObjectSink,
     shapes::Sign,
-    transcript::{OnFinding, Transcript},
 };
 use crate::json::is_whitespace;
 
@@ -22,58 +21,41 @@ pub(super) struct EventStream {
 }
 
 impl EventStream {
-    pub(super) fn read(
-        &mut self,
-        mut bytes: &[u8],
-        scanner: &mut PayloadScanner,
-        transcript: &mut Transcript,
-        report: OnFinding<'_>,
-    ) {
+    pub(super) fn read(&mut self, mut bytes: &[u8], sink: &mut ObjectSink<'_>) {
         while let Some(part) = self.syntax.next(&mut bytes) {
             match part {
                 EventPart::Data(data) => {
                     self.data.extend(data);
-                    self.has_trailer |= !scanner.read(data).iter().copied().all(is_whitespace);
+                    self.has_trailer |= !sink.scanner.read(data).iter().copied().all(is_whitespace);
                 }
-                EventPart::End { name } => self.end_event(name, scanner, transcript, report),
-                EventPart::Foreign => transcript.add_foreign(),
+                EventPart::End { name } => self.end_event(name, sink),
+                EventPart::Foreign => sink.transcript.add_foreign(),
             }
         }
     }
 
     /// The body has ended. Its last event may lack the blank line.
-    pub(super) fn end(
-        &mut self,
-        scanner: &mut PayloadScanner,
-        transcript: &mut Transcript,
-        report: OnFinding<'_>,
-    ) {
+    pub(super) fn end(&mut self, sink: &mut ObjectSink<'_>) {
         self.is_at_end = true;
-        self.read(b"\n\n\n", scanner, transcript, report);
+        self.read(b"\n\n\n", sink);
     }
 
-    fn end_event(
-        &mut self,
-        name: Prefix,
-        scanner: &mut PayloadScanner,
-        transcript: &mut Transcript,
-        report: OnFinding<'_>,
-    ) {
+    fn end_event(&mut self, name: Prefix, sink: &mut ObjectSink<'_>) {
         let has_trailer = mem::take(&mut self.has_trailer);
-        let payload = scanner.payload().filter(|_| !has_trailer);
+        let payload = sink.scanner.payload().filter(|_| !has_trailer);
         match (name.get(), mem::take(&mut self.data).get(), payload) {
             (b"error", _, Some(payload)) => {
                 payload.note(Sign::Error);
-                transcript.add_event(payload, report);
+                sink.transcript.add_event(payload, sink.report);
             }
-            (b"error", _, None) => transcript.fail(Blame::Server, report),
+            (b"error", _, None) => sink.transcript.fail(Blame::Server, sink.report),
             (b"ping", ..) | (_, b"", _) => {}
-            (_, _, Some(payload)) => transcript.add_event(payload, report),
-            (_, data, None) if data.starts_with(b"[DONE]") => transcript.close(report),
-            _ if self.is_at_end => transcript.cannot_read(Unreadable::Malformed, report),
-            _ => transcript.add_malformed_event(report),
+            (_, _, Some(payload)) => sink.transcript.add_event(payload, sink.report),
+            (_, data, None) if data.starts_with(b"[DONE]") => sink.transcript.close(sink.report),
+            _ if self.is_at_end => sink.transcript.cannot_read(Unreadable::Malformed, sink.report),
+            _ => sink.transcript.add_malformed_event(sink.report),
         }
-        scanner.restart();
+        sink.scanner.restart();
     }
 }
 

@@ -10,6 +10,13 @@ use super::{
 };
 use crate::json::BYTE_ORDER_MARK;
 
+/// Where the objects of a body go: their bytes to `scanner`, and what each says to `transcript`.
+pub(super) struct ObjectSink<'a> {
+    pub(super) scanner: &'a mut PayloadScanner,
+    pub(super) transcript: &'a mut Transcript,
+    pub(super) report: OnFinding<'a>,
+}
+
 #[derive(Debug, Default)]
 pub(super) enum Framing {
     /// Only whitespace and a byte order mark have come.
@@ -21,14 +28,8 @@ pub(super) enum Framing {
 }
 
 impl Framing {
-    /// Reads more of the body, and adds each object that ends in it to `transcript`.
-    pub(super) fn read(
-        &mut self,
-        mut bytes: &[u8],
-        scanner: &mut PayloadScanner,
-        transcript: &mut Transcript,
-        report: OnFinding<'_>,
-    ) {
+    /// Reads more of the body, and gives `sink` the objects in it.
+    pub(super) fn read(&mut self, mut bytes: &[u8], sink: &mut ObjectSink<'_>) {
         if let Self::Unknown = self {
             let is_padding =
                 |byte: &u8| byte.is_ascii_whitespace() || BYTE_ORDER_MARK.contains(byte);
@@ -36,7 +37,7 @@ impl Framing {
             bytes = &bytes[start..];
             *self = match bytes[0] {
                 b'{' => {
-                    report(Finding::PlainJson);
+                    (sink.report)(Finding::PlainJson);
                     Self::Objects(Objects::default())
                 }
                 b'[' => Self::Array(StreamedArray::default()),
@@ -45,24 +46,19 @@ impl Framing {
         }
         match self {
             Self::Unknown => {}
-            Self::Objects(objects) => objects.read(bytes, scanner, transcript, report),
-            Self::Array(array) => array.read(bytes, scanner, transcript, report),
-            Self::Events(events) => events.read(bytes, scanner, transcript, report),
+            Self::Objects(objects) => objects.read(bytes, sink),
+            Self::Array(array) => array.read(bytes, sink),
+            Self::Events(events) => events.read(bytes, sink),
         }
     }
 
     /// The body has ended.
-    pub(super) fn end(
-        &mut self,
-        scanner: &mut PayloadScanner,
-        transcript: &mut Transcript,
-        report: OnFinding<'_>,
-    ) {
+    pub(super) fn end(&mut self, sink: &mut ObjectSink<'_>) {
         match self {
             Self::Unknown => {}
-            Self::Objects(objects) => objects.end(transcript, report),
-            Self::Array(array) => array.end(transcript, report),
-            Self::Events(events) => events.end(scanner, transcript, report),
+            Self::Objects(objects) => objects.end(sink),
+            Self::Array(array) => array.end(sink),
+            Self::Events(events) => events.end(sink),
         }
     }
 }
@@ -78,51 +74,39 @@ pub(super) enum Objects {
 }
 
 impl Objects {
-    fn read(
-        &mut self,
-        mut bytes: &[u8],
-        scanner: &mut PayloadScanner,
-        transcript: &mut Transcript,
-        report: OnFinding<'_>,
-    ) {
+    fn read(&mut self, mut bytes: &[u8], sink: &mut ObjectSink<'_>) {
         if *self == Self::InFirst {
-            bytes = scanner.read(bytes);
-            let Some(payload) = scanner.payload() else { return };
+            bytes = sink.scanner.read(bytes);
+            let Some(payload) = sink.scanner.payload() else { return };
             if payload.is_unfinished {
-                transcript.add_event(payload, report);
+                sink.transcript.add_event(payload, sink.report);
                 *self = Self::BetweenLines;
             } else {
-                transcript.add_whole_answer(payload, report);
+                sink.transcript.add_whole_answer(payload, sink.report);
                 *self = Self::AfterWholeAnswer;
             }
-            scanner.restart();
+            sink.scanner.restart();
         }
         if *self == Self::AfterWholeAnswer {
             if !bytes.trim_ascii_start().is_empty() {
-                transcript.add_malformed_event(report);
+                sink.transcript.add_malformed_event(sink.report);
             }
             return;
         }
         while let Some(len) = memchr::memchr2(b'\r', b'\n', bytes) {
-            self.read_in_line(&bytes[..len], scanner, transcript, report);
+            self.read_in_line(&bytes[..len], sink);
             if *self == Self::InLine {
-                transcript.add_malformed_event(report);
-                scanner.restart();
+                sink.transcript.add_malformed_event(sink.report);
+                sink.scanner.restart();
                 *self = Self::BetweenLines;
             }
             bytes = &bytes[len + 1..];
         }
-        self.read_in_line(bytes, scanner, transcript, report);
+        self.read_in_line(bytes, sink);
     }
 
     /// Reads bytes among which no line ends.
-    fn read_in_line(
-        &mut self,
-        mut bytes: &[u8],
-        scanner: &mut PayloadScanner,
-        transcript: &mut Transcript,
-        report: OnFinding<'_>,
-    ) {
+    fn read_in_line(&mut self, mut bytes: &[u8], sink: &mut ObjectSink<'_>) {
         loop {
             if *self == Self::BetweenLines {
                 bytes = bytes.trim_ascii_start();
@@ -131,17 +115,17 @@ impl Objects {
                 return;
             }
             *self = Self::InLine;
-            bytes = scanner.read(bytes);
-            let Some(payload) = scanner.payload() else { return };
-            transcript.add_event(payload, report);
-            scanner.restart();
+            bytes = sink.scanner.read(bytes);
+            let Some(payload) = sink.scanner.payload() else { return };
+            sink.transcript.add_event(payload, sink.report);
+            sink.scanner.restart();
             *self = Self::BetweenLines;
         }
     }
 
-    fn end(self, transcript: &mut Transcript, report: OnFinding<'_>) {
+    fn end(self, sink: &mut ObjectSink<'_>) {
         if matches!(self, Self::InFirst | Self::InLine) {
-            transcript.cannot_read(Unreadable::Malformed, report);
+            sink.transcript.cannot_read(Unreadable::Malformed, sink.report);
         }
     }
 }
@@ -160,23 +144,17 @@ pub(super) enum StreamedArray {
 }
 
 impl StreamedArray {
-    fn read(
-        &mut self,
-        mut bytes: &[u8],
-        scanner: &mut PayloadScanner,
-        transcript: &mut Transcript,
-        report: OnFinding<'_>,
-    ) {
+    fn read(&mut self, mut bytes: &[u8], sink: &mut ObjectSink<'_>) {
         while *self != Self::Lost {
             if *self == Self::InItem {
-                bytes = scanner.read(bytes);
-                if scanner.is_malformed() {
+                bytes = sink.scanner.read(bytes);
+                if sink.scanner.is_malformed() {
                     *self = Self::Lost;
-                    return transcript.add_malformed_event(report);
+                    return sink.transcript.add_malformed_event(sink.report);
                 }
-                let Some(payload) = scanner.payload() else { return };
-                transcript.add_event(payload, report);
-                scanner.restart();
+                let Some(payload) = sink.scanner.payload() else { return };
+                sink.transcript.add_event(payload, sink.report);
+                sink.scanner.restart();
                 *self = Self::AfterItem;
             }
             bytes = bytes.trim_ascii_start();
@@ -190,19 +168,19 @@ impl StreamedArray {
                 (Self::AfterItem, b']') => *self = Self::Closed,
                 (state, _) => {
                     if state == Self::BeforeItem {
-                        transcript.cannot_read(Unreadable::OtherShape, report);
+                        sink.transcript.cannot_read(Unreadable::OtherShape, sink.report);
                     }
                     *self = Self::Lost;
-                    transcript.add_malformed_event(report);
+                    sink.transcript.add_malformed_event(sink.report);
                 }
             }
             bytes = rest;
         }
     }
 
-    fn end(self, transcript: &mut Transcript, report: OnFinding<'_>) {
+    fn end(self, sink: &mut ObjectSink<'_>) {
         if self != Self::Closed {
-            transcript.cannot_read(Unreadable::Malformed, report);
+            sink.transcript.cannot_read(Unreadable::Malformed, sink.report);
         }
     }
 }

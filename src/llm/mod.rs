@@ -23,7 +23,12 @@ mod transcript;
 use http::HeaderMap;
 
 pub(crate) use self::finding::{AnswerSummary, Blame, Finding, TokenKind, Unreadable};
-use self::{decoder::Decoder, framing::Framing, scanner::PayloadScanner, transcript::Transcript};
+use self::{
+    decoder::Decoder,
+    framing::{Framing, ObjectSink},
+    scanner::PayloadScanner,
+    transcript::Transcript,
+};
 
 /// Reads one response body as it passes, in constant memory. Its summary does not depend on how
 /// the body is cut into pieces.
@@ -47,11 +52,9 @@ impl AnswerReader {
 
     /// Reads the next bytes, and reports what each event that ends in them says.
     pub(crate) fn read(&mut self, bytes: &[u8], report: &mut impl FnMut(Finding)) {
-        let Some(decoder) = &mut self.decoder else { return };
-        let decoded = decoder.decode(bytes, |plain| {
-            self.framing.read(plain, &mut self.scanner, &mut self.transcript, report);
-        });
-        if let Err(reason) = decoded {
+        let Self { decoder: Some(decoder), framing, scanner, transcript } = self else { return };
+        let sink = &mut ObjectSink { scanner, transcript, report };
+        if let Err(reason) = decoder.decode(bytes, |plain| framing.read(plain, sink)) {
             self.give_up(reason, report);
         }
     }
@@ -68,8 +71,9 @@ impl AnswerReader {
         if decoder.is_cut_short() {
             self.transcript.cannot_read(Unreadable::Compressed, report);
         }
-        self.framing.end(&mut self.scanner, &mut self.transcript, report);
-        self.transcript.end(is_whole, report);
+        let Self { framing, scanner, transcript, .. } = self;
+        framing.end(&mut ObjectSink { scanner, transcript, report });
+        transcript.end(is_whole, report);
     }
 
     pub(crate) fn summary(&self) -> AnswerSummary<'_> {

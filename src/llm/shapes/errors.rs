@@ -32,21 +32,26 @@ fn kind(word: &str) -> &'static [Sign] {
 fn cause(word: &str) -> &'static [Sign] {
     match word {
         // Anthropic's types, of which OpenAI and llama.cpp use some.
-        "invalid_request_error" | "authentication_error" | "billing_error" | "permission_error"
-        | "not_found_error" | "request_too_large" | "rate_limit_error" | "conflict_error"
+        "authentication_error" | "billing_error" | "permission_error" | "not_found_error"
+        | "request_too_large" | "rate_limit_error" | "conflict_error"
         // OpenAI's codes.
         | "context_length_exceeded" | "insufficient_quota" | "rate_limit_exceeded"
-        | "model_not_found" | "content_filter" | "content_policy_violation" | "invalid_prompt"
-        | "bio_policy" | "misalignment_policy_violation" | "data_residency_mismatch"
-        | "invalid_image" | "invalid_image_format" | "invalid_base64_image" | "invalid_image_url"
-        | "invalid_image_mode" | "image_too_large" | "image_too_small" | "image_parse_error"
-        | "image_content_policy_violation" | "image_file_too_large" | "image_file_not_found"
-        | "unsupported_image_media_type" | "empty_image_file" | "failed_to_download_image"
+        | "model_not_found" | "content_filter" | "data_residency_mismatch" | "image_too_large"
+        | "image_too_small" | "image_parse_error" | "image_file_too_large" | "image_file_not_found"
+        | "empty_image_file" | "failed_to_download_image"
         // Google's statuses.
         | "INVALID_ARGUMENT" | "FAILED_PRECONDITION" | "OUT_OF_RANGE" | "UNAUTHENTICATED"
         | "PERMISSION_DENIED" | "NOT_FOUND" | "RESOURCE_EXHAUSTED"
         // vLLM, llama.cpp and Text Generation Inference.
         | "BadRequestError" | "exceed_context_size_error" | "validation" => &[Sign::BlamesClient],
+        // Providers keep adding names of these forms. A client must not be able to fail a request
+        // by finding one that is not listed.
+        _ if word.starts_with("invalid_") || word.starts_with("unsupported_") => {
+            &[Sign::BlamesClient]
+        }
+        _ if word.ends_with("_policy") || word.ends_with("_policy_violation") => {
+            &[Sign::BlamesClient]
+        }
         _ => &[],
     }
 }
