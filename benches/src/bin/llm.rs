@@ -1,7 +1,7 @@
-//! What `llm_routes` costs: time for an event against serde_json's parse of it into a `Value`, and
-//! heap for an answer of any length.
+//! What `llm_routes` costs: time for an event against serde_json's parse of it into a `Value`, heap
+//! for an answer of any length, and what a compressed answer can cause within the decoder's limit.
 
-use std::{convert::Infallible, hint::black_box, io::Write, iter, time::Instant};
+use std::{convert::Infallible, fs, hint::black_box, iter, time::Instant};
 
 use axum::{
     Extension, Router,
@@ -9,14 +9,24 @@ use axum::{
     extract::Request,
     routing::post,
 };
+use compression_codecs::{
+    BrotliEncoder, EncodeV2, GzipEncoder, ZstdEncoder,
+    brotli::params::EncoderParams,
+    core::{
+        Level,
+        util::{PartialBuffer, WriteBuffer},
+    },
+    zstd::params::CParameter,
+};
 use fastrand::Rng;
-use flate2::{Compression, write::GzEncoder};
-use futures_util::stream;
+use futures_util::{FutureExt, stream};
+use http_body_util::BodyExt;
 use serde_json::{Value, json};
 use stats_alloc::Region;
+use tower::Service;
 use tower_meter::{Metrics, MetricsBuilder};
 use tower_meter_benches::{
-    heap::{ALLOCATOR, Allocator},
+    heap::{ALLOCATOR, Allocator, MIB},
     rounds::median,
     traffic::exchange,
 };
@@ -28,6 +38,9 @@ const ROUNDS: usize = 201;
 const EVENTS: usize = 1_000;
 const WARM_UP: usize = 10;
 const FRAME: usize = 16_000;
+/// How far any compressed answer may expand.
+const LIMIT: usize = 256 << 20;
+const OPEN_ANSWERS: usize = 40;
 
 /// An answer of three parts, each a frame: the middle one comes `repeats` times.
 #[derive(Clone)]
@@ -40,9 +53,12 @@ struct Answer {
 }
 
 fn main() {
+    // First, while the process has no freed memory to use again.
+    open_zstd_answers();
     time_for_an_event();
     heap_for_an_answer();
     ten_times_the_events();
+    one_frame_up_to_the_limit();
 }
 
 /// The data of an event with one token, in each API.
@@ -126,7 +142,7 @@ fn heap_for_an_answer() {
     let mut rng = Rng::with_seed(1);
     let floats = String::from_iter((0..FRAME / 10).map(|_| format!("{:.7},", rng.f32())));
     let text = "a".repeat(FRAME);
-    let usage = r#""usage":{"prompt_tokens":1}}"#;
+    let usage = r#""usage":{"prompt_tokens":1,"total_tokens":1}}"#;
     println!("\nHeap allocated while one answer passes, in bytes");
     println!("{:<24}{:>10}{:>10}{:>10}", "", "16 kB", "10 MB", "1 GB");
     for (name, start, middle, end) in [
@@ -162,9 +178,7 @@ fn ten_times_the_events() {
             let mut body =
                 Vec::from(format!("data: {event}\n\n").repeat(count) + "data: [DONE]\n\n");
             if coding == "gzip" {
-                let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-                encoder.write_all(&body).unwrap();
-                body = encoder.finish().unwrap();
+                body = compress(coding, [&body[..]]);
             }
             Answer {
                 coding,
@@ -175,8 +189,8 @@ fn ten_times_the_events() {
             }
         });
         let round = |_| {
-            let usual = time(|| ask(&mut app, &usual));
-            time(|| ask(&mut app, &long)) / usual
+            let usual = cpu_time(|| ask(&mut app, &usual));
+            cpu_time(|| ask(&mut app, &long)) / usual
         };
         let time = median((0..ROUNDS).map(round).collect());
         let [usual, long] = [usual, long].map(|answer| {
@@ -187,6 +201,112 @@ fn ten_times_the_events() {
         assert_total(&metrics, "http_output_tokens_total", (ROUNDS + 1) * 11 * EVENTS);
         println!("{coding:<24}{time:>10.1}{:>10.1}", long / usual);
     }
+}
+
+/// A whole answer in one frame, at a hundredth of the limit, a tenth and all of it. A client can ask
+/// for the first three contents. The others are the dearest that an upstream could make up.
+fn one_frame_up_to_the_limit() {
+    let mut rng = Rng::with_seed(1);
+    let floats = String::from_iter((0..1_536).map(|_| format!("{:.7},", rng.f32())));
+    let vector = format!(r#"{{"embedding":[{floats}0]}},"#);
+    let usage = r#""usage":{"prompt_tokens":1,"completion_tokens":0}}"#;
+    let (after_array, last_event) = (format!("0],{usage}"), format!("\n\ndata: {{{usage}\n\n"));
+    let deep = format!("{}{},", "[".repeat(100_000), "]".repeat(100_000));
+    let token = "data:{\"done\":false,\"response\":\"a\"}\n\n";
+    println!("\nOne compressed frame that expands to 1%, 10% and 100% of {} MiB", LIMIT >> 20);
+    println!("{:<28}{:>10}{:>24}{:>24}", "", "frame, kB", "CPU, ms", "Rust's heap, KiB");
+    for (name, coding, start, middle, end) in [
+        ("equal embeddings", "br", r#"{"data":["#, &*vector, &after_array),
+        ("equal embeddings", "zstd", r#"{"data":["#, &vector, &after_array),
+        ("deep arrays", "gzip", r#"{"tools":["#, &deep, &after_array),
+        ("tiny tokens", "zstd", "", token, &last_event),
+        ("empty events", "zstd", "", "data:{}\n\n", &last_event),
+        ("blank lines", "zstd", ":", "\n", &last_event),
+    ] {
+        let (metrics, mut app) = gateway(Metrics::builder().llm_routes(["/llm"]));
+        let answers =
+            [LIMIT / 100, LIMIT / 10, LIMIT].map(|len| packed(coding, start, middle, end, len));
+        ask(&mut app, &answers[0]);
+        let costs = answers.each_ref().map(|answer| {
+            let mut heap = 0;
+            let time = cpu_time(|| {
+                let region = Region::new(GLOBAL);
+                ask(&mut app, answer);
+                heap = region.change().bytes_allocated >> 10;
+            });
+            (time, heap)
+        });
+        assert_total(&metrics, "http_input_tokens_total", 4);
+        let times = String::from_iter(costs.map(|(time, _)| format!("{time:>8.0}")));
+        let heaps = String::from_iter(costs.map(|(_, heap)| format!("{heap:>8}")));
+        let frame = answers[2].start.len() / 1_000;
+        println!("{:<28}{frame:>10}{times}{heaps}", format!("{name}, {coding}"));
+    }
+}
+
+/// zstd's memory is not on Rust's heap, so this asks the kernel.
+fn open_zstd_answers() {
+    println!("\nMemory for each of {OPEN_ANSWERS} open zstd answers with a window of 8 MiB");
+    let (_metrics, mut app) = gateway(Metrics::builder().llm_routes(["/llm"]));
+    let answers = [LIMIT / 10, LIMIT].map(|len| (len, packed("zstd", ":", "a", "\n", len)));
+    let mut open = Vec::new();
+    for (len, answer) in answers {
+        let before = resident_mib();
+        for _ in 0..OPEN_ANSWERS {
+            let request = Request::post("/llm").extension(answer.clone()).body(Body::empty());
+            let mut body = app.call(request.unwrap()).now_or_never().unwrap().unwrap().into_body();
+            body.frame().now_or_never().unwrap().unwrap().unwrap();
+            open.push(body);
+        }
+        let each = (resident_mib() - before) / OPEN_ANSWERS as f64;
+        println!("{:<24}{each:>10.1} MiB", format!("after {} MiB", len >> 20));
+    }
+}
+
+/// An answer of just under `len` bytes, compressed into its first frame.
+fn packed(coding: &'static str, start: &str, middle: &str, end: &str, len: usize) -> Answer {
+    let block = middle.repeat(1 + FRAME / middle.len());
+    let blocks = iter::repeat_n(block.as_bytes(), (len - FRAME) / block.len());
+    let parts = iter::once(start.as_bytes()).chain(blocks).chain([end.as_bytes()]);
+    let start = compress(coding, parts).into();
+    Answer { coding, start, middle: Bytes::new(), repeats: 0, end: Bytes::new() }
+}
+
+fn compress<'a>(coding: &str, parts: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
+    let mut encoder: Box<dyn EncodeV2> = match coding {
+        "gzip" => Box::new(GzipEncoder::new(Level::Default.into())),
+        "br" => Box::new(BrotliEncoder::new(EncoderParams::default().quality(Level::Precise(4)))),
+        _ => Box::new(ZstdEncoder::new_with_params(3, &[CParameter::window_log(23)])),
+    };
+    let mut packed = vec![0; LIMIT / 10];
+    let mut output = WriteBuffer::new_initialized(&mut packed);
+    for part in parts {
+        let mut input = PartialBuffer::new(part);
+        while !input.unwritten().is_empty() {
+            encoder.encode(&mut input, &mut output).unwrap();
+        }
+    }
+    while !encoder.finish(&mut output).unwrap() {}
+    output.written().to_vec()
+}
+
+/// The milliseconds for which `work` runs, which other work on the machine does not add to.
+fn cpu_time(work: impl FnOnce()) -> f64 {
+    let so_far = || {
+        // The kernel brings the figure up to date when the thread yields.
+        std::thread::yield_now();
+        let stats = fs::read_to_string("/proc/thread-self/schedstat").unwrap();
+        stats.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e6
+    };
+    let before = so_far();
+    work();
+    so_far() - before
+}
+
+fn resident_mib() -> f64 {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+    line.trim_end_matches("kB").trim().parse::<f64>().unwrap() * 1024.0 / MIB
 }
 
 fn gateway(builder: MetricsBuilder) -> (Metrics, Router) {
