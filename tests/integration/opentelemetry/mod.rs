@@ -10,6 +10,7 @@ mod grpc;
 mod models;
 mod prometheus_3;
 mod receivers;
+mod retirement;
 mod sdk;
 mod servers;
 mod settings;

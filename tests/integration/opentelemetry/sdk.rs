@@ -1,11 +1,13 @@
 //! An SDK at its defaults, and what it exports.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Deref, time::Duration};
 
 use opentelemetry::{KeyValue, Value, metrics::MeterProvider};
 use opentelemetry_sdk::metrics::{
-    InMemoryMetricExporter, SdkMeterProvider,
-    data::{AggregatedMetrics, Metric, MetricData},
+    InMemoryMetricExporter, InMemoryMetricExporterBuilder, MeterProviderBuilder, PeriodicReader,
+    SdkMeterProvider, Temporality,
+    data::{AggregatedMetrics, Metric, MetricData, ResourceMetrics},
+    reader::MetricReader,
 };
 use tower_meter::{BuildError, Meter, MetricsBuilder};
 
@@ -15,10 +17,14 @@ pub const DURATION: &str = "http.server.request.duration_count";
 pub const ACTIVE: &str = "http.server.active_requests";
 pub const CLIENT_DURATION: &str = "http.client.request.duration_count";
 
+/// A provider with one reader, of cumulative temporality.
 pub struct Sdk {
     provider: SdkMeterProvider,
-    exporter: InMemoryMetricExporter,
+    reader: Reader,
 }
+
+/// One of a provider's readers. It exports on the calling thread, and only when it is told to.
+pub struct Reader(PeriodicReader<InMemoryMetricExporter>);
 
 /// One instrument of an export.
 #[derive(Debug, Default)]
@@ -40,9 +46,8 @@ pub struct Point {
 
 impl Sdk {
     pub fn new() -> Self {
-        let exporter = InMemoryMetricExporter::default();
-        let provider = SdkMeterProvider::builder().with_periodic_exporter(exporter.clone()).build();
-        Self { provider, exporter }
+        let reader = Reader::new(Temporality::Cumulative);
+        Self { provider: reader.join(SdkMeterProvider::builder()).build(), reader }
     }
 
     pub fn build(&self, builder: MetricsBuilder) -> Result<Meter, BuildError> {
@@ -59,12 +64,41 @@ impl Sdk {
         let (sdk, meter) = Self::with_meter(builder);
         (sdk, Rig::new(meter, || unreachable!("the SDK has the series")))
     }
+}
+
+impl Deref for Sdk {
+    type Target = Reader;
+
+    fn deref(&self) -> &Reader {
+        &self.reader
+    }
+}
+
+impl Reader {
+    pub fn new(temporality: Temporality) -> Self {
+        let exporter = InMemoryMetricExporterBuilder::new().with_temporality(temporality).build();
+        Self(PeriodicReader::builder(exporter).with_interval(Duration::from_secs(86_400)).build())
+    }
+
+    pub fn join(&self, provider: MeterProviderBuilder) -> MeterProviderBuilder {
+        provider.with_reader(self.0.clone())
+    }
+
+    /// A meter whose provider has a reader of each of these temporalities.
+    pub fn all<const N: usize>(
+        temporalities: [Temporality; N],
+        builder: MetricsBuilder,
+    ) -> ([Self; N], Meter, SdkMeterProvider) {
+        let readers = temporalities.map(Self::new);
+        let provider =
+            readers.iter().fold(SdkMeterProvider::builder(), |to, one| one.join(to)).build();
+        (readers, builder.build_with_opentelemetry(&provider.meter("test")).unwrap(), provider)
+    }
 
     /// Exports now, and returns the instruments by name.
     pub fn instruments(&self) -> BTreeMap<String, Instrument> {
-        self.exporter.reset();
-        self.provider.force_flush().unwrap();
-        let export = self.exporter.get_finished_metrics().unwrap().pop().unwrap();
+        let mut export = ResourceMetrics::default();
+        self.0.collect(&mut export).unwrap();
         let metrics = export.scope_metrics().flat_map(|scope| scope.metrics());
         metrics.map(|metric| (metric.name().to_owned(), Instrument::of(metric))).collect()
     }

@@ -144,14 +144,15 @@ fn the_scheme_is_that_of_the_clients_own_request() {
     sdk.export().has(DURATION, "url.scheme=https", 1);
 }
 
-#[tokio::test]
-async fn an_objectives_series_keep_their_names_and_are_current_at_each_export() {
+#[test]
+fn an_objectives_series_keep_their_names_and_are_current_at_each_export() {
     let objective = Objective::new().within(Duration::from_millis(10), 0.99);
     let builder = Metrics::builder().objective(objective.stalled_after(Duration::from_millis(20)));
     let (sdk, rig) = Sdk::with_rig(builder);
+    let _clock = TestClock::stop();
     let waiting = rig.start(call("GET /a"));
     waiting.set_signature("rank");
-    tokio::time::sleep(Duration::from_millis(50)).await;
+    TestClock::advance(Duration::from_millis(50));
     sdk.export().has("http_requests_stalled", "route=/a", 1);
     waiting.end(200);
 
