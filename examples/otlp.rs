@@ -6,9 +6,10 @@
 //!   cargo run --example otlp --features opentelemetry
 //! ```
 //!
-//! `ADDR` sets where it listens.
+//! `ADDR` sets where it listens, and `OTEL_RESOURCE_ATTRIBUTES=deployment.environment.name=staging`
+//! keeps its alerts apart from another environment's.
 
-use std::{env, error::Error, process};
+use std::{env, error::Error, fs};
 
 use axum::{
     Router,
@@ -16,7 +17,7 @@ use axum::{
     http::StatusCode,
     routing::{get, post},
 };
-use opentelemetry::{KeyValue, metrics::MeterProvider};
+use opentelemetry::{Key, KeyValue, metrics::MeterProvider};
 use opentelemetry_otlp::MetricExporter;
 use opentelemetry_sdk::{Resource, metrics::SdkMeterProvider};
 use tokio::{net::TcpListener, signal};
@@ -24,26 +25,34 @@ use tower_meter::{Metrics, Objective, RequestMetrics};
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
-    // Prometheus makes `job` of the name and `instance` of the id, which each replica needs its own of.
-    let replica = format!("{}-{}", env::var("HOSTNAME").unwrap_or("local".into()), process::id());
+    let wanted = env::var("ADDR").unwrap_or_else(|_| "127.0.0.1:3000".into());
+
+    // Prometheus makes `job` of the name and `instance` of the id. Each replica needs its own id, and
+    // has to keep it when it restarts, or no alert can tell a crash loop from new replicas.
+    let host = env::var("HOSTNAME").or_else(|_| fs::read_to_string("/etc/hostname"));
+    let replica = format!("{}/{wanted}", host.as_deref().unwrap_or("localhost").trim());
     let resource = Resource::builder()
         .with_service_name("ranker")
-        .with_attribute(KeyValue::new("service.instance.id", replica));
-    let provider = SdkMeterProvider::builder()
-        .with_resource(resource.build())
-        .with_periodic_exporter(MetricExporter::builder().with_http().build()?)
+        .with_attribute(KeyValue::new("service.instance.id", replica))
         .build();
 
-    let meter = Metrics::builder()
-        .objective(Objective::new())
-        .allow("signature", ["rank", "broken"])
-        .build_with_opentelemetry(&provider.meter("ranker"))?;
+    let mut builder =
+        Metrics::builder().objective(Objective::new()).allow("signature", ["rank", "broken"]);
+    // Prometheus leaves the environment off the series, and the alerts group by `namespace`.
+    if let Some(environment) = resource.get(&Key::new("deployment.environment.name")) {
+        builder = builder.default_label("namespace", environment.to_string());
+    }
+
+    let provider = SdkMeterProvider::builder()
+        .with_resource(resource)
+        .with_periodic_exporter(MetricExporter::builder().with_http().build()?)
+        .build();
+    let meter = builder.build_with_opentelemetry(&provider.meter("ranker"))?;
     let app = Router::new()
         .route("/hello/{name}", get(hello))
         .route("/predict/{signature}", post(predict))
         .layer(meter.layer());
 
-    let wanted = env::var("ADDR").unwrap_or_else(|_| "127.0.0.1:3000".into());
     let listener = TcpListener::bind(&wanted)
         .await
         .map_err(|error| format!("cannot listen on {wanted} (set ADDR to change it): {error}"))?;

@@ -54,15 +54,24 @@ fn alertmanager_sends_pages_and_tickets_apart_and_groups_them_by_service() {
 #[test]
 #[ignore = "needs promtool on PATH"]
 fn one_command_adds_a_prefix_and_one_a_grouping_label() {
-    let folder = adapted_by(&["acme_http_", "namespace, team"]);
+    let folder = adapted_by(&["acme_&", "namespace, team"]);
     let rules = read(&folder, "rules.yml");
     let setup = Setup { prefix: "acme_", default_labels: "team=search", ..Setup::KUBERNETES };
     let stories = [a_short_outage_pages_and_the_page_ends, a_third_of_the_replicas_stay_dead];
     replay_with(&rules, setup, &stories);
     assert_eq!(rules.matches("cluster,").count(), rules.matches("team,").count());
     assert!(read(&folder, "alertmanager.yml").contains("[cluster, namespace, team, job]"));
-    let dashboard = shipped("dashboard.json").replace("http_", "acme_http_");
-    assert_eq!(read(&folder, "dashboard.json"), dashboard);
+    let dashboard = read(&folder, "dashboard.json");
+    assert_eq!(dashboard.replace("acme_", ""), shipped("dashboard.json"));
+    // A metric's name is followed by its selector, and a label's is not.
+    for before_selector in dashboard.split("{cluster=") {
+        let name =
+            before_selector.rsplit([' ', '(', '"', '\\']).next().unwrap().trim_start_matches('n');
+        assert!(!name.starts_with("http_") && !name.starts_with("gen_ai_"), "{name}");
+    }
+    for label in ["http_route", "gen_ai_request_model", "gen_ai_provider_name"] {
+        assert!(dashboard.contains(label) && !dashboard.contains(&format!("acme_{label}")));
+    }
 }
 
 #[test]

@@ -56,6 +56,9 @@ fn comparable(
     kept.collect()
 }
 
+/// The test of OTLP in Prometheus 3 finds data under these names.
+const OF_OPENTELEMETRY: [&str; 3] = ["http_server_", "http_client_active_requests", "http_route"];
+
 /// A misspelt name would give no error, only an alert that never fires.
 #[test]
 fn each_metric_that_is_read_is_the_layers_or_a_rules() {
@@ -65,7 +68,9 @@ fn each_metric_that_is_read_is_the_layers_or_a_rules() {
         if word.contains(":http_") {
             let name = word.trim_end_matches(':');
             assert!(rules.contains(&format!("- record: {name}\n")), "no rule records {name}");
-        } else if word.starts_with("http_") {
+        } else if word.starts_with("http_")
+            && !OF_OPENTELEMETRY.iter().any(|it| word.starts_with(it))
+        {
             let family = word.trim_end_matches("_bucket");
             assert!(whole_scrape.contains(&format!("# TYPE {family} ")), "no family {family}");
         }

@@ -6,7 +6,7 @@
 
 #![cfg(all(feature = "axum", feature = "templates", feature = "protobuf"))]
 
-mod dashboard;
+pub mod dashboard;
 mod failures;
 mod files;
 mod fleet;
@@ -22,6 +22,6 @@ mod setups;
 mod tickets;
 
 /// One of the files in `examples/monitoring`.
-fn shipped(name: &str) -> String {
+pub fn shipped(name: &str) -> String {
     std::fs::read_to_string(crate::support::monitoring_folder().join(name)).unwrap()
 }

@@ -167,7 +167,7 @@ fn a_crash_loop_is_one_page(replay: &mut Replay) {
     replay.pages(&fleet, 10..=20, &DOWN);
 }
 
-fn replicas_are_killed_for_memory(replay: &mut Replay) {
+pub fn replicas_are_killed_for_memory(replay: &mut Replay) {
     for minutes in [2, 5] {
         let mut fleet = replay.fleet(2, steady);
         while fleet.now() < ONSET + 45 {

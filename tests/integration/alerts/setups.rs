@@ -26,6 +26,7 @@ fn a_push_each_minute_with_no_up() {
         a_third_of_requests_turn_slow,
         a_third_of_requests_hang,
         a_job_leaves_discovery,
+        replicas_are_killed_for_memory,
     ];
     replay(Setup { is_pushed: true, target_labels: "", ..Setup::KUBERNETES }, &stories);
 }

@@ -6,11 +6,12 @@ use tokio::io::AsyncReadExt;
 
 use crate::support::*;
 
-/// The example, which sends to `receiver` five times a second.
-pub fn example_sending_to(receiver: SocketAddr) -> Example {
+/// The example in this environment, which sends to `receiver` five times a second.
+pub fn example_sending_to(receiver: SocketAddr, environment: &str) -> Example {
     let mut command = Command::new(build_example("otlp"));
     command.env_clear().envs([
         ("OTEL_EXPORTER_OTLP_ENDPOINT", &*format!("http://{receiver}/opentelemetry")),
+        ("OTEL_RESOURCE_ATTRIBUTES", &format!("deployment.environment.name={environment}")),
         ("OTEL_METRIC_EXPORT_INTERVAL", "200"),
         // Longer than a test waits for anything.
         ("OTEL_EXPORTER_OTLP_TIMEOUT", "600000"),
@@ -21,7 +22,7 @@ pub fn example_sending_to(receiver: SocketAddr) -> Example {
 #[tokio::test]
 async fn requests_are_served_while_an_export_hangs_and_while_the_receiver_is_down() {
     let (receiver, address) = listen().await;
-    let app = example_sending_to(address);
+    let app = example_sending_to(address, "test");
     let serve_some = async || {
         for signature in 0..50 {
             assert_eq!(fetch(app.address, "GET /hello/you", "").await.body(), "Hello, you!\n");

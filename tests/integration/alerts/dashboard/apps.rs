@@ -101,11 +101,11 @@ impl Apps {
 }
 
 /// A warehouse that fails, and a model whose answers have every kind of token between them.
-fn backend() -> Router {
+pub fn backend() -> Router {
     let chat = [
         json!({"choices": [{"index": 0, "delta": {"content": "a"}}]}),
         json!({"choices": [{"index": 0, "delta": {"content": "b"}, "finish_reason": "stop"}]}),
-        json!({"choices": [], "usage": {
+        json!({"model": "large", "choices": [], "usage": {
             "prompt_tokens": 9, "completion_tokens": 5,
             "completion_tokens_details": {"reasoning_tokens": 3},
         }}),

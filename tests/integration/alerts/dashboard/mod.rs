@@ -2,8 +2,8 @@
 
 #![cfg(all(feature = "llm", feature = "reqwest", feature = "metrics-024"))]
 
-mod apps;
-mod file;
+pub mod apps;
+pub mod file;
 
 use std::collections::BTreeSet;
 
@@ -72,15 +72,24 @@ fn queries() -> Vec<(String, Value)> {
     annotations.chain(targets()).collect()
 }
 
-async fn check_panels_have_data(prometheus: &Prometheus) {
-    let (mut empty, mut with_exemplars) = (BTreeSet::new(), BTreeSet::new());
+/// The title and legend of each query that has no data for the `chosen` values of variables.
+pub async fn empty_queries(prometheus: &Prometheus, chosen: &str) -> Vec<String> {
+    let mut empty = Vec::new();
     for (title, target) in queries() {
-        let query = expand(&target["expr"], "");
-        let data = prometheus.api("query", &[("query", &query)]).await;
+        let data = prometheus.api("query", &[("query", &expand(&target["expr"], chosen))]).await;
         let has_data = |row: &Value| row["histogram"].is_array() || row["value"][1] != "NaN";
         if !list(&data["result"]).any(has_data) {
-            empty.insert(title.clone());
+            empty.push(format!("{title}: {}", target["legendFormat"].as_str().unwrap_or_default()));
         }
+    }
+    empty
+}
+
+async fn check_panels_have_data(prometheus: &Prometheus) {
+    assert_eq!(empty_queries(prometheus, "").await, [""; 0]);
+    let mut with_exemplars = BTreeSet::new();
+    for (title, target) in queries() {
+        let query = expand(&target["expr"], "");
         if target["exemplar"] == true {
             let series = prometheus.api("query_exemplars", &[("query", &query)]).await;
             let mut exemplars = list(&series).flat_map(|series| list(&series["exemplars"]));
@@ -89,7 +98,6 @@ async fn check_panels_have_data(prometheus: &Prometheus) {
             }
         }
     }
-    assert!(empty.is_empty(), "these have a query with no data: {empty:?}");
     for title in ["Latency", "Latency heat map", "Time to first byte", "Time to first token"] {
         assert!(with_exemplars.contains(title), "{title} is not among {with_exemplars:?}");
     }
