@@ -19,10 +19,11 @@ const ERROR_TYPE: &str = "error.type";
 const OPERATION: &str = "gen_ai.operation.name";
 const PROVIDER: &str = "gen_ai.provider.name";
 const REQUEST_MODEL: &str = "gen_ai.request.model";
+const SCHEME: &str = "url.scheme";
 
 /// The labels that the conventions' metrics gain, by the names of their attributes.
 pub(super) const ADDED_LABELS: [(LabelId, &str); 6] = [
-    (LabelId::SCHEME, "url.scheme"),
+    (LabelId::SCHEME, SCHEME),
     (LabelId::VERSION, "network.protocol.version"),
     (LabelId::SENT_STATUS, "http.response.status_code"),
     (LabelId::ERROR_TYPE, ERROR_TYPE),
@@ -85,7 +86,9 @@ impl Attributes {
         ];
         let mut defaults = Vec::from_iter(convention.constants.iter().copied());
         match convention.topic {
-            Topic::Http(_) => {}
+            // A set that loses its method to the budget loses this too, which is required.
+            Topic::Http(Side::Served) => defaults.push((SCHEME, OTHER)),
+            Topic::Http(Side::Outbound) => {}
             Topic::Grpc(side) => always.push((LabelId::GRPC_CODE, Rule::GrpcCode(side))),
             // The conventions require these two.
             Topic::Model(_) => defaults.extend([(OPERATION, OTHER), (PROVIDER, OTHER)]),

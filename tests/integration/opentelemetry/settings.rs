@@ -7,6 +7,7 @@ use tower_meter::{Metrics, MetricsBuilder, Source, names};
 
 use super::{
     clients::call_through,
+    conventions::assert_follows_conventions,
     sdk::{ACTIVE, CLIENT_DURATION, DURATION, Sdk},
 };
 use crate::support::*;
@@ -90,6 +91,34 @@ fn setters_take_the_conventions_names_too() {
         1,
     );
     assert_eq!(sdk.instruments()["http.server.request.duration"].bounds, [60.0]);
+}
+
+#[test]
+fn a_label_can_give_served_requests_their_server_address() {
+    let builder = Metrics::builder()
+        .label("server.address", Source::header("host"))
+        .allow("server.address", ["api.example.com"])
+        .strict("server.address");
+    let (sdk, rig) = Sdk::with_rig(builder);
+    for host in ["api.example.com", "junk"] {
+        rig.start(call("GET /a").header("host", host)).end(200);
+    }
+    let layer = rig.meter.client_layer("a", ["/"]).unwrap();
+    call_through(&layer, call("GET http://example.com/"), Default::default());
+    sdk.export()
+        .has(DURATION, "server.address=api.example.com", 1)
+        .has(DURATION, "server.address=_OTHER", 1)
+        .has(CLIENT_DURATION, "server.address=example.com server.port=80", 1);
+}
+
+#[test]
+fn a_set_that_is_folded_keeps_the_attributes_that_are_required() {
+    let (sdk, meter) = Sdk::with_meter(Metrics::builder().max_label_sets(2));
+    let app = measured(routes(20), &meter);
+    (0..20).for_each(|n| drop(call(&format!("GET /r{n}")).to(&app)));
+    assert!(sdk.export().sum(DURATION, "http.request.method=_OTHER url.scheme=_OTHER") > 0.0);
+    let name = "http.server.request.duration";
+    assert_follows_conventions(name, &sdk.instruments()[name]);
 }
 
 #[test]
