@@ -11,6 +11,7 @@ mod database;
 mod example;
 mod formats;
 mod net;
+mod otlp;
 mod process;
 mod promtool;
 pub mod protobuf;
@@ -22,6 +23,6 @@ pub mod soak;
 mod warnings;
 
 pub use self::{
-    app::*, arbitrary::*, clock::*, database::*, example::*, formats::*, net::*, process::*,
-    promtool::*, python::*, rig::*, scrape::*, scripted::*, warnings::*,
+    app::*, arbitrary::*, clock::*, database::*, example::*, formats::*, net::*, otlp::*,
+    process::*, promtool::*, python::*, rig::*, scrape::*, scripted::*, warnings::*,
 };

@@ -6,7 +6,7 @@
 
 #![cfg(all(feature = "axum", feature = "templates", feature = "protobuf"))]
 
-pub mod dashboard;
+mod dashboard;
 mod failures;
 mod files;
 mod fleet;
@@ -22,6 +22,6 @@ mod setups;
 mod tickets;
 
 /// One of the files in `examples/monitoring`.
-pub fn shipped(name: &str) -> String {
+fn shipped(name: &str) -> String {
     std::fs::read_to_string(crate::support::monitoring_folder().join(name)).unwrap()
 }

@@ -2,8 +2,9 @@
 
 #![cfg(all(feature = "llm", feature = "reqwest", feature = "metrics-024"))]
 
-pub mod apps;
-pub mod file;
+mod apps;
+mod file;
+mod prometheus_3;
 
 use std::collections::BTreeSet;
 
@@ -73,7 +74,7 @@ fn queries() -> Vec<(String, Value)> {
 }
 
 /// The title and legend of each query that has no data for the `chosen` values of variables.
-pub async fn empty_queries(prometheus: &Prometheus, chosen: &str) -> Vec<String> {
+async fn empty_queries(prometheus: &Prometheus, chosen: &str) -> Vec<String> {
     let mut empty = Vec::new();
     for (title, target) in queries() {
         let data = prometheus.api("query", &[("query", &expand(&target["expr"], chosen))]).await;
