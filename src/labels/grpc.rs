@@ -19,14 +19,27 @@ const UNREADABLE_REQUEST: [&str; 6] = [
     "Error%20decompressing",
 ];
 
-/// Each code's number, and its name as Go spells it.
-#[rustfmt::skip]
-const CODES: [(&str, &str); 19] = [
-    ("0", "OK"), ("1", "Canceled"), ("2", "Unknown"), ("3", "InvalidArgument"),
-    ("4", "DeadlineExceeded"), ("5", "NotFound"), ("6", "AlreadyExists"), ("7", "PermissionDenied"),
-    ("8", "ResourceExhausted"), ("9", "FailedPrecondition"), ("10", "Aborted"), ("11", "OutOfRange"),
-    ("12", "Unimplemented"), ("13", "Internal"), ("14", "Unavailable"), ("15", "DataLoss"),
-    ("16", "Unauthenticated"), (OTHER, OTHER), ("", ""),
+/// Each code's number, its name as Go spells it, and its name in gRPC's specification.
+const CODES: [(&str, &str, &str); 19] = [
+    ("0", "OK", "OK"),
+    ("1", "Canceled", "CANCELLED"),
+    ("2", "Unknown", "UNKNOWN"),
+    ("3", "InvalidArgument", "INVALID_ARGUMENT"),
+    ("4", "DeadlineExceeded", "DEADLINE_EXCEEDED"),
+    ("5", "NotFound", "NOT_FOUND"),
+    ("6", "AlreadyExists", "ALREADY_EXISTS"),
+    ("7", "PermissionDenied", "PERMISSION_DENIED"),
+    ("8", "ResourceExhausted", "RESOURCE_EXHAUSTED"),
+    ("9", "FailedPrecondition", "FAILED_PRECONDITION"),
+    ("10", "Aborted", "ABORTED"),
+    ("11", "OutOfRange", "OUT_OF_RANGE"),
+    ("12", "Unimplemented", "UNIMPLEMENTED"),
+    ("13", "Internal", "INTERNAL"),
+    ("14", "Unavailable", "UNAVAILABLE"),
+    ("15", "DataLoss", "DATA_LOSS"),
+    ("16", "Unauthenticated", "UNAUTHENTICATED"),
+    (OTHER, OTHER, OTHER),
+    ("", "", ""),
 ];
 
 /// One of gRPC's 17 codes, `_OTHER`, or none.
@@ -114,6 +127,12 @@ impl GrpcStatus {
     /// The value of the label `grpc_code`.
     pub(crate) fn name(self) -> &'static str {
         CODES[usize::from(self.0)].1
+    }
+
+    /// The name that OpenTelemetry's conventions use, such as `NOT_FOUND`.
+    #[cfg(feature = "opentelemetry")]
+    pub(crate) fn canonical_name(self) -> &'static str {
+        CODES[usize::from(self.0)].2
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use opentelemetry::KeyValue;
+use opentelemetry::{KeyValue, Value};
 
 use super::{
     conventions::{Convention, Topic},
@@ -115,18 +115,20 @@ impl Attributes {
     /// The attributes of one of a series's `labels`.
     fn translate(&self, (name, value): &Pair, labels: &[Pair]) -> Vec<KeyValue> {
         let value_of = |key: &str| labels.iter().find(|(name, _)| **name == *key);
-        let as_it_is = || vec![KeyValue::new(name.clone(), value.clone())];
+        // The SDK reads a text for each sample, so all series share one copy that stays in the cache.
+        let text = || Value::from(Arc::clone(value));
+        let as_it_is = || vec![KeyValue::new(name.clone(), text())];
         // The app may have given the conventions' name to a label of its own.
-        let under = |key: &'static str, text: &str| match value_of(key) {
+        let under = |key: &'static str, text: Value| match value_of(key) {
             Some(_) => as_it_is(),
-            None => vec![KeyValue::new(key, text.to_owned())],
+            None => vec![KeyValue::new(key, text)],
         };
         let Some((_, rule)) = self.rules.iter().find(|(label, _)| label == name) else {
             return as_it_is();
         };
         match *rule {
             Rule::Route(key) if **value == *UNMATCHED && value_of(key).is_none() => Vec::new(),
-            Rule::Text(key) | Rule::Route(key) => under(key, value),
+            Rule::Text(key) | Rule::Route(key) => under(key, text()),
             // A status that was folded to `_OTHER` has no number, and is left out.
             Rule::Status => {
                 Vec::from_iter(value.parse::<i64>().map(|code| KeyValue::new(name.clone(), code)))
@@ -136,13 +138,15 @@ impl Attributes {
                 let port = port.parse::<i64>().map(|port| KeyValue::new("server.port", port));
                 [KeyValue::new(name.clone(), host.to_owned())].into_iter().chain(port).collect()
             }
-            Rule::GrpcMethod if is_method_path(value) => under("rpc.method", &value[1..]),
-            Rule::GrpcMethod => under("rpc.method", OTHER),
+            Rule::GrpcMethod if is_method_path(value) => {
+                under("rpc.method", value[1..].to_owned().into())
+            }
+            Rule::GrpcMethod => under("rpc.method", OTHER.into()),
             Rule::GrpcCode(side) => {
                 let code = GrpcStatus::from_name(value);
-                let mut attributes = under("rpc.status_code", grpc::code_name(code));
-                if code != GrpcStatus::OTHER && grpc::is_error(side, code) {
-                    attributes.push(KeyValue::new(ERROR_TYPE, grpc::code_name(code)));
+                let mut attributes = under("rpc.status_code", code.canonical_name().into());
+                if grpc::is_error(side, code) {
+                    attributes.push(KeyValue::new(ERROR_TYPE, code.canonical_name()));
                 }
                 attributes
             }
@@ -150,9 +154,9 @@ impl Attributes {
             Rule::GrpcError => Vec::new(),
             Rule::Model => match value_of(OPERATION) {
                 Some((_, operation)) if operation.ends_with(MODEL_IS_ANSWERS) => {
-                    under("gen_ai.response.model", value)
+                    under("gen_ai.response.model", text())
                 }
-                _ => under(REQUEST_MODEL, value),
+                _ => under(REQUEST_MODEL, text()),
             },
             Rule::Operation => match value.trim_end_matches(MODEL_IS_ANSWERS) {
                 "" => Vec::new(),

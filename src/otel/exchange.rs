@@ -144,13 +144,12 @@ fn error_type(side: Side, ending: &Ending) -> &str {
     if *has_response && status.as_u16() >= lowest_error {
         return status.as_str();
     }
-    // `grpc_code` also has what a client makes of a response with no code. A reason says more than
-    // that, and a server is not at fault only because its client claimed gRPC's content type.
-    let counts_implied_code =
-        labels.reason.is_none() && (side == Side::Outbound || *outcome == Outcome::Failed);
-    let code = if counts_implied_code { labels.grpc_code } else { labels.grpc_status };
+    // Where no code was sent, `grpc_code` has what a client makes of that. It counts only for a
+    // failure that has no other reason, since anyone can claim gRPC's content type.
+    let is_unexplained = *outcome == Outcome::Failed && labels.reason.is_none();
+    let code = if is_unexplained { labels.grpc_code } else { labels.grpc_status };
     match (labels.reason, side) {
-        _ if grpc::is_error(side, code) => grpc::code_name(code),
+        _ if grpc::is_error(side, code) => code.canonical_name(),
         // A caller is free to leave a body unread.
         (Some(Reason::Cancelled), Side::Outbound) if *has_response => "",
         (Some(reason), _) => reason.as_str(),

@@ -54,30 +54,6 @@ pub(super) fn time_if_call(record: &mut Record<'_>, facts: &Facts, now: Seconds)
 pub(super) fn is_error(side: Side, code: GrpcStatus) -> bool {
     match side {
         Side::Served => code.blames_server() || code == GrpcStatus::UNIMPLEMENTED,
-        Side::Outbound => code.is_error(),
+        Side::Outbound => code.is_error() && code != GrpcStatus::OTHER,
     }
-}
-
-pub(super) fn code_name(code: GrpcStatus) -> &'static str {
-    [
-        "OK",
-        "CANCELLED",
-        "UNKNOWN",
-        "INVALID_ARGUMENT",
-        "DEADLINE_EXCEEDED",
-        "NOT_FOUND",
-        "ALREADY_EXISTS",
-        "PERMISSION_DENIED",
-        "RESOURCE_EXHAUSTED",
-        "FAILED_PRECONDITION",
-        "ABORTED",
-        "OUT_OF_RANGE",
-        "UNIMPLEMENTED",
-        "INTERNAL",
-        "UNAVAILABLE",
-        "DATA_LOSS",
-        "UNAUTHENTICATED",
-        "_OTHER",
-        "",
-    ][usize::from(code.bits())]
 }

@@ -26,7 +26,7 @@ use tower_http::{
     catch_panic::CatchPanicLayer, compression::CompressionLayer, cors::CorsLayer,
     decompression::RequestDecompressionLayer, timeout::TimeoutLayer,
 };
-use tower_meter::{Meter, Metrics, names};
+use tower_meter::{Meter, Metrics, RequestBodyLayer, names};
 
 use super::{
     grpc::SERVED,
@@ -97,6 +97,7 @@ async fn tonic_stack(meter: &Meter) -> Grpc<Channel> {
     };
     let layers = ServiceBuilder::new()
         .layer(meter.layer())
+        .layer(RequestBodyLayer::new())
         .layer(RecoverErrorLayer::new())
         .map_err(|error: BoxError| -> BoxError {
             if error.is::<Elapsed>() {
