@@ -3,7 +3,7 @@
 use http::{HeaderMap, header::ACCEPT};
 use mediatype::{MediaType, MediaTypeList, Name, ReadParams};
 
-use super::{lines::text, open_metrics::open_metrics, snapshot::Snapshot};
+use super::{Snapshot, lines::text, open_metrics::open_metrics};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {

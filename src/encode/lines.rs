@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::snapshot::Snapshot;
+use super::Snapshot;
 use crate::{
     histogram::{Exemplar, Histogram},
     store::{Distribution, ExposedType, MetricFamily, MetricPoint, TimeSeries, escape},
@@ -111,9 +111,15 @@ impl Lines {
     /// Writes a line for each bucket: `head`, the bucket's [`tail`], and the count up to its bound.
     fn buckets(&mut self, head: &str, tails: &[String], histogram: &Histogram) {
         let mut below = 0;
+        let mut digits = itoa::Buffer::new();
+        let mut below_text = "0";
         for (bucket, (tail, count)) in tails.iter().zip(&histogram.buckets).enumerate() {
-            below += count;
-            self.text(head).text(tail).integer(below);
+            // Most of a series's buckets are empty.
+            if *count > 0 {
+                below += count;
+                below_text = digits.format(below);
+            }
+            self.text(head).text(tail).text(below_text);
             if self.has_exemplars
                 && let Some(exemplar) = histogram.exemplar(bucket)
             {
@@ -175,9 +181,30 @@ fn tail(label: &str, point: f64) -> String {
 }
 
 pub(super) fn write_float(float: f64, out: &mut String) {
+    const MAX_EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
     match float {
         f64::INFINITY => out.push_str("+Inf"),
         f64::NEG_INFINITY => out.push_str("-Inf"),
+        // The layer's counters are floats, and a float takes many times longer to write.
+        1.0..MAX_EXACT if float.fract() == 0.0 => {
+            out.push_str(itoa::Buffer::new().format(float as u64));
+        }
         _ => _ = write!(out, "{float}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_whole_number_is_written_as_any_other_float_is() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let whole = (0..1_000).map(|_| (rng.f64() * 70.0).exp2().floor());
+        for float in whole.chain([0.0, -0.0, -3.0, 1.0, 1.5, 2_f64.powi(53), f64::NAN]) {
+            let mut text = String::new();
+            write_float(float, &mut text);
+            assert_eq!(text, float.to_string());
+        }
     }
 }

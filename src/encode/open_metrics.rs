@@ -2,8 +2,8 @@
 //! would rename or refuse gets the type `unknown` instead.
 
 use super::{
+    Snapshot,
     lines::{Dialect, Lines, type_name},
-    snapshot::Snapshot,
 };
 use crate::store::{ExposedType, MetricFamily, MetricPoint, is_taken};
 

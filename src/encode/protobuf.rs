@@ -2,7 +2,7 @@
 
 use prost::Message;
 
-use super::{lines::write_float, snapshot::Snapshot};
+use super::{Snapshot, lines::write_float};
 use crate::{
     clock::Seconds,
     histogram::{Exemplar, Histogram, Native},

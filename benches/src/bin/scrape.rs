@@ -5,7 +5,7 @@ use std::{future::pending, hint::black_box, time::Instant};
 use axum::{Router, body::Body, http::Request, routing::get};
 use futures_util::FutureExt;
 use prometheus_client::{
-    encoding::text::encode,
+    encoding::{EncodeLabelSet, text::encode},
     metrics::{counter::Counter, family::Family, histogram::Histogram},
     registry::Registry,
 };
@@ -24,7 +24,7 @@ static GLOBAL: Allocator = &ALLOCATOR;
 const ROUNDS: usize = 61;
 
 /// Adds a request to each label set, then returns the scrape to be timed.
-type Subject = (Box<dyn FnMut()>, Box<dyn Fn() -> String>);
+type Subject = (Box<dyn FnMut()>, Box<dyn FnMut() -> String>);
 
 fn main() {
     let mut subjects = [
@@ -34,6 +34,8 @@ fn main() {
     ];
     let rounds =
         Vec::from_iter((0..ROUNDS).map(|_| subjects.each_mut().map(|(_, subject)| time(subject))));
+    let [ours, theirs, _] = subjects.each_mut().map(|(_, (_, scrape))| samples(&scrape()));
+    assert_eq!(ours, theirs, "the two scrapes differ");
     println!(
         "\nA scrape, by label sets\n{:<28}{:>10}{:>16}{:>14}",
         "", "ms", "MiB allocated", "MiB of text"
@@ -53,6 +55,12 @@ fn main() {
         ratio(0, 2, 1)
     );
     open_requests();
+}
+
+/// How many lines of the counter and the histogram a scrape has.
+fn samples(text: &str) -> usize {
+    let names = [names::REQUESTS, names::DURATION];
+    text.lines().filter(|line| names.iter().any(|name| line.starts_with(name))).count()
 }
 
 /// What it adds to a scrape that an objective has so many waits to look at.
@@ -97,9 +105,17 @@ fn tower_meter(signatures: usize) -> Subject {
     (Box::new(change), Box::new(move || metrics.render()))
 }
 
-/// The same counter and histogram, with the same labels and buckets.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct Labels {
+    method: &'static str,
+    route: String,
+    status: u16,
+    signature: String,
+}
+
+/// The same counter and histogram, with the same labels and buckets. It is given every
+/// advantage: the labels are a struct, and the text has its room before it is written.
 fn prometheus_client(signatures: usize) -> Subject {
-    type Labels = Vec<(&'static str, String)>;
     let requests = Family::<Labels, Counter>::default();
     let durations = Family::<Labels, Histogram>::new_with_constructor(|| {
         Histogram::new(DEFAULT_BUCKETS.iter().copied())
@@ -109,19 +125,21 @@ fn prometheus_client(signatures: usize) -> Subject {
     registry.register("http_request_duration_seconds", "Durations", durations.clone());
     let change = move || {
         for n in 0..ROUTES * signatures {
-            let labels = vec![
-                ("method", "GET".into()),
-                ("route", format!("/api/v1/resource{}/{{id}}", n % ROUTES)),
-                ("status", "200".into()),
-                ("signature", signature(n / ROUTES)),
-            ];
+            let labels = Labels {
+                method: "GET",
+                route: format!("/api/v1/resource{}/{{id}}", n % ROUTES),
+                status: 200,
+                signature: signature(n / ROUTES),
+            };
             requests.get_or_create(&labels).inc();
             durations.get_or_create(&labels).observe(fastrand::f64() * 1e-6);
         }
     };
+    let mut last_length = 0;
     let scrape = move || {
-        let mut text = String::new();
+        let mut text = String::with_capacity(last_length + last_length / 8);
         encode(&mut text, &registry).unwrap();
+        last_length = text.len();
         text
     };
     (Box::new(change), Box::new(scrape))

@@ -6,7 +6,7 @@ use std::{
     future::pending,
     sync::{
         Arc, Mutex, OnceLock,
-        atomic::{AtomicBool, AtomicU32, Ordering::SeqCst},
+        atomic::{AtomicU32, Ordering::SeqCst},
         mpsc,
     },
     thread,
@@ -29,62 +29,52 @@ async fn served(metrics: &Metrics) -> Scrape {
     Scrape::parse(lines(metrics, TEXT).await)
 }
 
-/// The one test that waits out the five seconds.
 #[tokio::test]
-async fn scrapes_go_on_without_hooks_that_hang_and_use_them_again_when_they_return() {
+async fn a_scrape_goes_on_without_hooks_that_hang_and_each_is_told_once() {
     warnings_about("");
-    let (release, released) = mpsc::channel::<()>();
-    let (release_text, text_released) = mpsc::channel::<()>();
-    let hangs = Arc::new(AtomicBool::new(true));
-    let async_hangs = Arc::clone(&hangs);
+    let (_release, released) = mpsc::channel::<()>();
+    let (_release_text, text_released) = mpsc::channel::<()>();
     let first_line = line!();
     let metrics = Metrics::builder()
-        .before_scrape_async(move || {
-            let hangs = async_hangs.load(SeqCst);
-            async move {
-                if hangs {
-                    pending::<()>().await;
-                }
-                gauge!("awaited").set(1.0);
-            }
-        })
-        .before_scrape(move || {
-            counter!("started").increment(1);
-            let _ = released.recv();
-            gauge!("returned").set(1.0);
-        })
-        .before_scrape(|| gauge!("healthy").set(1.0))
+        .before_scrape_async(pending)
+        .before_scrape_async(async || gauge!("healthy").set(1.0))
+        .before_scrape(move || _ = released.recv())
         .merge_text(move || text_released.recv().map_or("merged 1", |()| "").into())
         .build()
         .unwrap();
     let sites = Vec::from_iter((first_line..line!()).map(|line| format!("{}:{line}:", file!())));
 
-    let scrape = served(&metrics).await;
-    scrape.lacks("awaited", "").lacks("returned", "").lacks("merged", "");
-    hangs.store(false, SeqCst);
-    eventually("the other hook", async || {
-        (served(&metrics).await.count("healthy", "") == 1).then_some(())
-    })
-    .await;
-    // A hook that still hangs is not started again, and each scrape counts it.
-    let [before, after] = [Scrape::of(&metrics), Scrape::of(&metrics)];
-    let late = |scrape: &Scrape| scrape.sum(HOOK_FAILURES, "reason=timeout");
-    assert!(late(&scrape) >= 3.0 && late(&after) == late(&before) + 2.0, "{}", after.text);
-    after.has("started", "", 1);
+    for failures in [3, 6] {
+        let scrape = served_within(&metrics, "0.01").await;
+        scrape.has("healthy", "", 1).lacks("merged", "");
+        scrape.has(HOOK_FAILURES, "reason=timeout", failures);
+    }
     let mut told = warnings_about("5 s for hooks");
     told.retain(|warning| sites.iter().any(|site| warning.contains(site)));
-    for setter in ["`before_scrape_async`", "`merge_text`"] {
+    for setter in ["`before_scrape_async`", "`before_scrape`", "`merge_text`"] {
         assert_eq!(told.iter().filter(|warning| warning.contains(setter)).count(), 1, "{told:?}");
     }
+}
 
-    drop((release, release_text));
-    eventually("the hooks to be back", async || {
-        let scrape = served(&metrics).await;
-        (["awaited", "merged", "started"].map(|name| scrape.sum(name, "").min(2.0))
-            == [1.0, 1.0, 2.0])
-        .then_some(())
-    })
-    .await;
+#[tokio::test]
+async fn a_hook_that_is_late_is_skipped_until_it_returns() {
+    let _clock = TestClock::stop();
+    let (builder, mut hook) = with_slow_text();
+    let metrics = builder.merge_text(|| "healthy 1".into()).build().unwrap();
+    let stuck = thread::spawn({
+        let metrics = metrics.clone();
+        move || metrics.render()
+    });
+    hook.calls.recv().await.unwrap();
+    TestClock::advance(Duration::from_secs(3_600));
+    for (scrape, failures) in [(served(&metrics).await, 1), (Scrape::of(&metrics), 2)] {
+        scrape.lacks("calls", "").has("healthy", "", 1);
+        scrape.has(HOOK_FAILURES, "reason=timeout", failures);
+    }
+
+    drop(hook.release);
+    stuck.join().unwrap();
+    served(&metrics).await.has("calls", "", 2).has(HOOK_FAILURES, "", 2);
 }
 
 #[tokio::test]
