@@ -2,11 +2,13 @@
 
 mod support;
 
-use axum::Router;
+use axum::{Router, routing::get};
 use axum_prometheus::{PrometheusMetricLayer, utils::SECONDS_DURATION_BUCKETS};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use support::*;
 use tower_meter::{Metrics, MetricsBuilder, names};
+
+const BUCKETS: [f64; 11] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
 
 fn recipe() -> MetricsBuilder {
     // The recipe begins.
@@ -16,7 +18,7 @@ fn recipe() -> MetricsBuilder {
         .rename_metric(names::IN_FLIGHT, "axum_http_requests_pending")
         .rename_label("route", "endpoint")
         .in_flight_by_method(true)
-        .buckets([0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0])
+        .buckets_for(names::DURATION, BUCKETS)
     // The recipe ends.
 }
 
@@ -24,10 +26,9 @@ fn recipe() -> MetricsBuilder {
 fn this_is_the_recipe_in_the_manual() {
     let squeeze = |text: &str| text.split_whitespace().collect::<String>().replace(",]", "]");
     let code = include_str!("migration.rs").split("// The recipe").nth(1).unwrap();
-    assert!(
-        squeeze(include_str!("../../docs/migrating.md"))
-            .contains(&squeeze(code.strip_prefix(" begins.").unwrap()))
-    );
+    let manual = squeeze(include_str!("../../docs/migrating.md"));
+    assert!(manual.contains(&squeeze(code.strip_prefix(" begins.").unwrap())));
+    assert!(manual.contains(&squeeze(&format!("{BUCKETS:?}"))));
 }
 
 #[test]
@@ -66,4 +67,39 @@ fn every_series_of_axum_prometheus_is_kept() {
                     .all(|(labels, value)| ours[&(name.into(), labels.clone())] == value)
         );
     }
+}
+
+#[test]
+fn the_recipe_leaves_the_apps_histograms_alone() {
+    let buckets = |builder: MetricsBuilder| {
+        let metrics = builder.build().unwrap();
+        tower_meter::metrics::with_local_recorder(&metrics.recorder(), || {
+            tower_meter::metrics::histogram!("upload_bytes").record(5_000);
+            tower_meter::metrics::histogram!("export_seconds").record(90);
+        });
+        let scrape = Scrape::of(&metrics);
+        ["upload_bytes_bucket", "export_seconds_bucket"].map(|name| scrape.values(name, "le"))
+    };
+    assert_eq!(buckets(recipe()), buckets(Metrics::builder()));
+}
+
+#[test]
+fn an_api_below_nest_service_is_named_as_the_manual_says() {
+    const TOTAL: &str = "axum_http_requests_total";
+    let api = || Router::new().route("/users/{id}", get(async || "ok"));
+    let mount = |api: Router| Router::new().nest_service("/api/v1", api);
+    let request = || call("GET /api/v1/users/7");
+
+    let exporter = PrometheusBuilder::new().build_recorder();
+    metrics::with_local_recorder(&exporter, || {
+        request().to(&mount(api()).layer(PrometheusMetricLayer::new()))
+    });
+    Scrape::parse(exporter.handle().render()).has(TOTAL, "endpoint=/api/v1/users/7", 1);
+
+    let metrics = recipe().build().unwrap();
+    request().to(&mount(api()).layer(metrics.layer()));
+    request().to(&mount(api().layer(metrics.layer())).layer(metrics.layer()));
+    request().to(&Router::new().nest("/api/v1", api()).layer(metrics.layer()));
+    let scrape = Scrape::of(&metrics);
+    scrape.has(TOTAL, "endpoint=/api/v1/{*path}", 1).has(TOTAL, "endpoint=/api/v1/users/{id}", 2);
 }

@@ -70,9 +70,9 @@ pub(crate) struct Exemplar {
 
 /// The latest exemplar of each bucket that has had one.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Exemplars(Vec<Exemplar>);
+pub(crate) struct LatestExemplars(Vec<Exemplar>);
 
-impl Exemplars {
+impl LatestExemplars {
     pub(super) fn offer(&mut self, exemplar: Exemplar) {
         match self.0.iter_mut().find(|kept| kept.bucket == exemplar.bucket) {
             Some(kept) if kept.time > exemplar.time => {}

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 pub(crate) use self::{
-    exemplar::{Exemplar, Exemplars, TraceId},
+    exemplar::{Exemplar, LatestExemplars, TraceId},
     native::Native,
     summary::RollingSummary,
 };
@@ -71,7 +71,7 @@ pub(crate) struct Histogram {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Extras {
     pub(crate) native: Option<Native>,
-    pub(crate) exemplars: Exemplars,
+    pub(crate) exemplars: LatestExemplars,
 }
 
 impl Extras {

@@ -48,7 +48,13 @@ fn main() {
     let ratio = |a: usize, b: usize, column: usize| {
         median(rounds.iter().map(|round| round[a][column] / round[b][column]).collect())
     };
-    println!("{:.1} times faster than prometheus-client", ratio(1, 0, 0));
+    // A busy machine interrupts the longer scrape more often, which flatters the shorter.
+    let least = |row: usize| rounds.iter().map(|round| round[row][0]).fold(f64::INFINITY, f64::min);
+    println!(
+        "{:.1} times faster than prometheus-client, and {:.1} in the quickest round of each",
+        ratio(1, 0, 0),
+        least(1) / least(0)
+    );
     println!(
         "ten times the label sets: {:.1} times the time, {:.1} the memory",
         ratio(0, 2, 0),

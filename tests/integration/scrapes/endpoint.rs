@@ -114,13 +114,15 @@ async fn a_caught_panic_is_a_plain_500_inside_and_a_panic_outside() {
 
 #[tokio::test]
 async fn compression_is_measured_inside_and_unseen_outside() {
-    let app = Router::new().route("/", get(async || "a".repeat(10_000)));
+    // Long enough to leave the compressor in several frames.
+    let digits = async || (10_000..30_000).map(|n| n.to_string()).collect::<String>();
+    let app = Router::new().route("/", get(digits));
     let [inside, outside] = both_orders(app, |app| app.layer(CompressionLayer::new())).await;
-    assert!(inside.1 < 1_000 && inside.1 == outside.1);
+    assert!(inside.1 < 50_000 && inside.1 == outside.1);
     let (size, first_byte) =
         ("http_response_size_bytes_sum", "http_time_to_first_byte_seconds_count");
     inside.2.has(size, "", inside.1 as f64).has(first_byte, "", 1).lacks(INCOMPLETE, "");
-    outside.2.has(size, "", 10_000).lacks(first_byte, "").lacks(INCOMPLETE, "");
+    outside.2.has(size, "", 100_000).lacks(first_byte, "").lacks(INCOMPLETE, "");
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@
 
 #![cfg(all(feature = "axum", feature = "templates", feature = "llm"))]
 
-use std::{collections::BTreeSet, convert::Infallible, env, fs, thread, time::Duration};
+use std::{collections::BTreeSet, convert::Infallible, env, fs, time::Duration};
 
 use axum::{
     Router,
@@ -105,7 +105,6 @@ fn whole_scrape() -> String {
     drop(hung_up);
     let mut stalled = Box::pin(app.clone().oneshot(call("GET /stalled").0));
     assert!((&mut stalled).now_or_never().is_none());
-    thread::sleep(Duration::from_millis(20));
 
     call_upstream(&metrics);
     metrics::with_local_recorder(&metrics.recorder(), || {
@@ -114,6 +113,8 @@ fn whole_scrape() -> String {
         // It is refused, since the name is a counter's.
         metrics::gauge!("jobs_total").set(1);
     });
+    let _clock = TestClock::stop();
+    TestClock::advance(Duration::from_millis(20));
     Scrape::of(&metrics).text
 }
 
