@@ -1,11 +1,16 @@
 //! The time of a scrape in which every label set has changed, beside prometheus-client's.
 
-use std::{future::pending, hint::black_box, time::Instant};
+use std::{
+    fs,
+    future::pending,
+    hint::black_box,
+    time::{Duration, Instant},
+};
 
 use axum::{Router, body::Body, http::Request, routing::get};
 use futures_util::FutureExt;
 use prometheus_client::{
-    encoding::{EncodeLabelSet, text::encode},
+    encoding::{EncodeLabelSet, prometheus_text::encode},
     metrics::{counter::Counter, family::Family, histogram::Histogram},
     registry::Registry,
 };
@@ -48,13 +53,7 @@ fn main() {
     let ratio = |a: usize, b: usize, column: usize| {
         median(rounds.iter().map(|round| round[a][column] / round[b][column]).collect())
     };
-    // A busy machine interrupts the longer scrape more often, which flatters the shorter.
-    let least = |row: usize| rounds.iter().map(|round| round[row][0]).fold(f64::INFINITY, f64::min);
-    println!(
-        "{:.1} times faster than prometheus-client, and {:.1} in the quickest round of each",
-        ratio(1, 0, 0),
-        least(1) / least(0)
-    );
+    println!("{:.1} times faster than prometheus-client", ratio(1, 0, 0));
     println!(
         "ten times the label sets: {:.1} times the time, {:.1} the memory",
         ratio(0, 2, 0),
@@ -96,10 +95,19 @@ fn open_requests() {
 
 fn time((change, scrape): &mut Subject) -> [f64; 3] {
     change();
+    let waited = time_waiting_for_a_core();
     let (region, start) = (Region::new(GLOBAL), Instant::now());
     let text = black_box(scrape());
-    let ms = start.elapsed().as_secs_f64() * 1e3;
-    [ms, region.change().bytes_allocated as f64 / MIB, text.len() as f64 / MIB]
+    let (elapsed, allocated) = (start.elapsed(), region.change().bytes_allocated);
+    let running = elapsed.saturating_sub(time_waiting_for_a_core() - waited);
+    [running.as_secs_f64() * 1e3, allocated as f64 / MIB, text.len() as f64 / MIB]
+}
+
+/// This thread's total so far. A busy machine interrupts the longer of two scrapes more often, which
+/// would flatter the shorter.
+fn time_waiting_for_a_core() -> Duration {
+    let stat = fs::read_to_string("/proc/thread-self/schedstat").expect("this needs Linux");
+    Duration::from_nanos(stat.split(' ').nth(1).unwrap().parse().unwrap())
 }
 
 fn tower_meter(signatures: usize) -> Subject {
