@@ -1,6 +1,11 @@
 //! Short interleaved rounds, each paired with a round of the baseline.
 
-use std::{sync::Barrier, thread, time::Instant};
+use std::{
+    fs,
+    sync::Barrier,
+    thread,
+    time::{Duration, Instant},
+};
 
 use axum::Router;
 
@@ -40,6 +45,20 @@ pub fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
+/// Runs `work`, and gives its time less what this thread spent waiting for a core. A busy machine
+/// interrupts the longer of two tasks more often, which would flatter the shorter. A wait for a lock
+/// still counts.
+pub fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    let waited_so_far = || {
+        let stat = fs::read_to_string("/proc/thread-self/schedstat").expect("this needs Linux");
+        Duration::from_nanos(stat.split(' ').nth(1).unwrap().parse().unwrap())
+    };
+    let (waited, start) = (waited_so_far(), Instant::now());
+    let output = work();
+    let elapsed = start.elapsed();
+    (output, elapsed.saturating_sub(waited_so_far() - waited))
+}
+
 /// Each entry's cost, when `threads` threads call it at once.
 pub fn measure(entries: &[Entry], threads: usize) -> Vec<Cost> {
     let barrier = Barrier::new(threads);
@@ -75,11 +94,10 @@ fn work(entries: &[Entry], barrier: &Barrier, thread: usize) -> Vec<Vec<(f64, f6
                 let mut router = contender.router.clone();
                 let calls = entry.calls.iter().cycle().skip(thread * entry.calls.len() / 2);
                 barrier.wait();
-                contender.scope(|| {
-                    let start = Instant::now();
-                    calls.take(REQUESTS_PER_ROUND).for_each(|call| send(&mut router, call.clone()));
-                    start.elapsed().as_nanos() as f64 / REQUESTS_PER_ROUND as f64
-                })
+                let round = calls.take(REQUESTS_PER_ROUND);
+                let send_all = || round.for_each(|call| send(&mut router, call.clone()));
+                let ((), time) = contender.scope(|| timed(send_all));
+                time.as_nanos() as f64 / REQUESTS_PER_ROUND as f64
             };
             samples.push(if round % 2 == 0 {
                 (time(&entry.baseline), time(&entry.contender))

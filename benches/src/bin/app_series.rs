@@ -1,12 +1,12 @@
 //! The time of one use of the app's own metrics, within `max_app_series` and past it.
 
-use std::{sync::Barrier, thread, time::Instant};
+use std::{sync::Barrier, thread};
 
 use tower_meter::{
     Metrics,
     metrics::{SharedString, counter, histogram, with_local_recorder},
 };
-use tower_meter_benches::rounds::median;
+use tower_meter_benches::rounds::{median, timed};
 
 const LIMIT: usize = 100;
 const USES: usize = 20_000;
@@ -47,11 +47,10 @@ fn time_of_a_use(
     let barrier = Barrier::new(threads);
     let work = || {
         barrier.wait();
-        let start = Instant::now();
-        with_local_recorder(&metrics.recorder(), || {
-            users.iter().cycle().take(USES).for_each(|user| use_metric((*user).into()));
-        });
-        start.elapsed().as_nanos() as f64 / USES as f64
+        let use_all =
+            || users.iter().cycle().take(USES).for_each(|user| use_metric((*user).into()));
+        let ((), time) = with_local_recorder(&metrics.recorder(), || timed(use_all));
+        time.as_nanos() as f64 / USES as f64
     };
     thread::scope(|scope| {
         let workers = Vec::from_iter((0..threads).map(|_| scope.spawn(work)));

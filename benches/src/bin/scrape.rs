@@ -1,11 +1,6 @@
 //! The time of a scrape in which every label set has changed, beside prometheus-client's.
 
-use std::{
-    fs,
-    future::pending,
-    hint::black_box,
-    time::{Duration, Instant},
-};
+use std::{future::pending, hint::black_box};
 
 use axum::{Router, body::Body, http::Request, routing::get};
 use futures_util::FutureExt;
@@ -19,7 +14,7 @@ use tower::Service;
 use tower_meter::{DEFAULT_BUCKETS, Metrics, Objective, names};
 use tower_meter_benches::{
     heap::{ALLOCATOR, Allocator, MIB},
-    rounds::median,
+    rounds::{median, timed},
     traffic::{ROUTES, app, real_calls, send, signature, signature_app},
 };
 
@@ -84,30 +79,18 @@ fn open_requests() {
         assert_eq!(metrics.value(names::IN_FLIGHT, &[]), open as f64);
         (metrics, requests)
     });
-    let time = |metrics: &Metrics| {
-        let start = Instant::now();
-        black_box(metrics.render());
-        start.elapsed().as_secs_f64() * 1e3
-    };
+    let time = |metrics: &Metrics| timed(|| black_box(metrics.render())).1.as_secs_f64() * 1e3;
     let added = median((0..ROUNDS).map(|_| time(&busy.0) - time(&idle.0)).collect());
     println!("{OPEN} open requests with an objective: {added:.2} ms more");
 }
 
 fn time((change, scrape): &mut Subject) -> [f64; 3] {
     change();
-    let waited = time_waiting_for_a_core();
-    let (region, start) = (Region::new(GLOBAL), Instant::now());
-    let text = black_box(scrape());
-    let (elapsed, allocated) = (start.elapsed(), region.change().bytes_allocated);
-    let running = elapsed.saturating_sub(time_waiting_for_a_core() - waited);
-    [running.as_secs_f64() * 1e3, allocated as f64 / MIB, text.len() as f64 / MIB]
-}
-
-/// This thread's total so far. A busy machine interrupts the longer of two scrapes more often, which
-/// would flatter the shorter.
-fn time_waiting_for_a_core() -> Duration {
-    let stat = fs::read_to_string("/proc/thread-self/schedstat").expect("this needs Linux");
-    Duration::from_nanos(stat.split(' ').nth(1).unwrap().parse().unwrap())
+    let ((text, allocated), time) = timed(|| {
+        let region = Region::new(GLOBAL);
+        (black_box(scrape()), region.change().bytes_allocated)
+    });
+    [time.as_secs_f64() * 1e3, allocated as f64 / MIB, text.len() as f64 / MIB]
 }
 
 fn tower_meter(signatures: usize) -> Subject {
