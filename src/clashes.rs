@@ -9,6 +9,8 @@
 //! | Those and the metrics of outbound calls | `client_layer`, with [`check`] | A `BuildError` |
 //! | Metrics that only show themselves by their first series | Each scrape | A warning and a count |
 //!
+//! The counter of refusals is always in use, since it is what reports a clash.
+//!
 //! What the layer adds unasked gives way to the app: `grpc_status`, `model`, and the labels of the
 //! metrics that a handler may never use.
 

@@ -16,7 +16,7 @@ use tokio::{
     net::{TcpSocket, TcpStream},
     time::timeout,
 };
-use tower_meter::{Metrics, metrics::histogram};
+use tower_meter::{DEFAULT_BUCKETS, Metrics, metrics::histogram};
 
 #[global_allocator]
 static GLOBAL: &StatsAlloc<System> = &ALLOCATOR;
@@ -31,7 +31,8 @@ fn live_bytes() -> usize {
 /// An endpoint whose scrape is a little over this size.
 fn endpoint(mebibytes: usize) -> Metrics {
     let metrics = Metrics::builder().build().unwrap();
-    let padding = "x".repeat(MIB / 22);
+    // A series has a line for each bound, and three for `+Inf`, the sum and the count.
+    let padding = "x".repeat(MIB / (DEFAULT_BUCKETS.len() + 3));
     record(&metrics, || {
         (0..mebibytes)
             .for_each(|n| histogram!("h_seconds", "k" => format!("{n}{padding}")).record(1.0));
