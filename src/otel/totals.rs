@@ -17,7 +17,7 @@ use std::{hash::BuildHasher, mem};
 use foldhash::{HashMap, fast::RandomState};
 use opentelemetry::KeyValue;
 
-use super::attributes::Attributes;
+use super::{LABEL_SETS, attributes::Attributes};
 use crate::schema::Pair;
 
 const GENERATION: &str = "tower_meter.generation";
@@ -44,8 +44,10 @@ struct Total {
 
 impl Totals {
     pub(super) fn new(attributes: Attributes, max_label_sets: usize) -> Self {
-        // A reader has the sets of two exports at most, and its limit is a third above the budget.
-        let dropped = Dropped { capacity: max_label_sets.saturating_mul(3), ..Dropped::default() };
+        // A reader has the sets of two exports at most. Its limit is a third above the budget, or
+        // above the default budget if the app has lowered ours.
+        let capacity = max_label_sets.max(LABEL_SETS).saturating_mul(3);
+        let dropped = Dropped { capacity, ..Dropped::default() };
         Self { attributes, series: HashMap::default(), dropped, is_observed: false }
     }
 

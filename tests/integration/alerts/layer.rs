@@ -9,10 +9,10 @@ use tower::ServiceExt;
 use tower_meter::{Metrics, Objective, names};
 
 use super::{replica::*, shipped};
-use crate::support::{Labels, build, call, samples_of};
+use crate::support::{Labels, build, call, on_paused_clock, samples_of};
 
-#[tokio::test]
-async fn a_simulated_replica_exposes_what_a_real_one_does() {
+#[test]
+fn a_simulated_replica_exposes_what_a_real_one_does() {
     let soon = Duration::from_millis(1);
     let metrics = Metrics::builder()
         .objective(Objective::new().within(Duration::from_secs(60), 0.99))
@@ -23,12 +23,16 @@ async fn a_simulated_replica_exposes_what_a_real_one_does() {
         .route("/late", get(pending::<()>))
         .route("/never", get(pending::<()>));
     let (metrics, app) = build(metrics, app);
-    for line in ["GET /200", "GET /500", "GET /401", "GET /no/route", "GET /late", "GET /never"] {
-        let _ = timeout(Duration::from_millis(150), app.clone().oneshot(call(line).0)).await;
-    }
-    let mut open = app.oneshot(call("GET /late").0).boxed();
-    assert!((&mut open).now_or_never().is_none());
-    sleep(10 * soon).await;
+    let real = on_paused_clock(async {
+        for line in ["GET /200", "GET /500", "GET /401", "GET /no/route", "GET /late", "GET /never"]
+        {
+            let _ = timeout(Duration::from_millis(150), app.clone().oneshot(call(line).0)).await;
+        }
+        let mut open = app.oneshot(call("GET /late").0).boxed();
+        assert!((&mut open).now_or_never().is_none());
+        sleep(10 * soon).await;
+        metrics.render()
+    });
 
     let mut replica = Replica::start(Budgets::DEFAULT);
     replica.send(1, "/{code}", GOOD).send(1, "/{code}", FAILED).send(1, "/{code}", REJECTED);
@@ -39,7 +43,7 @@ async fn a_simulated_replica_exposes_what_a_real_one_does() {
         let pairs = labels.split_whitespace().map(|pair| pair.split_once('=').unwrap());
         (name, Labels::from_iter(pairs.map(|(label, value)| (label.into(), value.into()))), value)
     });
-    assert_eq!(comparable(simulated), comparable(samples_of(&metrics.render())));
+    assert_eq!(comparable(simulated), comparable(samples_of(&real)));
 }
 
 /// The samples that a simulated replica has too. Of a time or a limit, only whether it is zero.

@@ -51,6 +51,19 @@ fn a_value_that_comes_back_has_the_delta_of_its_new_requests() {
 }
 
 #[test]
+fn a_slow_reader_has_every_count_of_a_value_that_comes_back_after_many_others() {
+    let ([fast, slow], meter, _provider) = Reader::all([Delta; 2], builder().max_label_sets(20));
+    let app = measured(routes(1), &meter);
+    let others = (0..200).map(|n| format!("other{n}"));
+    for signature in ["acme".into()].into_iter().chain(others).chain(["acme".into()]) {
+        send(&app, &signature, 200);
+        meter.retire("signature", [signature]).unwrap();
+        fast.export();
+    }
+    slow.export().has(REQUESTS, "signature=acme", 2);
+}
+
+#[test]
 fn the_last_counts_of_a_value_are_exported_before_it_is_freed() {
     for temporality in [Delta, Cumulative] {
         let ([reader], meter, _provider) = Reader::all([temporality], builder());

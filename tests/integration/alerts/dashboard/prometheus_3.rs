@@ -90,7 +90,7 @@ async fn every_panel_has_data_from_otlp() {
     .await;
     // Nothing is discovered where nothing is scraped. The panel's other line has data.
     let expected = ["Replicas: {{cluster}} {{namespace}} {{job}} discovered"];
-    assert_eq!(empty_queries(&prometheus, "").await, expected);
+    assert_eq!(empty_queries(prometheus, "").await, expected);
 
     let rows = async |panel: &str, chosen: &str| {
         let (_, target) = targets().into_iter().find(|(title, _)| title == panel).unwrap();
