@@ -16,9 +16,11 @@ pub(crate) mod route;
 pub(crate) mod source;
 mod value;
 
+#[cfg(feature = "opentelemetry")]
+pub(crate) use self::grpc::is_method_path;
 pub use self::outcome::Outcome;
 pub(crate) use self::{
-    grpc::{GrpcStatus, GrpcType, is_grpc_call, is_method_path, tells_of_unreadable_request},
+    grpc::{GrpcStatus, GrpcType, is_grpc_call, tells_of_unreadable_request},
     raw::{Rank, RawLabels, RouteKind},
     reader::{Approach, LabelReader, Predicate, Routing, Rule, ServiceId},
     reason::Reason,
