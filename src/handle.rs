@@ -4,7 +4,7 @@ use http::Extensions;
 use metrics::{Label, LabelSet};
 
 use crate::{
-    features::{Session, app_labels, tokens},
+    features::{Session, tokens},
     histogram::TraceId,
     request::{Served, SharedRequest},
     response::Report,
@@ -224,7 +224,7 @@ impl RequestMetrics {
     }
 
     fn app_labels(&self) -> Arc<[Label]> {
-        self.update(app_labels::of)
+        self.update(|request| request.record.app_labels())
     }
 }
 

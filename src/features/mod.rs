@@ -3,7 +3,6 @@
 //!
 //! [`FeatureSettings::set_up`] is the one place that lists them.
 
-pub(crate) mod app_labels;
 mod body_sizes;
 pub(crate) mod client;
 mod exemplars;

@@ -191,7 +191,7 @@ pub(super) fn is_service_template(template: &str) -> bool {
 /// Splits `/package.Service/rest` into `package.Service` and `rest`.
 fn split_service(path: &str) -> Option<(&str, &str)> {
     let (service, rest) = path.strip_prefix('/')?.split_once('/')?;
-    service.split('.').all(|name| is_identifier(name)).then_some((service, rest))
+    service.split('.').all(is_identifier).then_some((service, rest))
 }
 
 /// Whether the service's own name, after its package, starts with a capital letter.

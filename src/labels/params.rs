@@ -33,7 +33,7 @@ impl Params {
         match extraction.poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(Ok(Path(params))) => params,
             Poll::Ready(Err(FailedToDeserializePathParams(error))) => match error.kind() {
-                InvalidUtf8InPathParam { key } => Self([key.as_bytes(), NOT_UTF_8].join(&END)),
+                InvalidUtf8InPathParam { key } => Self([key.as_bytes(), NOT_UTF_8, b""].join(&END)),
                 _ => Self::default(),
             },
             _ => Self::default(),
@@ -42,9 +42,9 @@ impl Params {
 
     /// Of two parameters with this name, the inner router's.
     pub(crate) fn get(&self, name: &str) -> Option<&[u8]> {
-        let mut texts = self.0.split(|byte| *byte == END);
-        let pairs = std::iter::from_fn(|| texts.next().zip(texts.next()));
-        pairs.filter(|(key, _)| *key == name.as_bytes()).map(|(_, value)| value).last()
+        let mut texts = self.0.strip_suffix(&[END])?.rsplit(|byte| *byte == END);
+        let mut pairs = std::iter::from_fn(|| texts.next().zip(texts.next()));
+        pairs.find(|(_, key)| *key == name.as_bytes()).map(|(value, _)| value)
     }
 }
 

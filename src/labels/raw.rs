@@ -253,6 +253,14 @@ impl RawLabels {
         self.slots.get(label.index()).map_or(&[], |slot| slot.value.key_bytes())
     }
 
+    /// Appends bytes that tell the present values, apart from the route, from any others.
+    pub(crate) fn write_values(&self, bytes: &mut Vec<u8>) {
+        for label in self.given.iter() {
+            bytes.extend([0xff, label.index() as u8]);
+            bytes.extend_from_slice(self.key_bytes(label));
+        }
+    }
+
     #[cfg(feature = "json")]
     #[inline(never)]
     fn in_body<'j>(

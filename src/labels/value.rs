@@ -66,6 +66,7 @@ impl RawValue {
         });
     }
 
+    #[inline]
     pub(crate) fn set_bytes(&mut self, bytes: &[u8], max_bytes: usize) {
         self.replace(if bytes.len() > max_bytes {
             FoldReason::TooLong.marker()

@@ -128,13 +128,12 @@ impl Guard {
             progress.run_inner(|| with_parts(response, |parts| request.read_response(parts)));
         }
         let length = progress.respond(response);
-        let head = Head::new(response, length);
-        // A request with no handle, no feature and no stream has nothing left to do but end.
-        let is_followed = Arc::strong_count(request) > 1
-            || !request.meter().features.is_empty()
-            || length == BodyLength::Unknown;
-        *interest = if is_followed { Self::tell_head(request, &head) } else { Interest::Nothing };
-        if length == BodyLength::NoneDue {
+        *interest = if request.is_followed() {
+            Self::tell_head(request, &Head::new(response, length))
+        } else {
+            Interest::Nothing
+        };
+        if matches!(length, BodyLength::NoneDue) {
             self.finish();
             return None;
         }
@@ -153,25 +152,19 @@ impl Guard {
         cx: &mut Context<'_>,
     ) -> Poll<Polled<B>> {
         let Some(guard) = slot else { return body.poll_frame(cx) };
-        let mut poll = Poll::Pending;
-        if guard.interest != Interest::Frames {
-            poll = guard.progress.run_inner(|| body.as_mut().poll_frame(cx));
-        }
-        if poll.is_pending() && guard.interest != Interest::Nothing {
-            poll = guard.poll_observed(body.as_mut(), cx.waker());
-        }
-        let Poll::Ready(polled) = &poll else {
-            if guard.progress.wait() == Advance::BeginsStream {
-                guard.begin_stream();
-            }
-            return poll;
+        let poll = match guard.interest {
+            Interest::Frames => guard.poll_observed(body.as_mut(), cx),
+            _ => guard.progress.run_inner(|| body.as_mut().poll_frame(cx)),
         };
-        let advance = guard.progress.advance(polled, &*body);
-        if guard.interest == Interest::Frames
-            && let Some(Ok(frame)) = polled
-        {
-            guard.tell_frame(&Piece::of_frame(frame));
-        }
+        let advance = match &poll {
+            Poll::Ready(polled) => guard.progress.advance(polled, &*body),
+            Poll::Pending if guard.interest == Interest::FramesOnceLate => {
+                // From now on the observers are told, so the body has to get their waker.
+                guard.interest = Interest::Frames;
+                return Self::poll_body_again(slot, body, cx);
+            }
+            Poll::Pending => guard.progress.wait(),
+        };
         match advance {
             Advance::Continues => {}
             Advance::BeginsStream => guard.begin_stream(),
@@ -184,10 +177,25 @@ impl Guard {
         poll
     }
 
+    /// Keeps [`poll_body`](Self::poll_body) from calling itself, which would stop it being inlined.
+    #[inline(never)]
+    fn poll_body_again<B: Body>(
+        slot: &mut Option<Box<Self>>,
+        body: Pin<&mut B>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Polled<B>> {
+        Self::poll_body(slot, body, cx)
+    }
+
     /// Polls the body so that the observers hear when a frame is wanted, and when one is ready. A
     /// layer further out may by then be waiting for the client to read, and so poll much later.
-    fn poll_observed<B: Body>(&mut self, body: Pin<&mut B>, task: &Waker) -> Poll<Polled<B>> {
-        self.interest = Interest::Frames;
+    #[inline(never)]
+    fn poll_observed<B: Body>(
+        &mut self,
+        body: Pin<&mut B>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Polled<B>> {
+        let task = cx.waker();
         self.request
             .update(|request| request.tell(|observer, record| observer.on_frame_wanted(record)));
         self.wakers.take_if(|wakers| !wakers.task.will_wake(task));
@@ -197,16 +205,19 @@ impl Guard {
                 request.tell(|observer, record| observer.on_frame_ready(record));
             }),
         });
-        self.progress.run_inner(|| body.poll_frame(&mut Context::from_waker(&wakers.telling)))
+        let poll =
+            self.progress.run_inner(|| body.poll_frame(&mut Context::from_waker(&wakers.telling)));
+        if let Poll::Ready(Some(Ok(frame))) = &poll {
+            let data = Piece::of_frame(frame);
+            self.request.update(|request| {
+                request.tell(|observer, record| observer.on_frame(record, &data))
+            });
+        }
+        poll
     }
 
     fn begin_stream(&self) {
         self.request.update(|request| request.begin_stream());
-    }
-
-    fn tell_frame(&self, data: &Piece<'_>) {
-        self.request
-            .update(|request| request.tell(|observer, record| observer.on_frame(record, data)));
     }
 
     /// Records the request, and keeps the guard for another unless a handle is still out.

@@ -13,6 +13,7 @@ mod observers;
 mod record;
 mod served;
 mod shared;
+pub(crate) mod short_ending;
 mod state;
 mod upload;
 

@@ -54,6 +54,11 @@ impl Observers {
     }
 
     #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.active.is_empty()
+    }
+
+    #[inline]
     pub(super) fn clear(&mut self) {
         while let Some(observer) = self.active.pop() {
             if observer.is_reusable() {

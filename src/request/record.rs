@@ -149,7 +149,12 @@ impl Record<'_> {
     /// Returns the series that the request now holds, if one of the families is written so.
     #[inline]
     pub(crate) fn count(&mut self, families: FamilyMask) -> Option<SeriesId> {
-        self.write(families, &NO_SAMPLES, |event| event).held
+        let Self { state, store, shard, deferred } = self;
+        let families = families.within(store.schema.enabled);
+        let event = state.event(families, store.schema.labels_of(families));
+        let receipt = store.add_event(*shard, &event, &NO_SAMPLES, None, &mut deferred.writes);
+        self.state.losses_counted = receipt.losses_counted;
+        receipt.held
     }
 
     /// An open served request's series in a gauge that upkeep sets. It has one even if the gauge is
@@ -203,12 +208,25 @@ impl Record<'_> {
     }
 
     /// The request's values as the app's own metrics may have them.
+    ///
+    /// They stay the same for as long as the request's values do, whatever other requests admit. A
+    /// gauge that the app raises and later lowers is then one series.
     pub(crate) fn app_labels(&mut self) -> Arc<[Label]> {
+        let State { raw, app_labels, app_label_values, .. } = &mut *self.state;
+        let earlier = app_label_values.len();
+        raw.write_values(app_label_values);
+        let is_same = app_label_values[..earlier] == app_label_values[earlier..];
+        app_label_values.drain(..earlier);
+        if let Some(labels) = app_labels.as_ref().filter(|_| is_same) {
+            return Arc::clone(labels);
+        }
+
         let event = self.state.event(FamilyMask::NONE, LabelMask::NONE);
         // A handle that outlives its request may still set labels for the app's metrics.
         let raw = &self.state.raw;
         let event = Event { purpose: Purpose::AppLabels, raw, values: raw.given(), ..event };
-        self.store.app_labels(self.shard, &event, &mut self.deferred.writes)
+        let labels = self.store.app_labels(self.shard, &event, &mut self.deferred.writes);
+        Arc::clone(self.state.app_labels.insert(labels))
     }
 }
 

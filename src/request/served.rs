@@ -24,9 +24,9 @@ use crate::{
 /// All that is known of a served request. It is reused for later requests, with its buffers.
 #[derive(Default)]
 pub(super) struct ServedData {
-    state: State,
-    observers: Observers,
-    inbound: Inbound,
+    pub(super) state: State,
+    pub(super) observers: Observers,
+    pub(super) inbound: Inbound,
 }
 
 impl ServedData {
@@ -53,10 +53,10 @@ impl ServedData {
 
 /// What a served request has, and an outbound call has not.
 #[derive(Default)]
-struct Inbound {
+pub(super) struct Inbound {
     routing: Routing,
     lineage: Lineage,
-    upload: UploadLog,
+    pub(super) upload: UploadLog,
 }
 
 /// Access to a served request. Its lock may be held, so none of the app's code may run, except in

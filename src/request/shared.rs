@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc, Mutex, PoisonError, Weak,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     task::{Wake, Waker},
 };
@@ -12,12 +12,12 @@ use http::{request, response};
 
 use super::{
     deferred::Deferred,
-    feature::Epilogue,
     meter_ref::MeterRef,
     served::{Served, ServedData},
+    short_ending,
     state::Phase,
 };
-use crate::{labels::Approach, lock::lock, response::Progress, store::Samples};
+use crate::{labels::Approach, lock::lock, response::Progress};
 
 /// Keeps the lock around a served request, and runs the app's code only outside it.
 #[derive(Default)]
@@ -27,6 +27,8 @@ pub(crate) struct SharedRequest {
     data: Mutex<ServedData>,
     /// It is outside the lock, which most frames of an upload then need not take.
     upload_bytes: AtomicU64,
+    /// Whether the request has an observer, for the guard to read without the lock.
+    is_observed: AtomicBool,
 }
 
 impl SharedRequest {
@@ -44,7 +46,14 @@ impl SharedRequest {
         let data = shared.data.get_mut().unwrap_or_else(PoisonError::into_inner);
         let mut deferred = Deferred::default();
         start(&mut data.open(meter, &mut deferred));
+        *shared.is_observed.get_mut() = !data.observers.is_empty();
         deferred.run(&meter.store);
+    }
+
+    /// Whether anything but the guard has a use for the response's head: a handle or an observer.
+    #[inline]
+    pub(crate) fn is_followed(self: &Arc<Self>) -> bool {
+        Arc::strong_count(self) > 1 || self.is_observed.load(Relaxed)
     }
 
     #[inline]
@@ -61,6 +70,7 @@ impl SharedRequest {
             let request = &mut data.open(meter, &mut deferred);
             let result = update(request);
             request.observers.deliver_signals(&mut request.record);
+            self.is_observed.store(!request.observers.is_empty(), Relaxed);
             result
         };
         deferred.run(&meter.store);
@@ -103,6 +113,19 @@ impl SharedRequest {
     /// Records the request's end. Returns whether it can be reused, as no handle is still out.
     #[inline]
     pub(crate) fn finish(self: &mut Arc<Self>, progress: &Progress) -> bool {
+        if !self.is_observed.load(Relaxed)
+            && let Some(Self { meter: slot, data, .. }) = Arc::get_mut(self)
+        {
+            let data = data.get_mut().unwrap_or_else(PoisonError::into_inner);
+            if slot.take_if(|meter| short_ending::count(data, progress, meter)).is_some() {
+                return true;
+            }
+        }
+        self.finish_in_general(progress)
+    }
+
+    #[inline(never)]
+    fn finish_in_general(self: &mut Arc<Self>, progress: &Progress) -> bool {
         self.count(progress, Arc::strong_count(self) > 1);
         let Some(Self { meter, data, .. }) = Arc::get_mut(self) else { return false };
         data.get_mut().unwrap_or_else(PoisonError::into_inner).clear();
@@ -122,16 +145,14 @@ impl SharedRequest {
             return;
         }
         let end = request.conclude(progress, self.upload_bytes.load(Relaxed));
-        let mut epilogues = Vec::<Epilogue<'_>>::new();
         for feature in &meter.features {
-            epilogues.extend(feature.epilogue(&request.record, request.observers, &end));
-        }
-        if !epilogues.is_empty() {
-            drop(data);
-            let mut samples = run_epilogues(epilogues, meter);
-            data = lock(&self.data);
-            request = data.open(meter, &mut deferred);
-            request.record.add_samples(&mut samples);
+            if let Some(epilogue) = feature.epilogue(&request.record, request.observers, &end) {
+                drop(data);
+                let mut samples = epilogue(&meter.store);
+                data = lock(&self.data);
+                request = data.open(meter, &mut deferred);
+                request.record.add_samples(&mut samples);
+            }
         }
         request.count_end(&end, has_handles);
         drop(data);
@@ -157,13 +178,4 @@ impl Wake for TellingWaker {
         }
         self.task.wake_by_ref();
     }
-}
-
-#[inline(never)]
-fn run_epilogues(epilogues: Vec<Epilogue<'_>>, meter: &MeterRef) -> Samples {
-    let mut samples = Samples::default();
-    for epilogue in epilogues {
-        samples.take_from(&mut epilogue(&meter.store));
-    }
-    samples
 }

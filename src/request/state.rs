@@ -1,6 +1,9 @@
 //! What every request holds: its start, its labels and how far it has come.
 
+use std::sync::Arc;
+
 use http::StatusCode;
+use metrics::Label;
 
 use crate::{
     admission::{Event, FixedLabels, Purpose, SeriesId, Stage},
@@ -35,6 +38,9 @@ pub(crate) struct State {
     pub(super) samples: Samples,
     /// What makes its samples exemplars.
     pub(super) trace_id: Option<Box<TraceId>>,
+    /// What the app was last given as the labels for its own metrics, and the values of that time.
+    pub(super) app_labels: Option<Arc<[Label]>>,
+    pub(super) app_label_values: Vec<u8>,
     /// What an observer has sent, and the others have yet to hear.
     pub(super) signals: Vec<Signal>,
 }
@@ -52,6 +58,7 @@ impl State {
         self.losses_counted = LabelMask::NONE;
         self.samples.clear();
         self.trace_id = None;
+        self.app_labels = None;
         self.final_labels = None;
     }
 

@@ -78,7 +78,9 @@ pub(crate) fn decide(facts: &Facts) -> Ending {
         finish_reason: facts.finish_reason,
     };
     let stage = stage(facts, status, reason, fault);
-    let method_earns = method_earns(facts, &labels, stage);
+    let is_grpc = facts.protocol != Protocol::Http;
+    let method_earns =
+        if is_grpc { method_earns(facts, labels.grpc_code, reason, stage) } else { None };
     Ending { status, outcome, has_response: facts.status.is_some(), labels, stage, method_earns }
 }
 
@@ -178,7 +180,6 @@ fn apparent_fault(facts: &Facts, status: StatusCode, reason: Option<Reason>) -> 
 }
 
 /// Whether what looks like a failure of the server comes from what its client sent, or did not send.
-#[cold]
 fn is_caused_by_upload(facts: &Facts, status: StatusCode) -> bool {
     match facts.upload {
         _ if facts.stop == Stop::Panicked => false,
@@ -232,19 +233,22 @@ fn stage(facts: &Facts, status: StatusCode, reason: Option<Reason>, fault: Fault
 
 /// The place that a call earns for its gRPC method. Any client can make a method up, so a served
 /// call has to show that it has reached a handler.
-fn method_earns(facts: &Facts, labels: &FixedLabels, stage: Stage) -> Option<Place> {
+fn method_earns(
+    facts: &Facts,
+    seen_code: GrpcStatus,
+    reason: Option<Reason>,
+    stage: Stage,
+) -> Option<Place> {
     let code = facts.grpc_status;
-    if facts.protocol == Protocol::Http {
-        return None;
-    } else if facts.side == Side::Outbound {
-        return (labels.grpc_code != GrpcStatus::UNIMPLEMENTED).then_some(Place::Main);
+    if facts.side == Side::Outbound {
+        return (seen_code != GrpcStatus::UNIMPLEMENTED).then_some(Place::Main);
     }
     // A fallback or a login redirect gives a plain HTTP answer to any path.
     let is_answered = code != GrpcStatus::NONE || facts.has_grpc_message;
     match stage {
         Stage::Succeeded if is_answered => Some(Place::Main),
         // A handler that panics sends no code.
-        Stage::Failed if labels.reason.is_some() => Some(Place::Extra),
+        Stage::Failed if reason.is_some() => Some(Place::Extra),
         _ => (code != GrpcStatus::NONE && !code.may_precede_routing()).then_some(Place::Extra),
     }
 }
@@ -349,6 +353,20 @@ mod tests {
                 assert_eq!(format!("| {what} | {}", cells(facts)), row, "{facts:?}");
             }
         }
+    }
+
+    #[test]
+    fn the_short_ending_declines_a_row_or_says_the_same() {
+        let mut taken = 0;
+        for facts in cases().into_iter().flat_map(|(_, requests)| requests) {
+            if let Some(labels) = crate::request::short_ending::labels_of_plain_success(&facts) {
+                let general = decide(&facts);
+                assert_eq!(labels.bits(), general.labels.bits(), "{facts:?}");
+                assert_eq!((general.stage, general.method_earns), (Stage::Succeeded, None));
+                taken += 1;
+            }
+        }
+        assert!(taken > 0);
     }
 
     #[test]

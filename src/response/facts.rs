@@ -60,7 +60,6 @@ pub(crate) enum Stop {
     #[default]
     Dropped,
     /// The app has dropped the response to its call without asking for any of the body.
-    #[cfg_attr(not(feature = "templates"), expect(dead_code))]
     Unread,
     /// All that was due has passed.
     Whole,

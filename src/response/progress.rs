@@ -110,7 +110,7 @@ impl Progress {
         }
         if self.facts.protocol == Protocol::Grpc {
             self.read_grpc_head(response.headers());
-        } else if !matches!(self.length, BodyLength::Known(1..)) {
+        } else if self.facts.stop == Stop::Whole {
             // tonic also gives a code to a request of another type.
             self.read_grpc_status(response.headers());
         }
@@ -232,10 +232,12 @@ impl Progress {
     /// Notes what a frame of so many bytes says about a stream.
     #[inline]
     fn time_data(&mut self, bytes: usize) {
-        match self.streaming {
-            _ if self.length != BodyLength::Unknown || bytes == 0 => {}
-            Streaming::No => self.streaming = Streaming::Maybe(clock::now()),
-            _ => self.go_on(),
+        match (self.streaming, self.length) {
+            (Streaming::No, BodyLength::Unknown) if bytes > 0 => {
+                self.streaming = Streaming::Maybe(clock::now());
+            }
+            (Streaming::Maybe(_), _) if bytes > 0 => self.go_on(),
+            _ => {}
         }
     }
 

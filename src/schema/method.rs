@@ -20,6 +20,8 @@ impl MethodLabel {
     pub(crate) const COUNT: usize = STANDARD.len() + 1;
     pub(crate) const GET: Self = Self(0);
     pub(crate) const POST: Self = Self(1);
+    const PUT: Self = Self(2);
+    const DELETE: Self = Self(3);
     pub(crate) const HEAD: Self = Self(5);
     pub(crate) const OPTIONS: Self = Self(6);
     pub(crate) const CONNECT: Self = Self(7);
@@ -43,13 +45,18 @@ impl Methods {
         match *method {
             Method::GET => MethodLabel::GET,
             Method::POST => MethodLabel::POST,
+            Method::PUT => MethodLabel::PUT,
+            Method::DELETE => MethodLabel::DELETE,
             _ => self.find(method.as_str()).unwrap_or(MethodLabel::OTHER),
         }
     }
 
     fn find(&self, name: &str) -> Option<MethodLabel> {
         let index = STANDARD.iter().position(|known| *known == name).or_else(|| {
-            let (index, _) = self.declared.iter().find(|(_, known)| ***known == *name)?;
+            // The list's own iterator visits every slot that it has room for.
+            let is_named =
+                |index: &usize| self.declared.get(*index).is_some_and(|known| **known == *name);
+            let index = (0..self.declared.count()).find(is_named)?;
             Some(STANDARD.len() + index)
         });
         index.map(|index| MethodLabel(index as u8))

@@ -39,7 +39,7 @@ impl<H: From<Histogram> + BorrowMut<Histogram>> Accumulator<H> {
     }
 
     /// Returns by how many bytes the accumulator has grown.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(
         &mut self,
         amount: Amount,

@@ -20,7 +20,7 @@ pub(super) struct Key {
     pub(super) hash: u64,
     /// All of the event but its texts.
     words: [u64; 6],
-    /// The values, each followed by [`END`], and then the route.
+    /// The values, each followed by [`END`], and then the route unless it is a template.
     texts: SmallVec<[u8; 64]>,
 }
 
@@ -82,6 +82,9 @@ impl<'e> KeyRef<'e> {
         let (raw, values) = (event.raw, event.values.without(unseen.labels));
         let (route, seed) = match unseen.labels.has(LabelId::ROUTE) {
             true => (&[][..], 0),
+            // No client chooses a template, and the odds that two of a thousand share a hash are 1
+            // in 10¹³. So the hash stands for its text, which spares comparing that.
+            false if !raw.needs_admission(LabelId::ROUTE) => (&[][..], raw.route_hash()),
             false => (raw.route_bytes(), raw.route_hash()),
         };
         let [families, more_families] = event.families.words();
@@ -103,10 +106,9 @@ impl<'e> KeyRef<'e> {
                 | unseen.too_long.text_bits() << (2 * LabelId::TEXTS),
         ];
 
-        let mut hasher = FoldHasher::with_seed(seed, SharedSeed::global_random());
-        for label in values.iter() {
-            hasher.write(raw.key_bytes(label));
-        }
+        let seed = if values.is_empty() { seed } else { hash_values(seed, raw, values) };
+        // All that a client could choose freely is in the seed, which is random.
+        let mut hasher = FoldHasher::with_seed(seed, SharedSeed::global_fixed());
         for word in words {
             hasher.write_u64(word);
         }
@@ -115,17 +117,17 @@ impl<'e> KeyRef<'e> {
 
     #[inline(always)]
     pub(super) fn matches(&self, key: &Key) -> bool {
-        if self.words.iter().zip(&key.words).any(|(ours, theirs)| ours != theirs) {
+        if self.hash != key.hash
+            || self.words.iter().zip(&key.words).any(|(ours, theirs)| ours != theirs)
+        {
             return false;
         }
-        let mut rest = &*key.texts;
-        for label in self.values.iter() {
-            match rest.strip_prefix(self.raw.key_bytes(label)) {
-                Some([END, after @ ..]) => rest = after,
-                _ => return false,
-            }
+        let has_no_text = self.values.is_empty() && self.route.is_empty();
+        if has_no_text {
+            key.texts.is_empty()
+        } else {
+            matches_texts(&key.texts, self.raw, self.values, self.route)
         }
-        rest == self.route
     }
 
     pub(super) fn to_key(&self) -> Key {
@@ -133,6 +135,27 @@ impl<'e> KeyRef<'e> {
         let texts = Vec::from_iter(values.chain([self.route])).concat();
         Key { hash: self.hash, words: self.words, texts: SmallVec::from_slice(&texts) }
     }
+}
+
+#[inline(never)]
+fn hash_values(seed: u64, raw: &RawLabels, values: LabelMask) -> u64 {
+    let mut hasher = FoldHasher::with_seed(seed, SharedSeed::global_random());
+    for label in values.iter() {
+        hasher.write(raw.key_bytes(label));
+    }
+    hasher.finish()
+}
+
+/// Whether a key's `texts` are these values and this route.
+#[inline(never)]
+fn matches_texts(mut texts: &[u8], raw: &RawLabels, values: LabelMask, route: &[u8]) -> bool {
+    for label in values.iter() {
+        match texts.strip_prefix(raw.key_bytes(label)) {
+            Some([END, after @ ..]) => texts = after,
+            _ => return false,
+        }
+    }
+    texts == route
 }
 
 #[cfg(test)]

@@ -112,6 +112,37 @@ impl Store {
         receipt
     }
 
+    /// [`add_event`](Self::add_event) with at most one `sample` for each family, if the shard has the
+    /// event's entry and there is no foreign recorder. Returns whether it has counted the event.
+    #[inline]
+    pub(crate) fn add_if_known(
+        &self,
+        shard: usize,
+        event: &Event<'_>,
+        sample: impl Fn(FamilyId) -> Option<f64>,
+    ) -> bool {
+        if self.foreign.is_some() {
+            return false;
+        }
+        let key = KeyRef::new(event, Unseen::default());
+        let mut locked = lock(&self.shards[shard]);
+        let Some(entry) = locked.find(&key, self.epoch.load(Ordering::Acquire)) else {
+            return false;
+        };
+        entry.events += 1;
+        let mut grown = 0;
+        for cell in &mut entry.cells {
+            if let Some(value) = sample(cell.family) {
+                grown += cell.accumulator.add(value.into(), None, &mut ForeignWrites::default());
+            }
+        }
+        drop(locked);
+        if grown > 0 {
+            self.grow(grown, &mut ForeignWrites::default());
+        }
+        true
+    }
+
     /// The answer to an event that asks for the labels of the app's own metrics.
     pub(crate) fn app_labels(
         &self,

@@ -43,6 +43,7 @@ mod retirement;
 mod routes;
 mod scrapes;
 mod service;
+mod short_ending;
 mod soak;
 mod sources;
 mod streams;

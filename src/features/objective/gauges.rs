@@ -39,7 +39,7 @@ impl Gauges for ObjectiveGauges {
                 ((LabelId::ROUTE, &*name), survey.get(&series).copied().unwrap_or_default());
             ledger.set_gauge(self.stalled, &[route], waits.stalled.into());
             ledger.set_gauge(self.longest_wait, &[route], waits.longest);
-            let Some(targets) = self.targets.of(name.as_bytes()) else { continue };
+            let Some(targets) = self.targets.of_route(name.as_bytes()) else { continue };
             for (outcome, ratio) in Outcome::BUDGETED.into_iter().zip(targets.allowed_ratios) {
                 ledger.set_gauge(
                     self.budget_ratio,

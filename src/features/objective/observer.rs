@@ -53,7 +53,7 @@ impl Feature for Objectives {
     fn on_route(&self, record: &mut Record<'_>, observers: &mut Observers) {
         let Some(wait) = observers.find::<Wait>() else { return };
         if record.is_open()
-            && let Some(targets) = self.gauges.targets.of(record.labels().route_label_bytes())
+            && let Some(targets) = self.gauges.targets.of(record.labels())
             && let Some(route) = record.series_in(self.gauges.stalled)
         {
             wait.held =

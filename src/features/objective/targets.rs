@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::{clock::Seconds, error::BuildError};
+use crate::{clock::Seconds, error::BuildError, labels::RawLabels};
 
 /// The figures of one [`Objective`](crate::Objective).
 #[derive(Clone, Copy, Debug)]
@@ -26,7 +26,16 @@ pub(super) struct TargetsByRoute {
 
 impl TargetsByRoute {
     #[inline]
-    pub(super) fn of(&self, route: &[u8]) -> Option<&Targets> {
+    pub(super) fn of(&self, request: &RawLabels) -> Option<&Targets> {
+        if self.by_route.is_empty() {
+            self.default.as_ref()
+        } else {
+            self.of_route(request.route_label_bytes())
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn of_route(&self, route: &[u8]) -> Option<&Targets> {
         self.by_route.get(route).or(self.default.as_ref())
     }
 
@@ -37,7 +46,7 @@ impl TargetsByRoute {
 
     /// Declares one of `token_routes`, after all objectives.
     pub(super) fn await_tokens_on(&mut self, route: &str) -> Result<(), BuildError> {
-        let Some(&targets) = self.of(route.as_bytes()) else {
+        let Some(&targets) = self.of_route(route.as_bytes()) else {
             let cause =
                 "no `objective` covers it, and only an objective times the wait for a token";
             return Err(BuildError::invalid("route of `token_routes`", route, cause));
