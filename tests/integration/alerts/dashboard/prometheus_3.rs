@@ -11,6 +11,7 @@ use axum::{
     http::StatusCode,
     routing::{get, post},
 };
+use futures_util::FutureExt;
 use http_body_util::BodyExt;
 use opentelemetry::{KeyValue, metrics::MeterProvider};
 use opentelemetry_otlp::{MetricExporter, WithExportConfig};
@@ -64,7 +65,14 @@ async fn send_traffic(app: &Router) {
         let request = call(line).header("content-type", "application/json");
         request.body(r#"{"model":"small"}"#).send(app).await;
     }
-    drop(call("POST /stream").open(app));
+    drop(open_stream(app));
+}
+
+/// A response that has sent a frame, and waits for its next.
+fn open_stream(app: &Router) -> Body {
+    let mut stream = call("POST /stream").open(app);
+    (0..2).for_each(|_| drop(stream.frame().now_or_never()));
+    stream
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -78,8 +86,7 @@ async fn every_panel_has_data_from_otlp() {
         .objective(Objective::new())
         .llm_routes(["/v1/chat/completions", "/v1/messages"]);
     let app = gateway(&builder.build_with_opentelemetry(&provider.meter("test")).unwrap());
-    let mut stream = call("POST /stream").open(&app);
-    stream.frame().await;
+    let _streaming = open_stream(&app);
     let _waiting = [(); 2].map(|()| tokio::spawn(app.clone().oneshot(call("POST /wait").0)));
 
     // A rate needs a count that grows between exports, and a page needs failures that go on.
