@@ -295,6 +295,15 @@ impl Admission {
 
     /// Makes room among the app's combinations for `set`, or for as much of it as fits. The values
     /// that were `inserted` on trial are taken back if they are folded.
+    ///
+    /// Say a request has `tenant="acme"`, which is declared, `model="m7"`, which has had a success,
+    /// and `signature="x"`, which has only failed. The result is the first of these that has room:
+    ///
+    /// | `tenant` | `model` | `signature` | Takes room from |
+    /// |---|---|---|---|
+    /// | `acme` | `m7` | `x` | [`Requester::Unproven`] |
+    /// | `acme` | `m7` | `_OTHER` | [`Requester::Request`] |
+    /// | `acme` | `_OTHER` | `_OTHER` | Nobody, since the declared values bound it |
     fn combine(
         &mut self,
         mut set: LabelSet,

@@ -28,19 +28,19 @@ struct Started {
 
 impl Feature for Started {
     fn on_start(&self, _: &mut Record<'_>, _: &Parts, observers: &mut Observers) {
-        observers.add(Arrival { uncounted: Some(self.counter), upload_wait: UploadWait::Ends });
+        observers.add(StartCount { uncounted: Some(self.counter), upload_wait: UploadWait::Ends });
     }
 }
 
 /// Counts a request once its handler has had the chance to set its labels.
-struct Arrival {
+struct StartCount {
     /// The counter, until the request is counted in it.
     uncounted: Option<FamilyId>,
     /// The latest news of the request body.
     upload_wait: UploadWait,
 }
 
-impl Arrival {
+impl StartCount {
     fn count(&mut self, record: &mut Record<'_>) {
         if let Some(counter) = self.uncounted.take() {
             record.count(counter.into());
@@ -48,7 +48,7 @@ impl Arrival {
     }
 }
 
-impl Observer for Arrival {
+impl Observer for StartCount {
     fn on_upload(&mut self, _: &mut Record<'_>, wait: UploadWait) {
         self.upload_wait = wait;
     }

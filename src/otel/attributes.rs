@@ -33,7 +33,7 @@ pub(super) const ADDED_LABELS: [(LabelId, &str); 6] = [
 
 /// What becomes of a label that the conventions define.
 #[derive(Clone, Copy, Debug)]
-enum Rule {
+enum Mapping {
     /// It is a string under this key.
     Text(&'static str),
     /// The same, but left out for an unmatched path.
@@ -58,38 +58,38 @@ enum Rule {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Attributes {
     /// By the label's exposed name.
-    rules: Vec<(Arc<str>, Rule)>,
+    rules: Vec<(Arc<str>, Mapping)>,
     /// The attributes that a series gets unless a label gives them.
     defaults: Vec<KeyValue>,
 }
 
 impl Attributes {
     pub(super) fn new(family: &Family, convention: &Convention, labels: &Labels) -> Self {
-        let method = ("method", Rule::Text("http.request.method"));
+        let method = ("method", Mapping::Text("http.request.method"));
         // These give way to `rename_label`, after which no label has their name.
-        let named: &[(&str, Rule)] = match convention.topic {
-            Topic::Http(Side::Served) => &[method, ("route", Rule::Route("http.route"))],
-            Topic::Http(Side::Outbound) => &[method, ("route", Rule::Route("url.template"))],
-            Topic::Grpc(_) => &[("route", Rule::GrpcMethod), (ERROR_TYPE, Rule::GrpcError)],
+        let named: &[(&str, Mapping)] = match convention.topic {
+            Topic::Http(Side::Served) => &[method, ("route", Mapping::Route("http.route"))],
+            Topic::Http(Side::Outbound) => &[method, ("route", Mapping::Route("url.template"))],
+            Topic::Grpc(_) => &[("route", Mapping::GrpcMethod), (ERROR_TYPE, Mapping::GrpcError)],
             Topic::Model(Side::Served) => {
-                &[("model", Rule::Text(REQUEST_MODEL)), ("provider", Rule::Text(PROVIDER))]
+                &[("model", Mapping::Text(REQUEST_MODEL)), ("provider", Mapping::Text(PROVIDER))]
             }
             Topic::Model(Side::Outbound) => {
-                &[("model", Rule::Model), ("client", Rule::Text(PROVIDER))]
+                &[("model", Mapping::Model), ("client", Mapping::Text(PROVIDER))]
             }
         };
         let mut rules = Vec::from_iter(named.iter().map(|(name, rule)| (Arc::from(*name), *rule)));
         let mut always = vec![
-            (LabelId::SENT_STATUS, Rule::Status),
-            (LabelId::SERVER, Rule::Server),
-            (LabelId::OPERATION, Rule::Operation),
+            (LabelId::SENT_STATUS, Mapping::Status),
+            (LabelId::SERVER, Mapping::Server),
+            (LabelId::OPERATION, Mapping::Operation),
         ];
         let mut defaults = Vec::from_iter(convention.constants.iter().copied());
         match convention.topic {
             // A set that loses its method to the budget loses this too, which is required.
             Topic::Http(Side::Served) => defaults.push((SCHEME, OTHER)),
             Topic::Http(Side::Outbound) => {}
-            Topic::Grpc(side) => always.push((LabelId::GRPC_CODE, Rule::GrpcCode(side))),
+            Topic::Grpc(side) => always.push((LabelId::GRPC_CODE, Mapping::GrpcCode(side))),
             // The conventions require these two.
             Topic::Model(_) => defaults.extend([(OPERATION, OTHER), (PROVIDER, OTHER)]),
         }
@@ -127,22 +127,22 @@ impl Attributes {
             return as_it_is();
         };
         match *rule {
-            Rule::Route(key) if **value == *UNMATCHED && value_of(key).is_none() => Vec::new(),
-            Rule::Text(key) | Rule::Route(key) => under(key, text()),
+            Mapping::Route(key) if **value == *UNMATCHED && value_of(key).is_none() => Vec::new(),
+            Mapping::Text(key) | Mapping::Route(key) => under(key, text()),
             // A status that was folded to `_OTHER` has no number, and is left out.
-            Rule::Status => {
+            Mapping::Status => {
                 Vec::from_iter(value.parse::<i64>().map(|code| KeyValue::new(name.clone(), code)))
             }
-            Rule::Server => {
+            Mapping::Server => {
                 let (host, port) = value.rsplit_once(':').unwrap_or((value, ""));
                 let port = port.parse::<i64>().map(|port| KeyValue::new("server.port", port));
                 [KeyValue::new(name.clone(), host.to_owned())].into_iter().chain(port).collect()
             }
-            Rule::GrpcMethod if is_method_path(value) => {
+            Mapping::GrpcMethod if is_method_path(value) => {
                 under("rpc.method", value[1..].to_owned().into())
             }
-            Rule::GrpcMethod => under("rpc.method", OTHER.into()),
-            Rule::GrpcCode(side) => {
+            Mapping::GrpcMethod => under("rpc.method", OTHER.into()),
+            Mapping::GrpcCode(side) => {
                 let code = GrpcStatus::from_name(value);
                 let mut attributes = under("rpc.status_code", code.canonical_name().into());
                 if grpc::is_error(side, code) {
@@ -150,15 +150,15 @@ impl Attributes {
                 }
                 attributes
             }
-            Rule::GrpcError if [Reason::Error.as_str(), OTHER].contains(&&**value) => as_it_is(),
-            Rule::GrpcError => Vec::new(),
-            Rule::Model => match value_of(OPERATION) {
+            Mapping::GrpcError if [Reason::Error.as_str(), OTHER].contains(&&**value) => as_it_is(),
+            Mapping::GrpcError => Vec::new(),
+            Mapping::Model => match value_of(OPERATION) {
                 Some((_, operation)) if operation.ends_with(MODEL_IS_ANSWERS) => {
                     under("gen_ai.response.model", text())
                 }
                 _ => under(REQUEST_MODEL, text()),
             },
-            Rule::Operation => match value.trim_end_matches(MODEL_IS_ANSWERS) {
+            Mapping::Operation => match value.trim_end_matches(MODEL_IS_ANSWERS) {
                 "" => Vec::new(),
                 operation => vec![KeyValue::new(OPERATION, operation.to_owned())],
             },

@@ -26,7 +26,7 @@ impl Feature for Exchanges {
         set(record, LabelId::SCHEME, scheme(parts));
         set(record, LabelId::VERSION, version(parts.version));
         set(record, LabelId::OPERATION, models::operation(parts));
-        observers.add(Inbound);
+        observers.add(ServedExchange);
     }
 
     fn on_call(&self, record: &mut Record<'_>, parts: &Parts, observers: &mut Observers) {
@@ -41,9 +41,9 @@ impl Feature for Exchanges {
 }
 
 /// The observer of a served request. It has no state, so adding it allocates nothing.
-struct Inbound;
+struct ServedExchange;
 
-impl Observer for Inbound {
+impl Observer for ServedExchange {
     fn on_stop(&mut self, record: &mut Record<'_>, facts: &mut Facts, now: Seconds) {
         grpc::time_if_call(record, facts, now);
     }

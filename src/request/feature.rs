@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Work that runs under no lock before a request is counted, and returns more samples for it.
-pub(crate) type Epilogue<'a> = Box<dyn FnOnce(&Store) -> Samples + 'a>;
+pub(crate) type UnlockedWork<'a> = Box<dyn FnOnce(&Store) -> Samples + 'a>;
 
 /// A feature that is on. It holds its settings and its families' ids, and adds its
 /// [`Observer`](super::Observer) to the requests that use it.
@@ -33,12 +33,12 @@ pub(crate) trait Feature: Send + Sync {
     fn on_model_call(&self, observers: &mut Observers) {}
 
     /// The observers have heard of the request's end. This is the way to run the app's code then.
-    fn epilogue(
+    fn before_count(
         &self,
         record: &Record<'_>,
         observers: &mut Observers,
         end: &End,
-    ) -> Option<Epilogue<'_>> {
+    ) -> Option<UnlockedWork<'_>> {
         None
     }
 }

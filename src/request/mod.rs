@@ -20,7 +20,7 @@ mod upload;
 #[cfg(feature = "templates")]
 pub(crate) use self::{deferred::Deferred, state::State};
 pub(crate) use self::{
-    feature::{Epilogue, Feature, Setup},
+    feature::{Feature, Setup, UnlockedWork},
     lineage::Arrival,
     meter_ref::{MeterCore, MeterRef, MeterRefs},
     observer::{End, Head, Interest, Observer, UploadWait},

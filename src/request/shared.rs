@@ -133,7 +133,7 @@ impl SharedRequest {
         true
     }
 
-    /// Concludes the request, runs the features' epilogues under no lock, and counts it.
+    /// Concludes the request, runs what the features have to do under no lock, and counts it.
     #[inline]
     fn count(&self, progress: &Progress, has_handles: bool) {
         let (meter, mut deferred) = (self.meter(), Deferred::default());
@@ -146,9 +146,9 @@ impl SharedRequest {
         }
         let end = request.conclude(progress, self.upload_bytes.load(Relaxed));
         for feature in &meter.features {
-            if let Some(epilogue) = feature.epilogue(&request.record, request.observers, &end) {
+            if let Some(work) = feature.before_count(&request.record, request.observers, &end) {
                 drop(data);
-                let mut samples = epilogue(&meter.store);
+                let mut samples = work(&meter.store);
                 data = lock(&self.data);
                 request = data.open(meter, &mut deferred);
                 request.record.add_samples(&mut samples);

@@ -4,7 +4,7 @@ use http::{Method, StatusCode, Uri};
 
 use crate::{
     clock::Seconds,
-    features::tokens::Tally,
+    features::tokens::TokenTotals,
     finish_reason::FinishReason,
     labels::{Outcome, RawLabels},
     schema::Schema,
@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// A copy of what the hooks may ask about a request, since they run outside its lock.
-pub(super) struct Summary {
+pub(super) struct EndedFacts {
     pub(super) method: Method,
     pub(super) uri: Uri,
     pub(super) labels: RawLabels,
@@ -23,7 +23,7 @@ pub(super) struct Summary {
     pub(super) time_to_head: Option<Seconds>,
     pub(super) request_bytes: Option<u64>,
     pub(super) response_bytes: u64,
-    pub(super) tally: Tally,
+    pub(super) totals: TokenTotals,
 }
 
 /// A served request that has ended, as a hook of [`on_end`](crate::MetricsBuilder::on_end) gets it.
@@ -31,13 +31,13 @@ pub(super) struct Summary {
 /// Its route and labels are as the request had them, also where the scrape shows `_OTHER`. So a
 /// client may have chosen them: escape them as you would any input.
 pub struct Ended<'a> {
-    summary: Summary,
+    summary: EndedFacts,
     schema: &'a Schema,
     observed: RefCell<Samples>,
 }
 
 impl<'a> Ended<'a> {
-    pub(super) fn new(summary: Summary, schema: &'a Schema) -> Self {
+    pub(super) fn new(summary: EndedFacts, schema: &'a Schema) -> Self {
         Self { summary, schema, observed: RefCell::default() }
     }
 
@@ -117,24 +117,24 @@ impl<'a> Ended<'a> {
     /// The tokens that the request adds to the counters. `None` if it has neither a reported usage
     /// nor a token. The manual says [what a bill can rely on](crate::manual::model_serving#what-a-bill-can-rely-on).
     pub fn usage(&self) -> Option<Usage> {
-        self.summary.tally.usage
+        self.summary.totals.usage
     }
 
     /// Whether [`usage`](Self::usage) is the provider's final report. Otherwise it is a lower bound,
     /// as when the client has left in the middle of a stream, or only what the handler has marked.
     pub fn is_usage_final(&self) -> bool {
-        self.summary.tally.is_usage_final
+        self.summary.totals.is_usage_final
     }
 
     /// Why the model stopped, if the answer on one of `llm_routes` has said that.
     pub fn finish_reason(&self) -> Option<FinishReason> {
-        self.summary.tally.finish_reason
+        self.summary.totals.finish_reason
     }
 
     /// The model that the answer on one of `llm_routes` names, in up to 256 bytes. The one that the
     /// request asked for is [`label("model")`](Self::label).
     pub fn model(&self) -> Option<&str> {
-        self.summary.tally.model.as_deref()
+        self.summary.totals.model.as_deref()
     }
 
     /// Records into a [`request_counter`](crate::MetricsBuilder::request_counter) or

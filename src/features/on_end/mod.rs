@@ -10,12 +10,12 @@ use std::{
 use http::{Method, Uri, request::Parts};
 
 pub use self::ended::Ended;
-use self::ended::Summary;
+use self::ended::EndedFacts;
 use super::tokens::Tokens;
 use crate::{
     clock::{self, Seconds},
     labels::route::original_uri,
-    request::{End, Epilogue, Feature, Head, Interest, Observer, Observers, Record, Setup},
+    request::{End, Feature, Head, Interest, Observer, Observers, Record, Setup, UnlockedWork},
     store::{Samples, Store},
 };
 
@@ -39,7 +39,7 @@ struct OnEnd {
 
 impl OnEnd {
     /// Runs each hook, and returns what they have observed.
-    fn run(&self, summary: Summary, store: &Store) -> Samples {
+    fn run(&self, summary: EndedFacts, store: &Store) -> Samples {
         let ended = Ended::new(summary, &store.schema);
         for EndHook { run, location } in &self.hooks {
             // If the handler is unwinding, a panic that got past this would abort the process.
@@ -62,15 +62,15 @@ impl Feature for OnEnd {
         observers.add(Notes { method: parts.method.clone(), uri, time_to_head: None });
     }
 
-    fn epilogue(
+    fn before_count(
         &self,
         record: &Record<'_>,
         observers: &mut Observers,
         end: &End,
-    ) -> Option<Epilogue<'_>> {
-        let tally = observers.find::<Tokens>().map(Tokens::take_tally).unwrap_or_default();
+    ) -> Option<UnlockedWork<'_>> {
+        let totals = observers.find::<Tokens>().map(Tokens::take_totals).unwrap_or_default();
         let Notes { method, uri, time_to_head } = observers.find()?;
-        let summary = Summary {
+        let summary = EndedFacts {
             method: method.clone(),
             uri: std::mem::take(uri),
             labels: record.labels().frozen(Default::default()),
@@ -80,7 +80,7 @@ impl Feature for OnEnd {
             time_to_head: time_to_head.filter(|_| end.ending.has_response),
             request_bytes: end.request_bytes,
             response_bytes: end.response_bytes,
-            tally,
+            totals,
         };
         Some(Box::new(move |store| self.run(summary, store)))
     }

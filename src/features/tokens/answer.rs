@@ -1,6 +1,6 @@
 //! One answer, from its head to its counts.
 
-use super::{Tally, families::AnswerFamilies, pace::Pace};
+use super::{TokenTotals, families::AnswerFamilies, pace::Pace};
 use crate::{
     clock::{self, Seconds},
     labels::Reason,
@@ -89,7 +89,7 @@ impl Answer {
 
     /// Has the request's end count the answer and its pace, and returns what it came to. The caller
     /// counts the tokens, of which the handler has `marked` this many.
-    pub(crate) fn count(&self, record: &mut Record<'_>, marked: u64) -> Tally {
+    pub(crate) fn count(&self, record: &mut Record<'_>, marked: u64) -> TokenTotals {
         let (families, events) = (self.families, self.pace.events());
         let summary = self.reader.as_ref().map(AnswerReader::summary).unwrap_or_default();
         let mut usage = summary.usage;
@@ -108,7 +108,7 @@ impl Answer {
         if summary.finish_reason.is_some() {
             record.count_at_end(families.answers);
         }
-        Tally {
+        TokenTotals {
             usage,
             is_usage_final: summary.is_usage_final,
             finish_reason: summary.finish_reason,

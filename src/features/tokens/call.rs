@@ -133,8 +133,8 @@ impl Observer for ModelCall {
 
     fn on_stop(&mut self, record: &mut Record<'_>, facts: &mut Facts, _: Seconds) {
         self.answer.stop(record, facts, |_, now| _ = self.first_token.get_or_insert(now));
-        let tally = self.answer.count(record, 0);
-        self.count_tokens(record, tally.usage.unwrap_or_default().output);
+        let totals = self.answer.count(record, 0);
+        self.count_tokens(record, totals.usage.unwrap_or_default().output);
         match self.first_token {
             Some(first) => record
                 .add_sample(self.families.first_token, clock::between(record.started(), first)),
@@ -144,7 +144,7 @@ impl Observer for ModelCall {
                     facts.status.is_some_and(|status| status.is_success())
             }
         }
-        if let Some(model) = tally.model {
+        if let Some(model) = totals.model {
             offer_model(record, ModelSource::Answer, model.as_bytes());
         }
     }

@@ -24,7 +24,7 @@ use crate::{
 
 /// What a request that has ended adds to the counters, and what else its answer said.
 #[derive(Debug, Default)]
-pub(crate) struct Tally {
+pub(crate) struct TokenTotals {
     pub(crate) usage: Option<Usage>,
     pub(crate) is_usage_final: bool,
     pub(crate) finish_reason: Option<FinishReason>,

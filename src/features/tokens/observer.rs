@@ -1,6 +1,6 @@
 //! The observer of a served request that has tokens.
 
-use super::{Tally, families::TokenFamilies};
+use super::{TokenTotals, families::TokenFamilies};
 use crate::{
     clock::{self, Seconds},
     request::{End, Head, Interest, Observer, Record, Signal},
@@ -49,7 +49,7 @@ pub(in crate::features) struct Tokens {
     /// counted in that time, because the answer's usage overrides them.
     #[cfg(feature = "llm")]
     answer: Option<Box<Answer>>,
-    tally: Tally,
+    totals: TokenTotals,
 }
 
 impl Tokens {
@@ -60,7 +60,7 @@ impl Tokens {
             counted: 0,
             #[cfg(feature = "llm")]
             answer: None,
-            tally: Tally::default(),
+            totals: TokenTotals::default(),
         }
     }
 
@@ -90,8 +90,8 @@ impl Tokens {
     }
 
     /// What the request's tokens came to, once it has ended.
-    pub(in crate::features) fn take_tally(&mut self) -> Tally {
-        std::mem::take(&mut self.tally)
+    pub(in crate::features) fn take_totals(&mut self) -> TokenTotals {
+        std::mem::take(&mut self.totals)
     }
 }
 
@@ -118,17 +118,17 @@ impl Observer for Tokens {
 
     #[cfg_attr(not(feature = "llm"), expect(unused_variables))]
     fn on_stop(&mut self, record: &mut Record<'_>, facts: &mut Facts, _: Seconds) {
-        self.tally.usage =
+        self.totals.usage =
             (self.marked > 0).then(|| Usage { output: self.marked, ..Usage::default() });
         #[cfg(feature = "llm")]
         if let Some(mut answer) = self.answer.take() {
             answer.stop(record, facts, |record, now| {
                 self.live.time_chunk(record, SeenBy::Reader, now)
             });
-            self.tally = answer.count(record, self.marked);
+            self.totals = answer.count(record, self.marked);
             answer.count_all_but_output(record);
         }
-        if let Some(usage) = &mut self.tally.usage {
+        if let Some(usage) = &mut self.totals.usage {
             // Tokens that were counted before the request came to one of `llm_routes` stay counted.
             usage.output = usage.output.max(self.counted);
             let output = usage.output;
