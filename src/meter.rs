@@ -1,20 +1,20 @@
 use std::{fmt, sync::Arc};
 
 use http::{Method, StatusCode};
-use metrics::LabelSet;
+use metrics::{Label, LabelSet};
 
 #[cfg(feature = "templates")]
 use crate::features::client::ClientLayer;
 use crate::{
     admission::FixedLabels,
-    clock, declaration,
+    clock::{self, Seconds},
+    declaration,
     error::BuildError,
     labels::{
         GrpcStatus, LabelReader, MethodLabel, RawLabels, UNMATCHED, check_declared,
         route::check_template,
     },
     middleware::service::MetricsLayer,
-    recorder::{self, AppRecorder},
     request::{MeterCore, MeterRefs, Setup},
     schema::{LabelId, Pair, Schema},
     store::{Foreign, Store},
@@ -50,9 +50,13 @@ pub struct Meter {
 }
 
 /// Where a meter's series go.
-pub(crate) enum Destination<'a> {
-    /// To a scrape, beside the metrics in this recorder.
-    Endpoint(&'a Arc<AppRecorder>),
+pub(crate) enum Destination {
+    /// To a scrape, beside the app's own metrics. The meter's thread keeps those up too.
+    Endpoint {
+        /// How long one of the app's series may be idle.
+        app_idle: Option<Seconds>,
+        app_upkeep: Box<dyn Fn() + Send>,
+    },
     Foreign(Foreign),
 }
 
@@ -61,34 +65,36 @@ impl Meter {
         schema: Arc<Schema>,
         reader: LabelReader,
         Setup { features, gauges, .. }: Setup,
-        to: Destination<'_>,
+        to: Destination,
     ) -> Result<Self, BuildError> {
         // The first reading calibrates the clock, which no request should wait for.
         clock::now();
-        let (app, foreign) = match to {
-            Destination::Endpoint(app) => (Some(Arc::clone(app)), None),
-            Destination::Foreign(foreign) => (None, Some(foreign)),
+        let (app_idle, app_upkeep, foreign) = match to {
+            Destination::Endpoint { app_idle, app_upkeep } => (app_idle, Some(app_upkeep), None),
+            Destination::Foreign(foreign) => (None, None, Some(foreign)),
         };
         // Upkeep has to run often enough to notice each of these times pass. An endpoint's own scrapes
         // set the features' gauges.
         let of_gauges = gauges.iter().filter_map(|gauges| gauges.resolution()).reduce(f64::min);
-        let idle = [
-            schema.limits.idle,
-            app.as_ref().and_then(|app| app.idle()),
-            of_gauges.filter(|_| foreign.is_some()),
-        ];
+        let idle = [schema.limits.idle, app_idle, of_gauges.filter(|_| foreign.is_some())];
         let store = Store::new(Arc::clone(&schema), gauges, foreign);
-        let (worker, upkeep) = Worker::new(&schema);
-        let shared = Arc::new(MeterCore::new(schema, reader, store, features, worker));
+        let (worker, thread) = Worker::new();
+        let shared = Arc::new(MeterCore::new(Arc::clone(&schema), reader, store, features, worker));
         let weak = Arc::downgrade(&shared);
-        upkeep.run(idle.into_iter().flatten().reduce(f64::min), move || {
+        let upkeep = move || {
             if let Some(shared) = weak.upgrade() {
                 shared.store.upkeep();
             }
-            if let Some(app) = &app {
-                app.upkeep();
+            if let Some(app_upkeep) = &app_upkeep {
+                app_upkeep();
             }
-        })?;
+        };
+        let warn = move || {
+            let warning = "upkeep panicked, and is tried again every few seconds; if the panic's \
+                           message points to the app's recorder, keep that from panicking";
+            schema.warnings.once(warning, warning);
+        };
+        thread.run(idle.into_iter().flatten().reduce(f64::min), upkeep, warn)?;
         Ok(Self { refs: MeterRefs::new(&shared) })
     }
 
@@ -238,7 +244,8 @@ impl Meter {
     ///
     /// If a name is not that of a dynamic label.
     pub fn labels(&self, values: &[(&str, &str)]) -> Result<LabelSet, BuildError> {
-        Ok(recorder::v025::labels(&self.pairs(values)?).into())
+        let labels = self.pairs(values)?.into_iter().map(|(name, value)| Label::new(name, value));
+        Ok(Vec::from_iter(labels).into())
     }
 
     /// [`labels`](Self::labels) for the macros of `metrics` 0.24. Needs the `metrics-024` feature.
@@ -251,7 +258,8 @@ impl Meter {
         &self,
         values: &[(&str, &str)],
     ) -> Result<Vec<metrics_024::Label>, BuildError> {
-        Ok(recorder::v024::labels(&self.pairs(values)?))
+        let pairs = self.pairs(values)?.into_iter();
+        Ok(pairs.map(|(name, value)| metrics_024::Label::new(name, value)).collect())
     }
 
     fn pairs(&self, values: &[(&str, &str)]) -> Result<Vec<Pair>, BuildError> {

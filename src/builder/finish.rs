@@ -61,7 +61,12 @@ impl MetricsBuilder {
     pub fn build(self) -> Result<Metrics, BuildError> {
         let Checked { schema, setup, app } = self.check()?;
         let recorder = Arc::new(AppRecorder::new(Arc::clone(&schema), app));
-        let meter = self.meter(schema, setup, Destination::Endpoint(&recorder))?;
+        let kept_up = Arc::clone(&recorder);
+        let destination = Destination::Endpoint {
+            app_idle: recorder.idle(),
+            app_upkeep: Box::new(move || kept_up.upkeep()),
+        };
+        let meter = self.meter(schema, setup, destination)?;
         let offers_open_metrics = self.features.exemplars || self.families.native_histograms;
         Metrics::new(meter, recorder, self.hooks, offers_open_metrics)
     }
@@ -228,7 +233,7 @@ impl MetricsBuilder {
         &self,
         schema: Arc<Schema>,
         setup: Setup,
-        destination: Destination<'_>,
+        destination: Destination,
     ) -> Result<Meter, BuildError> {
         let reader = self.routes.check(&self.label_settings(), &self.features, &schema)?;
         let meter = Meter::start(schema, reader, setup, destination)?;

@@ -2,6 +2,7 @@
 
 pub(crate) mod environment;
 mod grpc;
+mod grpc_status;
 #[cfg(feature = "json")]
 pub(crate) mod json;
 #[cfg(feature = "axum")]
@@ -20,7 +21,8 @@ mod value;
 pub(crate) use self::grpc::is_method_path;
 pub use self::outcome::Outcome;
 pub(crate) use self::{
-    grpc::{GrpcStatus, GrpcType, is_grpc_call, tells_of_unreadable_request},
+    grpc::{GrpcType, is_grpc_call},
+    grpc_status::{GrpcStatus, tells_of_unreadable_request},
     raw::{Rank, RawLabels, RouteKind},
     reader::{Approach, LabelReader, Predicate, Routing, Rule, ServiceId},
     reason::Reason,

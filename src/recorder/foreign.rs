@@ -23,7 +23,7 @@ macro_rules! backend {
                 Foreign::new(Arc::new(Target(None)))
             }
 
-            pub(crate) fn labels(pairs: &[Pair]) -> Vec<Label> {
+            fn labels(pairs: &[Pair]) -> Vec<Label> {
                 pairs.iter().map(|(name, value)| Label::new(name.clone(), value.clone())).collect()
             }
 
