@@ -2,10 +2,9 @@
 
 use crate::{
     admission::FixedLabels,
-    finish_reason::FinishReason,
-    labels::{GrpcStatus, Outcome, Reason},
-    response::{Facts, Protocol, Stop, decide},
-    schema::{FamilyId, MetricType, Schema, Subject, Use},
+    request::{Facts, Protocol, Stop, decide},
+    schema::{FamilyId, GrpcStatus, MetricType, Outcome, Reason, Schema, Subject, Use},
+    wire::FinishReason,
 };
 
 /// Each family that a request which ends with these labels may write to, with its labels there.

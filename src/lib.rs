@@ -47,24 +47,39 @@
 
 #![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
 
-mod admission;
-mod builder;
-mod clashes;
-mod clock;
-mod declaration;
-mod encode;
-mod endpoint;
+// Each module imports only those above it.
 mod error;
+
+pub mod names;
+
+mod util;
+
+mod wire;
+
+mod schema;
+
+mod source;
+
+mod admission;
+
+mod store;
+
+mod request;
+
 mod features;
-mod finish_reason;
-mod handle;
-mod histogram;
-#[cfg(feature = "json")]
-mod json;
-mod labels;
-#[cfg(feature = "llm")]
-mod llm;
-mod lock;
+
+mod server;
+
+#[cfg(feature = "templates")]
+mod client;
+
+mod declaration;
+mod meter;
+
+mod export;
+
+mod builder;
+
 // Its code is compiled as doctests, and needs every feature.
 #[cfg(all(
     doc,
@@ -82,44 +97,32 @@ mod lock;
     )
 ))]
 pub mod manual;
-mod merged;
-mod meter;
-mod meter_with_endpoint;
-pub mod middleware;
-pub mod names;
-#[cfg(feature = "opentelemetry")]
-mod otel;
-mod piece;
-mod recorder;
-mod refusals;
-mod request;
-mod response;
-mod schema;
-mod store;
-mod syntax;
-mod thread_shard;
-mod usage;
-mod warnings;
-mod worker;
+
+/// The service, future and body types that the layers produce. Most apps never name them.
+pub mod middleware {
+    #[cfg(feature = "templates")]
+    pub use crate::client::{ClientBody, ClientFuture, ClientService};
+    pub use crate::server::{
+        MetricsService, RequestBody, RequestBodyService, ResponseBody, ResponseFuture,
+    };
+}
 
 pub use metrics;
 pub use metrics_exporter_prometheus;
 
+#[cfg(feature = "templates")]
+pub use crate::client::ClientLayer;
 #[cfg(feature = "_test-clock")]
 #[doc(hidden)]
-pub use crate::clock::test_clock::TestClock;
-#[cfg(feature = "templates")]
-pub use crate::features::client::ClientLayer;
+pub use crate::util::clock::test_clock::TestClock;
 pub use crate::{
     builder::{DEFAULT_BUCKETS, MetricsBuilder},
-    endpoint::ScrapeBody,
     error::BuildError,
+    export::prometheus::{Metrics, ScrapeBody},
     features::{Ended, Objective, Session},
-    finish_reason::FinishReason,
-    handle::RequestMetrics,
-    labels::{Outcome, source::Source},
     meter::Meter,
-    meter_with_endpoint::Metrics,
-    middleware::{request_body::RequestBodyLayer, service::MetricsLayer},
-    usage::Usage,
+    schema::Outcome,
+    server::{MetricsLayer, RequestBodyLayer, RequestMetrics},
+    source::Source,
+    wire::{FinishReason, Usage},
 };

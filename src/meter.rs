@@ -4,21 +4,20 @@ use http::{Method, StatusCode};
 use metrics::{Label, LabelSet};
 
 #[cfg(feature = "templates")]
-use crate::features::client::ClientLayer;
+use crate::client::ClientLayer;
 use crate::{
     admission::FixedLabels,
-    clock::{self, Seconds},
     declaration,
     error::BuildError,
-    labels::{
-        GrpcStatus, LabelReader, MethodLabel, RawLabels, UNMATCHED, check_declared,
-        route::check_template,
-    },
-    middleware::service::MetricsLayer,
     request::{MeterCore, MeterRefs, Setup},
-    schema::{LabelId, Pair, Schema},
+    schema::{GrpcStatus, LabelId, MethodLabel, Pair, Schema, UNMATCHED},
+    server::MetricsLayer,
+    source::{LabelReader, RawLabels, check_declared, route::check_template},
     store::{Foreign, Store},
-    worker::Worker,
+    util::{
+        Worker,
+        clock::{self, Seconds},
+    },
 };
 
 /// The layer and its label sets, whichever recorder they write to. Clones share them.

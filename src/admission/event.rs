@@ -5,10 +5,10 @@ use smallvec::SmallVec;
 
 use super::{Place, SeriesId};
 use crate::{
-    clock::Seconds,
-    finish_reason::FinishReason,
-    labels::{GrpcStatus, MethodLabel, Outcome, RawLabels, Reason},
-    schema::{FamilyMask, LabelMask, Pair},
+    schema::{FamilyMask, GrpcStatus, LabelMask, MethodLabel, Outcome, Pair, Reason},
+    source::RawLabels,
+    util::clock::Seconds,
+    wire::FinishReason,
 };
 
 /// How a request is going. That decides whether its values earn a series, and which pool of a
@@ -76,7 +76,7 @@ pub(crate) struct Event<'a> {
     pub(crate) purpose: Purpose,
     pub(crate) stage: Stage,
     /// What the route earns if it is one that the request has only
-    /// [claimed](crate::labels::RouteKind::Claimed), in place of what `stage` would give it.
+    /// [claimed](crate::source::RouteKind::Claimed), in place of what `stage` would give it.
     pub(crate) claimed_route_earns: Option<Place>,
     pub(crate) families: FamilyMask,
     pub(crate) fixed: FixedLabels,
@@ -142,7 +142,7 @@ impl<'a> Event<'a> {
             values: raw.given(),
             losses_counted: LabelMask::NONE,
             releases: [None; 2],
-            started: crate::clock::now(),
+            started: crate::util::clock::now(),
         }
     }
 }

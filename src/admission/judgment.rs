@@ -10,9 +10,9 @@ use super::{
     values::{Lookup, Place},
 };
 use crate::{
-    clock::Seconds,
-    labels::{FoldReason, MethodLabel, Outcome, RouteKind, check_value},
-    schema::{Family, FamilyId, LabelId, LabelMask, Schema, Subject},
+    schema::{Family, FamilyId, LabelId, LabelMask, MethodLabel, Outcome, Schema, Subject},
+    source::{FoldReason, RouteKind, check_value},
+    util::clock::Seconds,
 };
 
 /// The work on one event's [`Verdict`].
@@ -432,7 +432,7 @@ impl<'a> Judgment<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Metrics, MetricsBuilder, labels::RawLabels};
+    use crate::{Metrics, MetricsBuilder, source::RawLabels};
 
     fn admission(builder: MetricsBuilder) -> Admission {
         Admission::new(builder.schema())

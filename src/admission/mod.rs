@@ -33,10 +33,10 @@ pub(crate) use self::{
     values::Place,
 };
 use crate::{
-    clock::Seconds,
-    finish_reason::FinishReason,
-    labels::{CALL_FAILED, Outcome, RawLabels, Reason, check_value},
-    schema::{FamilyId, LabelId, LabelMask, Pair, Schema},
+    schema::{CALL_FAILED, FamilyId, LabelId, LabelMask, Outcome, Pair, Reason, Schema},
+    source::{RawLabels, check_value},
+    util::clock::Seconds,
+    wire::FinishReason,
 };
 
 /// One meter's values and series, and the limits on them.

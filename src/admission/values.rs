@@ -7,9 +7,8 @@ use slab::Slab;
 
 use super::{Validity, filter::ValueFilter, label_set::ValueId};
 use crate::{
-    clock::Seconds,
-    labels::{OTHER, UNMATCHED},
-    schema::{LabelId, Schema},
+    schema::{LabelId, OTHER, Schema, UNMATCHED},
+    util::clock::Seconds,
 };
 
 /// How many freed values are remembered, for the requests that outlive them.

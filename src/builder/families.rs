@@ -11,15 +11,14 @@ use super::{
     strings, subjects,
 };
 use crate::{
-    clashes,
     error::BuildError,
-    histogram::{HISTOGRAM_SUFFIXES, Layout},
     names,
     schema::{
         Families, Family, FamilyId, FamilyMask, Kind, LabelMask, Labels, Limits, Metric,
-        MetricType, Subject, Use, Write,
+        MetricType, Subject, Use, Write, clashes,
+        histogram::{HISTOGRAM_SUFFIXES, Layout},
+        syntax::{Syntax, ValueRules},
     },
-    syntax::{Syntax, ValueRules},
 };
 
 /// # The layer's metrics

@@ -9,15 +9,18 @@ use metrics::Recorder;
 
 use super::{MetricsBuilder, buckets::bounds_for_amounts, labels::LabelSettings};
 use crate::{
-    clashes,
     error::BuildError,
+    export::{
+        foreign,
+        prometheus::{
+            Metrics,
+            recorder::{AppRecorder, AppSettings},
+        },
+    },
     meter::{Destination, Meter},
-    meter_with_endpoint::Metrics,
-    recorder::{self, AppRecorder, AppSettings},
     request::Setup,
-    schema::{Families, FamilyMask, Labels, Schema},
+    schema::{Families, FamilyMask, Labels, Schema, clashes, syntax::Syntax},
     store::{ExposedType, Foreign},
-    syntax::Syntax,
 };
 
 /// What the settings come to.
@@ -85,7 +88,7 @@ impl MetricsBuilder {
         self,
         recorder: impl Recorder + Send + Sync + 'static,
     ) -> Result<Meter, BuildError> {
-        self.build_foreign(recorder::v025::given(recorder))
+        self.build_foreign(foreign::v025::given(recorder))
     }
 
     /// Like [`build_with_recorder`](Self::build_with_recorder), for the global recorder that the
@@ -95,7 +98,7 @@ impl MetricsBuilder {
     ///
     /// As for [`build_with_recorder`](Self::build_with_recorder).
     pub fn build_with_global_recorder(self) -> Result<Meter, BuildError> {
-        self.build_foreign(recorder::v025::global())
+        self.build_foreign(foreign::v025::global())
     }
 
     /// [`build_with_recorder`](Self::build_with_recorder) for a recorder of `metrics` 0.24. Needs
@@ -109,7 +112,7 @@ impl MetricsBuilder {
         self,
         recorder: impl metrics_024::Recorder + Send + Sync + 'static,
     ) -> Result<Meter, BuildError> {
-        self.build_foreign(recorder::v024::given(recorder))
+        self.build_foreign(foreign::v024::given(recorder))
     }
 
     /// [`build_with_global_recorder`](Self::build_with_global_recorder) for the global recorder of
@@ -120,7 +123,7 @@ impl MetricsBuilder {
     /// As for [`build_with_recorder`](Self::build_with_recorder).
     #[cfg(feature = "metrics-024")]
     pub fn build_with_global_recorder_024(self) -> Result<Meter, BuildError> {
-        self.build_foreign(recorder::v024::global())
+        self.build_foreign(foreign::v024::global())
     }
 
     /// The exposed name and upper bounds of each of the layer's histograms, and of those given to

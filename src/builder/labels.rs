@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{MetricsBuilder, limits::check_max_values, strings};
+use super::{MetricsBuilder, environment, limits::check_max_values, strings};
 use crate::{
     error::BuildError,
-    labels::{environment, source::Source},
-    schema::{LabelDef, LabelId, LabelMask, Labels, MAX_DYNAMIC, Pair},
-    syntax::Syntax,
+    schema::{LabelDef, LabelId, LabelMask, Labels, MAX_DYNAMIC, Pair, syntax::Syntax},
+    source::Source,
 };
 
 const MODEL: &str = "model";
@@ -139,7 +138,7 @@ impl LabelSettings {
             return;
         }
         let with_param =
-            routes.iter().filter(|route| crate::labels::route::has_param(route, MODEL));
+            routes.iter().filter(|route| crate::source::route::has_param(route, MODEL));
         for (source, routes) in [
             (Source::path_param(MODEL), Vec::from_iter(with_param)),
             (Source::json_field(MODEL), Vec::from_iter(routes)),

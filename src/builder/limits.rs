@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::MetricsBuilder;
-use crate::{clock::Seconds, error::BuildError, schema::Limits};
+use crate::{error::BuildError, schema::Limits, util::clock::Seconds};
 
 /// Ids are 32 bits wide, and a scrape of this many label sets would be gigabytes.
 const MOST_LABEL_SETS: usize = 10_000_000;

@@ -5,9 +5,8 @@ use metrics::Unit;
 use super::{MetricsBuilder, strings};
 use crate::{
     error::BuildError,
-    labels::check_declared,
-    schema::{Families, Family, FamilyId, Kind, Metric, Subject, Write},
-    syntax::ValueRules,
+    schema::{Families, Family, FamilyId, Kind, Metric, Subject, Write, syntax::ValueRules},
+    source::check_declared,
 };
 
 const MAX_MEASURES: usize = 32;

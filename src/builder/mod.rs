@@ -23,6 +23,7 @@ mod finish;
 #[cfg(feature = "opentelemetry")]
 mod opentelemetry;
 
+mod environment;
 mod subjects;
 
 use std::{
@@ -36,7 +37,9 @@ use self::{
     families::FamilySettings, labels::LabelSettings, limits::LimitSettings, routes::RouteSettings,
 };
 use crate::{
-    endpoint::HookList, error::BuildError, features::FeatureSettings, meter_with_endpoint::Metrics,
+    error::BuildError,
+    export::prometheus::{HookList, Metrics},
+    features::FeatureSettings,
 };
 
 /// Configures the layer. Start with [`Metrics::builder`](crate::Metrics::builder).

@@ -3,10 +3,9 @@
 use super::{MetricsBuilder, finish::Checked};
 use crate::{
     error::BuildError,
+    export::otel::{self, Instrument},
     meter::{Destination, Meter},
-    otel::{self, Instrument},
-    schema::{Family, FamilyId, LabelId, Schema},
-    syntax::Syntax,
+    schema::{Family, FamilyId, LabelId, Schema, syntax::Syntax},
 };
 
 /// # OpenTelemetry

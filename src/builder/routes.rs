@@ -8,12 +8,12 @@ use super::{MetricsBuilder, labels::LabelSettings};
 use crate::{
     error::BuildError,
     features::FeatureSettings,
-    labels::{
-        LabelReader, Predicate, Rank, Rule, UNMATCHED,
+    schema::{LabelId, Schema, UNMATCHED},
+    source::{
+        LabelReader, Predicate, Rank, Rule,
         route::{Templates, check_template},
-        source::Callback,
+        setting::Callback,
     },
-    schema::{LabelId, Schema},
 };
 
 /// # Routes

@@ -2,8 +2,7 @@
 
 use crate::{
     error::BuildError,
-    labels::MethodLabel,
-    schema::{Family, LabelId, LabelMask, Labels, MetricType, Subject},
+    schema::{Family, LabelId, LabelMask, Labels, MethodLabel, MetricType, Subject},
 };
 
 /// The labels that tell how a request ended.

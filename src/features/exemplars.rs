@@ -3,8 +3,8 @@
 use http::request::Parts;
 
 use crate::{
-    histogram::TraceId,
     request::{Feature, Observers, Record, Setup},
+    schema::histogram::TraceId,
 };
 
 pub(super) fn set_up(setup: &mut Setup, is_on: bool) {

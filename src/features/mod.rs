@@ -4,7 +4,7 @@
 //! [`FeatureSettings::set_up`] is the one place that lists them.
 
 mod body_sizes;
-pub(crate) mod client;
+pub(crate) mod calls;
 mod exemplars;
 mod objective;
 mod on_end;
@@ -38,7 +38,7 @@ impl FeatureSettings {
         started::set_up(&mut setup, self.requests_started);
         objective::set_up(&mut setup, &self.objectives, &self.token_routes)?;
         sessions::set_up(&mut setup);
-        client::set_up(&mut setup);
+        calls::set_up(&mut setup);
         on_end::set_up(&mut setup, &self.end_hooks);
         Ok(setup)
     }

@@ -6,11 +6,11 @@ use metrics::Unit;
 
 use crate::{
     admission::SeriesId,
-    clock::{self, Seconds},
     names,
     request::{Setup, SharedRequest},
     schema::{FamilyId, Kind, LabelId, Metric, Subject, Use, Write},
     store::Samples,
+    util::clock::{self, Seconds},
 };
 
 const OPEN: Metric<'_> = Metric {

@@ -3,7 +3,7 @@
 
 use http::{Uri, request::Parts};
 
-use crate::labels::route::{fits, matched, nested, original_uri, own_part};
+use crate::source::route::{fits, matched, nested, original_uri, own_part};
 
 /// What a request is to the layer that it has reached.
 pub(crate) enum Arrival {

@@ -12,11 +12,10 @@ use crossbeam_utils::CachePadded;
 
 use super::feature::Feature;
 use crate::{
-    labels::LabelReader,
     schema::Schema,
+    source::LabelReader,
     store::Store,
-    thread_shard::{SHARDS, current_shard},
-    worker::Worker,
+    util::{SHARDS, Worker, current_shard},
 };
 
 /// All that the requests of one meter have in common.

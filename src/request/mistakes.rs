@@ -2,11 +2,10 @@
 
 use http::{header::CONTENT_ENCODING, request::Parts};
 
-use super::{observer::End, record::Record};
+use super::{is_timeout, observer::End, record::Record};
 use crate::{
-    labels::{GrpcStatus, LabelReader, MethodLabel, Outcome, Reason, Routing, UNMATCHED},
-    response::is_timeout,
-    schema::LabelMask,
+    schema::{GrpcStatus, LabelMask, MethodLabel, Outcome, Reason, UNMATCHED},
+    source::{LabelReader, Routing},
 };
 
 /// For a request that has a label in its body.

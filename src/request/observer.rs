@@ -4,12 +4,8 @@ use std::any::Any;
 
 use http::{HeaderMap, Response, StatusCode};
 
-use super::{record::Record, state::Signal};
-use crate::{
-    clock::Seconds,
-    piece::Piece,
-    response::{BodyLength, Ending, Facts},
-};
+use super::{BodyLength, Ending, Facts, record::Record, state::Signal};
+use crate::{util::clock::Seconds, wire::Piece};
 
 /// A feature's state for one request, which hears of each step in the order below. Implement the
 /// steps that matter.

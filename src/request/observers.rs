@@ -3,14 +3,12 @@
 use std::any::Any;
 
 use super::{
+    Progress, Upload, decide,
     observer::{End, Head, Interest, Observer},
     record::Record,
     state::{FirstToken, Phase},
 };
-use crate::{
-    clock,
-    response::{Progress, Upload, decide},
-};
+use crate::util::clock;
 
 /// The observers that features have added to a request. A plain request has none.
 #[derive(Default)]

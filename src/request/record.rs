@@ -6,17 +6,16 @@ use http::StatusCode;
 use metrics::Label;
 
 use super::{
+    Ending, Report,
     deferred::Deferred,
     state::{Awaited, FinalLabels, FirstToken, Phase, Signal, State},
 };
 use crate::{
     admission::{Event, FixedLabels, Purpose, SeriesId, Stage},
-    clock::{self, Seconds},
-    histogram::TraceId,
-    labels::{MethodLabel, RawLabels, Reason},
-    response::{Ending, Report},
-    schema::{FamilyId, FamilyMask, LabelMask, Schema},
+    schema::{FamilyId, FamilyMask, LabelMask, MethodLabel, Reason, Schema, histogram::TraceId},
+    source::RawLabels,
     store::{NO_SAMPLES, Receipt, Samples, Store},
+    util::clock::{self, Seconds},
 };
 
 /// One request, and the store that it is counted in.

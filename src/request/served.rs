@@ -3,6 +3,7 @@
 use http::request::Parts;
 
 use super::{
+    Progress, Stop, Upload,
     deferred::Deferred,
     lineage::{Arrival, Lineage},
     meter_ref::MeterRef,
@@ -14,11 +15,10 @@ use super::{
     upload::UploadLog,
 };
 use crate::{
-    clock,
-    labels::{Approach, MethodLabel, RawLabels, RouteKind, Routing, Rule, route::matched},
-    piece::Piece,
-    response::{Progress, Stop, Upload},
-    schema::{FamilyId, FamilyMask, LabelId, LabelMask},
+    schema::{FamilyId, FamilyMask, LabelId, LabelMask, MethodLabel},
+    source::{Approach, RawLabels, RouteKind, Routing, Rule, route::matched},
+    util::clock,
+    wire::Piece,
 };
 
 /// All that is known of a served request. It is reused for later requests, with its buffers.

@@ -11,13 +11,14 @@ use std::{
 use http::{request, response};
 
 use super::{
+    Progress,
     deferred::Deferred,
     meter_ref::MeterRef,
     served::{Served, ServedData},
     short_ending,
     state::Phase,
 };
-use crate::{labels::Approach, lock::lock, response::Progress};
+use crate::{source::Approach, util::lock};
 
 /// Keeps the lock around a served request, and runs the app's code only outside it.
 #[derive(Default)]

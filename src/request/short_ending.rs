@@ -1,23 +1,22 @@
 //! The short way to count the most common request: a whole 2xx that nothing observes and no handle
 //! refers to.
 //!
-//! It skips the request's lock and [`decide`](crate::response::decide), and goes straight to an entry
+//! It skips the request's lock and [`decide`](crate::request::decide), and goes straight to an entry
 //! that an earlier request has made the general way. Any request that it declines takes that way.
 
 use super::{
+    Facts, Progress, Protocol, Report, Stop, Upload,
     meter_ref::MeterRef,
     served::ServedData,
     state::{Phase, State},
 };
 use crate::{
     admission::{Event, FixedLabels, Purpose, Stage},
-    clock,
-    labels::{GrpcStatus, Outcome},
-    response::{Facts, Progress, Protocol, Report, Stop, Upload},
-    schema::{FamilyId, FamilyMask, LabelMask},
+    schema::{FamilyId, FamilyMask, GrpcStatus, LabelMask, Outcome},
+    util::clock,
 };
 
-/// What [`decide`](crate::response::decide) would say, if these are the facts of a plain success.
+/// What [`decide`](crate::request::decide) would say, if these are the facts of a plain success.
 /// Its stage is [`Stage::Succeeded`].
 #[inline]
 pub(crate) fn labels_of_plain_success(facts: &Facts) -> Option<FixedLabels> {

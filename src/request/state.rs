@@ -5,14 +5,13 @@ use std::sync::Arc;
 use http::StatusCode;
 use metrics::Label;
 
+use super::Report;
 use crate::{
     admission::{Event, FixedLabels, Purpose, SeriesId, Stage},
-    clock::Seconds,
-    histogram::TraceId,
-    labels::{MethodLabel, RawLabels},
-    response::Report,
-    schema::{FamilyMask, LabelMask},
+    schema::{FamilyMask, LabelMask, MethodLabel, histogram::TraceId},
+    source::RawLabels,
     store::Samples,
+    util::clock::Seconds,
 };
 
 /// The data behind a [`Record`](super::Record). A feature's state is in its observer, never here.

@@ -1,9 +1,7 @@
 //! How a served request's upload has gone, and how long the app has waited for it.
 
-use crate::{
-    clock::{self, Seconds},
-    response::{PATIENCE, Upload},
-};
+use super::{PATIENCE, Upload};
+use crate::util::clock::{self, Seconds};
 
 /// A timeout that strikes when the server has had less than this share of the request's time since
 /// the client last sent something, struck because of the client.

@@ -4,8 +4,7 @@ use std::{iter, ops::BitOr, sync::Arc};
 
 use metrics::Unit;
 
-use super::{LabelMask, Pair, Subject, Use, Write};
-use crate::histogram::Layout;
+use super::{LabelMask, Pair, Subject, Use, Write, histogram::Layout};
 
 /// A family's position in the schema. The core's have constants, and a feature is given the ids of
 /// those that it declares.

@@ -5,6 +5,12 @@ use std::{iter, ops::BitOr, sync::Arc};
 /// The value that a label is folded to.
 pub(crate) const OTHER: &str = "_OTHER";
 
+/// The route of a request that matched no template.
+pub(crate) const UNMATCHED: &str = "_UNMATCHED";
+
+/// The status of an outbound call that failed, before its response or in its body.
+pub(crate) const CALL_FAILED: &str = "_ERROR";
+
 /// The most dynamic labels, `signature` included. A fixed number keeps label sets off the heap.
 pub(crate) const MAX_DYNAMIC: usize = 16;
 

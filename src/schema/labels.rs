@@ -2,8 +2,8 @@
 
 use std::ops::Index;
 
-use super::{LabelDef, LabelId, LabelMask, Pair};
-use crate::{error::BuildError, syntax::Syntax};
+use super::{LabelDef, LabelId, LabelMask, Pair, syntax::Syntax};
+use crate::error::BuildError;
 
 #[derive(Debug)]
 pub(crate) struct Labels {

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use http::Method;
 
 use super::label::OTHER;
-use crate::{error::BuildError, lock::lock};
+use crate::{error::BuildError, util::lock};
 
 const STANDARD: [&str; 10] =
     ["GET", "POST", "PUT", "DELETE", "PATCH", "HEAD", "OPTIONS", "CONNECT", "TRACE", "QUERY"];

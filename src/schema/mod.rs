@@ -1,30 +1,38 @@
-//! The checked settings that decide which series can exist.
+//! What series can exist: the families, their labels and limits, and the values that the layer gives
+//! those labels itself.
 
+pub(crate) mod clashes;
 mod core_metrics;
 mod family;
+mod grpc_status;
+pub(crate) mod histogram;
 mod label;
 mod labels;
 mod method;
 mod metric;
+mod outcome;
+mod reason;
+mod refusals;
+pub(crate) mod syntax;
 
 use std::{fmt::Display, ops::Index, sync::Arc};
 
 use http::Extensions;
 
+pub use self::outcome::Outcome;
 pub(crate) use self::{
     core_metrics::CORE_METRICS,
     family::{Family, FamilyId, FamilyMask, MetricType},
-    label::{LabelDef, LabelId, LabelMask, MAX_DYNAMIC, OTHER},
+    grpc_status::{GrpcStatus, tells_of_unreadable_request},
+    label::{CALL_FAILED, LabelDef, LabelId, LabelMask, MAX_DYNAMIC, OTHER, UNMATCHED},
     labels::Labels,
     method::{MethodLabel, Methods},
     metric::{Kind, Metric, Subject, Use, Write},
+    reason::Reason,
+    refusals::Refusal,
 };
-use crate::{
-    clock::Seconds,
-    refusals::{Refusal, Refusals},
-    syntax::ValueRules,
-    warnings::Warnings,
-};
+use self::{refusals::Refusals, syntax::ValueRules};
+use crate::util::{Warnings, clock::Seconds};
 
 /// A label's exposed name, and its value.
 pub(crate) type Pair = (Arc<str>, Arc<str>);

@@ -4,9 +4,11 @@ use std::{borrow::BorrowMut, mem, sync::Arc};
 
 use super::foreign::{ForeignSeries, ForeignWrites};
 use crate::{
-    clock::Seconds,
-    histogram::{Amount, Histogram, Layout, Trace},
-    schema::MetricType,
+    schema::{
+        MetricType,
+        histogram::{Amount, Histogram, Layout, Trace},
+    },
+    util::clock::Seconds,
 };
 
 /// A series's total in the ledger, or in a shard what has come since the last collection.

@@ -13,8 +13,7 @@ use super::{
 };
 use crate::{
     admission::SeriesId,
-    histogram::Trace,
-    schema::{FamilyId, LabelMask},
+    schema::{FamilyId, LabelMask, histogram::Trace},
 };
 
 /// What the store tells a request about its event.

@@ -14,10 +14,7 @@ use std::{
 
 use metrics::atomics::AtomicU64;
 
-use crate::{
-    histogram::Amount,
-    schema::{Family, FamilyId, MetricType, Pair, Schema},
-};
+use crate::schema::{Family, FamilyId, MetricType, Pair, Schema, histogram::Amount};
 
 /// Where a meter's series go in place of the endpoint.
 pub(crate) trait Backend: Send + Sync {

@@ -7,9 +7,8 @@ use smallvec::SmallVec;
 
 use crate::{
     admission::{Event, SeriesId, ValueFilter},
-    labels::{FoldReason, RawLabels, check_value},
-    schema::{LabelId, LabelMask},
-    syntax::ValueRules,
+    schema::{LabelId, LabelMask, syntax::ValueRules},
+    source::{FoldReason, RawLabels, check_value},
 };
 
 /// Ends each value in a key. Neither UTF-8 nor a fold's marker holds this byte.

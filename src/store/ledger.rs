@@ -16,9 +16,10 @@ use super::{
 };
 use crate::{
     admission::{Admission, Event, SeriesId, Validity},
-    clock::{self, Seconds},
-    histogram::Histogram,
-    schema::{FamilyId, FamilyMask, LabelId, MetricType, Pair, Schema, Write},
+    schema::{
+        FamilyId, FamilyMask, LabelId, MetricType, Pair, Schema, Write, histogram::Histogram,
+    },
+    util::clock::{self, Seconds},
 };
 
 /// A feature's gauges that are written [by upkeep](Write::ByUpkeep), and not on a request's path.

@@ -36,11 +36,12 @@ pub(crate) use self::{
 };
 use crate::{
     admission::{Admission, Event, FixedLabels, Validity, ValueFilter},
-    clock::{self, Seconds},
-    histogram::Trace,
-    lock::lock,
-    schema::{FamilyId, LabelId, Schema},
-    thread_shard::SHARDS,
+    schema::{FamilyId, LabelId, Schema, histogram::Trace},
+    util::{
+        SHARDS,
+        clock::{self, Seconds},
+        lock,
+    },
 };
 
 /// When all entries together take more than this, the shards are emptied into the totals.
@@ -397,7 +398,7 @@ impl Store {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Metrics, admission::Purpose, labels::RawLabels};
+    use crate::{Metrics, admission::Purpose, source::RawLabels};
 
     fn requests(store: &Store) -> Vec<String> {
         let show = |series: &TimeSeries| {

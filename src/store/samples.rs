@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{
-    histogram::Amount,
-    schema::{Family, FamilyId, FamilyMask, MetricType},
-};
+use crate::schema::{Family, FamilyId, FamilyMask, MetricType, histogram::Amount};
 
 /// Past this many, a histogram's sample joins one that falls in the same buckets. Counts, sums and
 /// buckets stay exact, and an endless stream takes bounded memory.

@@ -3,10 +3,9 @@
 use super::{open::OpenRequests, targets::TargetsByRoute};
 use crate::{
     admission::SeriesId,
-    clock::{self, Seconds},
-    labels::{OTHER, Outcome},
-    schema::{FamilyId, LabelId},
+    schema::{FamilyId, LabelId, OTHER, Outcome},
     store::{Gauges, Ledger},
+    util::clock::{self, Seconds},
 };
 
 /// A route's series in the gauge of stalled requests stands for the route, whose name may be folded

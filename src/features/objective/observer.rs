@@ -11,14 +11,13 @@ use super::{
 };
 use crate::{
     admission::SeriesId,
-    clock::{self, Seconds},
-    labels::{MethodLabel, Outcome},
-    piece::Piece,
     request::{
-        Awaited, End, Feature, Head, Interest, Observer, Observers, Record, Signal, UploadWait,
+        Awaited, BodyLength, End, Facts, Feature, Head, Interest, Observer, Observers, Record,
+        Signal, UploadWait, Waited,
     },
-    response::{BodyLength, Facts, Waited},
-    schema::FamilyId,
+    schema::{FamilyId, MethodLabel, Outcome},
+    util::clock::{self, Seconds},
+    wire::Piece,
 };
 
 pub(super) struct Objectives {

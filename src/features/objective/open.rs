@@ -10,9 +10,11 @@ use foldhash::{HashMap, HashSet};
 
 use crate::{
     admission::SeriesId,
-    clock::{self, Seconds},
-    lock::lock,
-    thread_shard::SHARDS,
+    util::{
+        SHARDS,
+        clock::{self, Seconds},
+        lock,
+    },
 };
 
 /// What one request shows of its wait. Later requests reuse it, so most only store to it.

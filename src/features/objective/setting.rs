@@ -3,8 +3,8 @@ use std::{collections::BTreeSet, time::Duration};
 use super::targets::{Targets, TargetsByRoute};
 use crate::{
     error::BuildError,
-    labels::{UNMATCHED, check_declared},
-    syntax::ValueRules,
+    schema::{UNMATCHED, syntax::ValueRules},
+    source::check_declared,
 };
 
 /// What a route promises: how many of its requests do not fail, and how long they wait. Pass it to

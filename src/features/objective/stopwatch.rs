@@ -2,8 +2,8 @@
 //! waiting.
 
 use crate::{
-    clock::{self, Seconds},
     request::{Awaited, Signal},
+    util::clock::{self, Seconds},
 };
 
 /// The part of the response that comes next.

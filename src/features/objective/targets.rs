@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::{clock::Seconds, error::BuildError, labels::RawLabels};
+use crate::{error::BuildError, source::RawLabels, util::clock::Seconds};
 
 /// The figures of one [`Objective`](crate::Objective).
 #[derive(Clone, Copy, Debug)]

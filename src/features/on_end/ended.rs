@@ -3,13 +3,12 @@ use std::{cell::RefCell, fmt, time::Duration};
 use http::{Method, StatusCode, Uri};
 
 use crate::{
-    clock::Seconds,
     features::tokens::TokenTotals,
-    finish_reason::FinishReason,
-    labels::{Outcome, RawLabels},
-    schema::Schema,
+    schema::{Outcome, Schema},
+    source::RawLabels,
     store::Samples,
-    usage::Usage,
+    util::clock::Seconds,
+    wire::{FinishReason, Usage},
 };
 
 /// A copy of what the hooks may ask about a request, since they run outside its lock.

@@ -13,10 +13,10 @@ pub use self::ended::Ended;
 use self::ended::EndedFacts;
 use super::tokens::Tokens;
 use crate::{
-    clock::{self, Seconds},
-    labels::route::original_uri,
     request::{End, Feature, Head, Interest, Observer, Observers, Record, Setup, UnlockedWork},
+    source::route::original_uri,
     store::{Samples, Store},
+    util::clock::{self, Seconds},
 };
 
 /// One hook of [`on_end`](crate::MetricsBuilder::on_end).

@@ -2,14 +2,13 @@
 
 use super::{TokenTotals, families::AnswerFamilies, pace::Pace};
 use crate::{
-    clock::{self, Seconds},
-    labels::Reason,
-    llm::{AnswerReader, Blame, Finding, Unreadable},
-    piece::Piece,
-    request::{Awaited, Head, Interest, Record, Signal},
-    response::{BodyLength, Facts, Report, Stop},
-    schema::FamilyId,
-    usage::Usage,
+    request::{Awaited, BodyLength, Facts, Head, Interest, Record, Report, Signal, Stop},
+    schema::{FamilyId, Reason},
+    util::clock::{self, Seconds},
+    wire::{
+        Piece, Usage,
+        llm::{AnswerReader, Blame, Finding, Unreadable},
+    },
 };
 
 /// Reads the response to a model call, whether the app serves that call or makes it.

@@ -5,13 +5,11 @@ use super::{
     families::{AnswerFamilies, TokenFamilies},
 };
 use crate::{
-    clashes,
-    clock::{self, Seconds},
-    labels::{Rank, json::Scanner},
-    piece::Piece,
-    request::{Head, Interest, Observer, Observers, Record},
-    response::Facts,
-    schema::{FamilyId, Schema},
+    request::{Facts, Head, Interest, Observer, Observers, Record},
+    schema::{FamilyId, Schema, clashes},
+    source::{Rank, json::Scanner},
+    util::clock::{self, Seconds},
+    wire::Piece,
 };
 
 /// Where a call's `model` may come from. The first that has a value gives it.
@@ -24,11 +22,11 @@ enum ModelSource {
 
 /// Has the answers to a client's calls read.
 #[derive(Clone, Copy)]
-pub(in crate::features) struct ModelCalls(AnswerFamilies);
+pub(crate) struct ModelCalls(AnswerFamilies);
 
 impl ModelCalls {
     /// `None`, with a warning, if the app has taken a name that the calls' metrics need.
-    pub(in crate::features) fn new(schema: &Schema) -> Option<Self> {
+    pub(crate) fn new(schema: &Schema) -> Option<Self> {
         let families = schema.ids::<TokenFamilies>().outbound;
         if let Err(error) = clashes::check(schema, families.mask()) {
             let warning = format!("`llm()` has no effect: {error}");
@@ -44,7 +42,7 @@ impl ModelCalls {
     }
 
     /// A call has started. Its template may have given a model, and its body may be in memory.
-    pub(in crate::features) fn start(
+    pub(crate) fn start(
         self,
         record: &mut Record<'_>,
         observers: &mut Observers,

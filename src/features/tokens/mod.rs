@@ -10,16 +10,15 @@ mod observer;
 mod pace;
 
 #[cfg(feature = "llm")]
-pub(super) use self::call::ModelCalls;
+pub(crate) use self::call::ModelCalls;
 #[cfg(all(feature = "llm", feature = "opentelemetry"))]
 pub(crate) use self::call::{Counting, set_counting};
 use self::families::TokenFamilies;
 pub(super) use self::observer::Tokens;
 use crate::{
-    finish_reason::FinishReason,
     request::{Served, Setup},
     schema::Schema,
-    usage::Usage,
+    wire::{FinishReason, Usage},
 };
 
 /// What a request that has ended adds to the counters, and what else its answer said.

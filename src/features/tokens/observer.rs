@@ -1,21 +1,19 @@
 //! The observer of a served request that has tokens.
 
+#[cfg(feature = "llm")]
+use super::answer::Answer;
 use super::{TokenTotals, families::TokenFamilies};
 use crate::{
-    clock::{self, Seconds},
-    request::{End, Head, Interest, Observer, Record, Signal},
-    response::Facts,
+    request::{End, Facts, Head, Interest, Observer, Record, Signal},
     store::Samples,
-    usage::Usage,
+    util::clock::{self, Seconds},
+    wire::Usage,
 };
 #[cfg(feature = "llm")]
-use {
-    super::answer::Answer,
-    crate::{
-        labels::MethodLabel,
-        piece::Piece,
-        request::{Feature, Observers},
-    },
+use crate::{
+    request::{Feature, Observers},
+    schema::MethodLabel,
+    wire::Piece,
 };
 
 /// Has the answers to the POSTs on these routes read.

@@ -1,8 +1,8 @@
 //! The time per output token, over the tokens that were made in the time that was measured.
 
 use crate::{
-    clock::{self, Seconds},
-    llm::{AnswerSummary, TokenKind},
+    util::clock::{self, Seconds},
+    wire::llm::{AnswerSummary, TokenKind},
 };
 
 #[derive(Debug, Default)]

@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 pub(crate) use self::label_text::{LabelText, escape};
 use crate::{
-    clock::Seconds,
-    histogram::{HISTOGRAM_SUFFIXES, Histogram},
-    schema,
+    schema::{
+        self,
+        histogram::{HISTOGRAM_SUFFIXES, Histogram},
+    },
+    util::clock::Seconds,
 };
 
 /// A family's type as a scrape shows it. Unlike the layer's own types, it can be a summary.
