@@ -73,7 +73,6 @@ mod server;
 #[cfg(feature = "templates")]
 mod client;
 
-mod declaration;
 mod meter;
 
 mod export;

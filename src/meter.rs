@@ -1,3 +1,5 @@
+//! The app's handle on the layer's series, wherever they go.
+
 use std::{fmt, sync::Arc};
 
 use http::{Method, StatusCode};
@@ -7,10 +9,12 @@ use metrics::{Label, LabelSet};
 use crate::client::ClientLayer;
 use crate::{
     admission::FixedLabels,
-    declaration,
     error::BuildError,
-    request::{MeterCore, MeterRefs, Setup},
-    schema::{GrpcStatus, LabelId, MethodLabel, Pair, Schema, UNMATCHED},
+    request::{Facts, MeterCore, MeterRefs, Protocol, Setup, Stop, decide},
+    schema::{
+        FamilyId, GrpcStatus, LabelId, MethodLabel, MetricType, Outcome, Pair, Reason, Schema,
+        Subject, UNMATCHED, Use,
+    },
     server::MetricsLayer,
     source::{LabelReader, RawLabels, check_declared, route::check_template},
     store::{Foreign, Store},
@@ -18,6 +22,7 @@ use crate::{
         Worker,
         clock::{self, Seconds},
     },
+    wire::FinishReason,
 };
 
 /// The layer and its label sets, whichever recorder they write to. Clones share them.
@@ -342,7 +347,7 @@ impl Meter {
             ..FixedLabels::default()
         };
         let rows = Vec::from_iter(statuses.into_iter().flat_map(|status| {
-            declaration::rows(schema, route, FixedLabels { status: Some(status), ..ended })
+            declared_rows(schema, route, FixedLabels { status: Some(status), ..ended })
         }));
         store.declare_series(&texts, &rows).map_err(|full| {
             let series =
@@ -369,4 +374,44 @@ fn check_grpc(code: GrpcStatus, text: &str, advice: &str) -> Result<GrpcStatus, 
         GrpcStatus::OTHER => Err(BuildError::invalid("gRPC status", text, advice)),
         code => Ok(code),
     }
+}
+
+/// Each family that a request which ends with these labels may write to, with its labels there.
+fn declared_rows(schema: &Schema, route: &str, given: FixedLabels) -> Vec<(FamilyId, FixedLabels)> {
+    let FixedLabels { status, method, grpc_status, .. } = given;
+    let protocol = if grpc_status == GrpcStatus::NONE { Protocol::Http } else { Protocol::Grpc };
+    let facts =
+        Facts { status, method, protocol, grpc_status, stop: Stop::Whole, ..Facts::default() };
+    let ending = decide(&facts);
+    let (ended, is_success) = (ending.labels, ending.status.is_success());
+
+    let mut rows = Vec::new();
+    for family in schema.enabled() {
+        if !family.used.covers(route) && family.used != Use::OnDemand {
+            continue;
+        }
+        // OpenTelemetry's SDK has no empty histograms, so theirs would only use up the budget.
+        if family.max_unbudgeted.is_some() && matches!(family.kind, MetricType::Histogram(_)) {
+            continue;
+        }
+        let variants = match family.subject {
+            Subject::Request => vec![ended],
+            Subject::Stream if is_success => vec![ended],
+            Subject::Streaming if is_success => {
+                vec![FixedLabels { status, method, ..FixedLabels::default() }]
+            }
+            Subject::Answer if is_success => FinishReason::ALL
+                .map(|reason| FixedLabels { finish_reason: Some(reason), ..ended })
+                .into(),
+            Subject::Incomplete => Reason::INCOMPLETE
+                .map(|reason| FixedLabels { reason: Some(reason), ..ended })
+                .into(),
+            Subject::Outcomes => [ending.outcome, Outcome::Failed, Outcome::Slow]
+                .map(|outcome| FixedLabels { outcome: Some(outcome), ..ended })
+                .into(),
+            _ => continue,
+        };
+        rows.extend(variants.into_iter().map(|labels| (family.id, labels)));
+    }
+    rows
 }

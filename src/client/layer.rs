@@ -1,8 +1,21 @@
-use std::{fmt, sync::Arc};
+//! The layer for outbound calls, and the service that it makes.
 
-use http::request::Parts;
+use std::{
+    fmt,
+    fmt::Debug,
+    sync::Arc,
+    task::{Context, Poll},
+};
 
-use super::call::{Call, Callee};
+use http::{Request, Response, request::Parts};
+use http_body::Body;
+use tower_layer::Layer;
+use tower_service::Service;
+
+use super::{
+    ClientBody, ClientFuture,
+    call::{Call, Callee},
+};
 #[cfg(feature = "llm")]
 use crate::features::tokens::ModelCalls;
 use crate::{
@@ -108,5 +121,41 @@ impl ClientLayer {
 impl fmt::Debug for ClientLayer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ClientLayer").field("client", &self.client.name).finish_non_exhaustive()
+    }
+}
+
+impl<S> Layer<S> for ClientLayer {
+    type Service = ClientService<S>;
+
+    fn layer(&self, inner: S) -> ClientService<S> {
+        ClientService { inner, layer: self.clone() }
+    }
+}
+
+/// A client wrapped by [`ClientLayer`].
+#[derive(Clone, Debug)]
+pub struct ClientService<S> {
+    inner: S,
+    layer: ClientLayer,
+}
+
+impl<S, In, Out> Service<Request<In>> for ClientService<S>
+where
+    S: Service<Request<In>, Response = Response<Out>, Error: Debug + 'static>,
+    Out: Body,
+{
+    type Response = Response<ClientBody<Out>>;
+    type Error = S::Error;
+    type Future = ClientFuture<S::Future>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<In>) -> Self::Future {
+        let (parts, body) = request.into_parts();
+        let mut call = self.layer.start(&parts, parts.uri.path(), None);
+        let future = call.progress.run_inner(|| self.inner.call(Request::from_parts(parts, body)));
+        ClientFuture::new(future, call)
     }
 }

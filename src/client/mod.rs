@@ -8,8 +8,9 @@ mod future;
 mod layer;
 #[cfg(feature = "reqwest")]
 mod reqwest;
-mod service;
 
 pub use self::{
-    body::ClientBody, future::ClientFuture, layer::ClientLayer, service::ClientService,
+    body::ClientBody,
+    future::ClientFuture,
+    layer::{ClientLayer, ClientService},
 };

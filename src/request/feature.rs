@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use http::{Extensions, request::Parts};
 
-use super::{observer::End, observers::Observers, record::Record};
+use super::{
+    observer::{End, Observers},
+    record::Record,
+};
 use crate::{
     schema::{CORE_METRICS, FamilyId, Metric, Use},
     store::{Gauges, Samples, Store},

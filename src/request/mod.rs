@@ -6,7 +6,6 @@
 //! Nothing here names a feature. A [`Feature`] adds an [`Observer`] to the requests that use it,
 //! and that observer writes through the request's [`Record`].
 
-mod deferred;
 mod ending;
 mod facts;
 mod feature;
@@ -15,7 +14,6 @@ mod lineage;
 mod meter_ref;
 mod mistakes;
 mod observer;
-mod observers;
 mod progress;
 mod record;
 mod served;
@@ -24,19 +22,18 @@ mod short_ending;
 mod state;
 mod upload;
 
-#[cfg(feature = "templates")]
-pub(crate) use self::{deferred::Deferred, state::State};
 pub(crate) use self::{
     ending::{Ending, PATIENCE, decide, is_timeout},
     facts::{Facts, Protocol, Report, Side, Stop, Upload, Waited},
     feature::{Feature, Setup, UnlockedWork},
     lineage::Arrival,
     meter_ref::{MeterCore, MeterRef, MeterRefs},
-    observer::{End, Head, Interest, Observer, UploadWait},
-    observers::Observers,
+    observer::{End, Head, Interest, Observer, Observers, UploadWait},
     progress::{Advance, BodyLength, Polled, Progress},
     record::Record,
     served::Served,
     shared::SharedRequest,
     state::{Awaited, Signal},
 };
+#[cfg(feature = "templates")]
+pub(crate) use self::{record::Deferred, state::State};

@@ -1,20 +1,19 @@
 //! Reading a request's labels, and writing its events to the store.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use http::StatusCode;
 use metrics::Label;
 
 use super::{
     Ending, Report,
-    deferred::Deferred,
     state::{Awaited, FinalLabels, FirstToken, Phase, Signal, State},
 };
 use crate::{
     admission::{Event, FixedLabels, Purpose, SeriesId, Stage},
     schema::{FamilyId, FamilyMask, LabelMask, MethodLabel, Reason, Schema, histogram::TraceId},
     source::RawLabels,
-    store::{NO_SAMPLES, Receipt, Samples, Store},
+    store::{ForeignWrites, NO_SAMPLES, Receipt, Samples, Store},
     util::clock::{self, Seconds},
 };
 
@@ -312,5 +311,32 @@ impl Record<'_> {
             self.store.add_event(self.shard, &event, samples, trace, &mut self.deferred.writes);
         self.state.losses_counted = receipt.losses_counted;
         receipt
+    }
+}
+
+/// It lives on the stack of whoever takes the lock.
+#[derive(Debug, Default)]
+pub(crate) struct Deferred {
+    pub(super) writes: ForeignWrites,
+    pub(super) warnings: Vec<&'static str>,
+}
+
+impl Deferred {
+    /// Calls the app's recorder and logger. The caller must hold no lock.
+    #[inline]
+    pub(crate) fn run(self, store: &Store) {
+        if self.writes.is_empty() && self.warnings.is_empty() {
+            // The lists own no memory, and dropping them would add 2% to the cost of a request.
+            mem::forget(self);
+        } else {
+            self.call_app(store);
+        }
+    }
+
+    fn call_app(mut self, store: &Store) {
+        store.flush(&mut self.writes);
+        for warning in self.warnings {
+            store.schema.warnings.once(warning, warning);
+        }
     }
 }

@@ -4,13 +4,11 @@ use http::request::Parts;
 
 use super::{
     Progress, Stop, Upload,
-    deferred::Deferred,
     lineage::{Arrival, Lineage},
     meter_ref::MeterRef,
     mistakes,
-    observer::{End, Head, Interest, Observer, UploadWait},
-    observers::Observers,
-    record::Record,
+    observer::{End, Head, Interest, Observer, Observers, UploadWait},
+    record::{Deferred, Record},
     state::{Phase, State},
     upload::UploadLog,
 };

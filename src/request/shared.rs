@@ -12,8 +12,8 @@ use http::{request, response};
 
 use super::{
     Progress,
-    deferred::Deferred,
     meter_ref::MeterRef,
+    record::Deferred,
     served::{Served, ServedData},
     short_ending,
     state::Phase,

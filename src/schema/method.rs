@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use http::Method;
 
-use super::label::OTHER;
+use super::labels::OTHER;
 use crate::{error::BuildError, util::lock};
 
 const STANDARD: [&str; 10] =

@@ -2,16 +2,13 @@
 //! those labels itself.
 
 pub(crate) mod clashes;
-mod core_metrics;
 mod family;
 mod grpc_status;
 pub(crate) mod histogram;
-mod label;
 mod labels;
 mod method;
 mod metric;
 mod outcome;
-mod reason;
 mod refusals;
 pub(crate) mod syntax;
 
@@ -21,14 +18,12 @@ use http::Extensions;
 
 pub use self::outcome::Outcome;
 pub(crate) use self::{
-    core_metrics::CORE_METRICS,
     family::{Family, FamilyId, FamilyMask, MetricType},
     grpc_status::{GrpcStatus, tells_of_unreadable_request},
-    label::{CALL_FAILED, LabelDef, LabelId, LabelMask, MAX_DYNAMIC, OTHER, UNMATCHED},
-    labels::Labels,
+    labels::{CALL_FAILED, LabelDef, LabelId, LabelMask, Labels, MAX_DYNAMIC, OTHER, UNMATCHED},
     method::{MethodLabel, Methods},
-    metric::{Kind, Metric, Subject, Use, Write},
-    reason::Reason,
+    metric::{CORE_METRICS, Kind, Metric, Subject, Use, Write},
+    outcome::Reason,
     refusals::Refusal,
 };
 use self::{refusals::Refusals, syntax::ValueRules};

@@ -11,7 +11,7 @@ use std::{
 use http::{Response, request::Parts};
 use http_body::Body;
 
-use super::{RequestMetrics, axum_body};
+use super::RequestMetrics;
 use crate::{
     request::{
         Advance, Arrival, BodyLength, Head, Interest, MeterRef, Polled, Progress, SharedRequest,
@@ -55,6 +55,7 @@ struct Wakers {
 impl Guard {
     /// Starts the clock and takes the request in. It counts as a panic until the caller has called
     /// the inner service and [`set_stop`](Self::set_stop).
+    #[cfg_attr(not(feature = "axum"), expect(unused_variables))]
     #[inline]
     pub(super) fn start<B: 'static>(
         meter: &MeterRef,
@@ -83,11 +84,13 @@ impl Guard {
         guard.set_stop(Stop::Panicked);
         guard.request.start(meter, |request| {
             request.start(parts, method, approach);
-            if axum_body::is_axums(body) {
+            #[cfg(feature = "axum")]
+            if super::axum_body::is_axums(body) {
                 request.claim_upload();
             }
         });
-        axum_body::watch(body, &guard.request);
+        #[cfg(feature = "axum")]
+        super::axum_body::watch(body, &guard.request);
         // A thread-local would be cheaper, but would lose a handler that runs in another task.
         parts.extensions.insert(RequestMetrics::original(Arc::clone(&guard.request)));
         Some(guard)

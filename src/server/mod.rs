@@ -1,13 +1,12 @@
 //! The layer that measures served requests: its service, future and bodies, the guard that moves
 //! between them, and the handle that a handler gets.
 
+#[cfg(feature = "axum")]
 mod axum_body;
 mod body;
 mod future;
 mod guard;
 mod handle;
-#[cfg(feature = "axum")]
-mod hang_up;
 mod request_body;
 mod service;
 mod upload;

@@ -8,10 +8,9 @@ use smallvec::SmallVec;
 
 use super::{
     accumulator::Accumulator,
-    entry::{Cell, Entry, Increment, Receipt},
     foreign::{Foreign, ForeignWrites},
     key::{KeyRef, Unseen},
-    shard::Shard,
+    shard::{Cell, Entry, Increment, Receipt, Shard},
     snapshot::{LabelText, MetricFamily, MetricPoint, TimeSeries},
 };
 use crate::{

@@ -2,7 +2,6 @@
 //! the ledger's lock and asks admission. Whoever holds both locks took the ledger's first.
 
 mod accumulator;
-mod entry;
 mod foreign;
 mod key;
 mod ledger;
@@ -19,20 +18,19 @@ use crossbeam_utils::CachePadded;
 use foldhash::HashSet;
 use metrics::Label;
 
-use self::{
-    entry::Entry,
-    key::{KeyRef, Unseen},
-    shard::Shard,
-};
 pub(crate) use self::{
-    entry::Receipt,
     foreign::{Backend, Foreign, ForeignWrites, Writer},
     ledger::{Gauges, Ledger},
     samples::{NO_SAMPLES, Samples},
+    shard::Receipt,
     snapshot::{
         Distribution, ExposedType, LabelText, MetricFamily, MetricPoint, TimeSeries, escape,
         is_taken,
     },
+};
+use self::{
+    key::{KeyRef, Unseen},
+    shard::{Entry, Shard},
 };
 use crate::{
     admission::{Admission, Event, FixedLabels, Validity, ValueFilter},

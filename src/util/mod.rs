@@ -1,14 +1,12 @@
 //! What the rest of the crate stands on: the clock, locks, shards, warnings and the upkeep thread.
 
 pub(crate) mod clock;
-mod lock;
-mod thread_shard;
+mod sync;
 mod warnings;
 mod worker;
 
 pub(crate) use self::{
-    lock::lock,
-    thread_shard::{SHARDS, current_shard},
+    sync::{SHARDS, current_shard, lock},
     warnings::Warnings,
     worker::Worker,
 };

@@ -1,7 +1,6 @@
 //! Readers of the bodies that pass: JSON, and the answers of models. They take bytes, and know
 //! nothing of requests or metrics.
 
-mod finish_reason;
 #[cfg(feature = "json")]
 pub(crate) mod json;
 #[cfg(feature = "llm")]
@@ -10,4 +9,4 @@ mod piece;
 mod usage;
 
 pub(crate) use self::piece::Piece;
-pub use self::{finish_reason::FinishReason, usage::Usage};
+pub use self::usage::{FinishReason, Usage};

@@ -1,18 +1,18 @@
 //! Service level objectives: how long a request waits, and the outcomes and gauges that the alerts
 //! read.
 
-mod gauges;
 mod observer;
 mod open;
 mod setting;
 mod stopwatch;
-mod targets;
 
 use std::sync::Arc;
 
 pub use self::setting::Objective;
 use self::{
-    gauges::ObjectiveGauges, observer::Objectives, open::OpenRequests, targets::TargetsByRoute,
+    observer::Objectives,
+    open::{ObjectiveGauges, OpenRequests},
+    setting::TargetsByRoute,
 };
 use crate::{
     error::BuildError,

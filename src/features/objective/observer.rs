@@ -5,8 +5,7 @@ use std::sync::Arc;
 use http::request::Parts;
 
 use super::{
-    gauges::ObjectiveGauges,
-    open::Listing,
+    open::{Listing, ObjectiveGauges},
     stopwatch::{Expectation, Part, Stopwatch},
 };
 use crate::{

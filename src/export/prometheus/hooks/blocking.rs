@@ -11,8 +11,8 @@ use futures_channel::oneshot;
 use futures_timer::Delay;
 
 use super::{
-    awaited::until,
     scope::{HookFailure, HookScope, HookSite},
+    until,
 };
 use crate::util::{
     clock::{self, Seconds},

@@ -4,17 +4,23 @@
 //! Each scrape waits for the hooks by itself, before it joins the queue to be rendered. So each has
 //! its own deadline, and none is held up by another's.
 
-mod awaited;
 mod blocking;
 mod deadline;
 mod scope;
 
-use std::{panic::Location, sync::Arc};
+use std::{
+    future::poll_fn,
+    panic::Location,
+    pin::Pin,
+    sync::{Arc, Mutex, PoisonError},
+    task::Poll,
+    time::Duration,
+};
 
+use futures_timer::Delay;
 use http::HeaderMap;
 
 use self::{
-    awaited::AsyncHook,
     blocking::{BlockingHook, HeldText},
     deadline::{Deadline, GRACE},
     scope::{HookFailure, HookScope, HookSite},
@@ -152,4 +158,39 @@ impl Drop for HookWatch<'_> {
             self.scope.report(self.site, HookFailure::Timeout);
         }
     }
+}
+
+type AsyncFn = Box<dyn Fn() -> Pin<Box<dyn Future<Output = ()> + Send>> + Send + Sync>;
+
+struct AsyncHook {
+    pub(super) site: HookSite,
+    pub(super) function: AsyncFn,
+}
+
+impl AsyncHook {
+    /// Awaits the hook for at most `time`, and then drops its future.
+    async fn call(&self, scope: &HookScope, time: Duration) -> Result<(), HookFailure> {
+        let mut timer = Delay::new(time);
+        // The mutex is never locked. It keeps the future of a scrape `Sync`.
+        let mut future = Mutex::new(scope.enter(&self.function)?);
+        let hook = poll_fn(|context| {
+            let future = future.get_mut().unwrap_or_else(PoisonError::into_inner);
+            scope.enter(|| future.as_mut().poll(context))?.map(Ok)
+        });
+        let result = until(&mut timer, hook).await.and_then(|polled| polled);
+        // The future's destructors are the app's code too.
+        result.and(scope.enter(|| drop(future)))
+    }
+}
+
+/// Awaits `future`, unless `timer` goes off first.
+async fn until<F: Future + Unpin>(
+    timer: &mut Delay,
+    mut future: F,
+) -> Result<F::Output, HookFailure> {
+    poll_fn(|context| match Pin::new(&mut future).poll(context) {
+        Poll::Ready(output) => Poll::Ready(Ok(output)),
+        Poll::Pending => Pin::new(&mut *timer).poll(context).map(|()| Err(HookFailure::Timeout)),
+    })
+    .await
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use metrics::{Counter, Gauge, Histogram, Key, Label, Level, Metadata, Recorder, Unit};
 use metrics_024 as old;
 
-use super::app::AppRecorder;
+use super::AppRecorder;
 use crate::error::BuildError;
 
 /// Stands in for each call site's metadata, which the endpoint's recorder never reads.
