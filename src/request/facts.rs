@@ -47,7 +47,7 @@ pub(crate) enum Protocol {
     Http,
     /// The request is a gRPC call, and so is the response if there is one. That owes a code.
     Grpc,
-    /// The same, but the response has its code in a body that is in base64 or compressed.
+    /// The same, but the response has its code in a body that is compressed or cannot be read.
     GrpcWithHiddenCode,
     /// The request says that it is a gRPC call, and the response does not.
     GrpcToHttpHandler,

@@ -3,6 +3,7 @@
 //! Each frame has a byte of flags, four bytes of length, and that many bytes of content. A message
 //! can hold any bytes, so the frames are followed from the first, however the body is cut up.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 const HEADER_BYTES: usize = 5;
@@ -12,9 +13,11 @@ const TRAILERS: u8 = 0x80;
 /// Clients refuse longer trailers, so those are not kept.
 const MAX_TRAILER_BYTES: usize = 64 << 10;
 
-/// Follows the frames of one binary gRPC-Web body.
+/// Follows the frames of one gRPC-Web body.
 #[derive(Debug, Default)]
 pub(super) struct WebFrames {
+    /// `Some` if the body is in base64: the characters that do not yet make a group of four.
+    undecoded: Option<Vec<u8>>,
     /// The present frame's header, as far as it has come.
     header: Vec<u8>,
     /// How much of its content has yet to come.
@@ -24,8 +27,25 @@ pub(super) struct WebFrames {
 }
 
 impl WebFrames {
-    /// Reads the next bytes of the body.
-    pub(super) fn read(&mut self, mut bytes: &[u8]) {
+    pub(super) fn new(is_base64: bool) -> Self {
+        Self { undecoded: is_base64.then(Vec::new), ..Self::default() }
+    }
+
+    /// Reads the next bytes of the body. Returns `false` if they should be base64, and are not.
+    pub(super) fn read(&mut self, bytes: &[u8]) -> bool {
+        let Some(undecoded) = &mut self.undecoded else {
+            self.read_frames(bytes);
+            return true;
+        };
+        let mut text = [undecoded, bytes].concat();
+        *undecoded = text.split_off(text.len() - text.len() % 4);
+        // A server encodes each piece that it sends by itself, so there can be padding in between.
+        let pieces = text.as_chunks::<4>().0.split_inclusive(|group| group[3] == b'=');
+        let mut pieces = pieces.map(|piece| BASE64_STANDARD.decode(piece.as_flattened()));
+        pieces.all(|piece| piece.map(|bytes| self.read_frames(&bytes)).is_ok())
+    }
+
+    fn read_frames(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() && !self.has_ended() {
             if self.header.len() < HEADER_BYTES {
                 self.header.extend(bytes.split_off_first());
@@ -92,16 +112,19 @@ mod tests {
     fn the_code_is_that_of_the_last_frame_however_the_body_is_cut() {
         let forged = frame(TRAILERS, b"grpc-status:13\r\n");
         let trailers = frame(TRAILERS, b"grpc-message:grpc-status:2\r\nGrpc-Status: 5\r\n");
-        let body = [frame(0, b""), frame(0, &forged), trailers].concat();
-        for size in 1..=body.len() {
-            let mut frames = WebFrames::default();
-            for piece in body.chunks(size) {
-                assert!(!frames.has_ended());
-                frames.read(piece);
+        let binary = [frame(0, b""), frame(0, &forged), trailers];
+        let text = binary.each_ref().map(|frame| BASE64_STANDARD.encode(frame).into_bytes());
+        for (is_base64, body) in [(false, binary.concat()), (true, text.concat())] {
+            for size in 1..=body.len() {
+                let mut frames = WebFrames::new(is_base64);
+                for piece in body.chunks(size) {
+                    assert!(!frames.has_ended() && frames.read(piece));
+                }
+                assert!(frames.has_ended() && frames.has_message());
+                assert_eq!(frames.trailers().unwrap()["grpc-status"], "5");
             }
-            assert!(frames.has_ended() && frames.has_message());
-            assert_eq!(frames.trailers().unwrap()["grpc-status"], "5");
         }
+        assert!(!WebFrames::new(true).read(b"no base64"));
     }
 
     #[test]

@@ -65,7 +65,7 @@ pub(crate) struct Progress {
     streaming: Streaming,
     /// When the response said that the request had run out of time.
     timed_out: Option<Seconds>,
-    /// `Some` if the body is binary gRPC-Web.
+    /// `Some` if the body is gRPC-Web.
     web_frames: Option<Box<WebFrames>>,
 }
 
@@ -125,11 +125,11 @@ impl Progress {
             // A client must not be able to fail an ordinary route by the type that it claims.
             None => Protocol::GrpcToHttpHandler,
             Some(GrpcType::Native) => Protocol::Grpc,
-            Some(GrpcType::Web) if !headers.contains_key(CONTENT_ENCODING) => {
-                self.web_frames = Some(Box::default());
+            Some(_) if headers.contains_key(CONTENT_ENCODING) => Protocol::GrpcWithHiddenCode,
+            Some(web) => {
+                self.web_frames = Some(Box::new(WebFrames::new(web == GrpcType::WebText)));
                 Protocol::Grpc
             }
-            Some(GrpcType::Web | GrpcType::WebText) => Protocol::GrpcWithHiddenCode,
         };
     }
 
@@ -201,7 +201,8 @@ impl Progress {
             self.time_data(data.len());
             return false;
         };
-        if !data.read(|chunk| frames.read(chunk)) {
+        let mut is_readable = true;
+        if !data.read(|chunk| is_readable &= frames.read(chunk)) || !is_readable {
             self.facts.protocol = Protocol::GrpcWithHiddenCode;
             return false;
         }
