@@ -62,7 +62,22 @@ impl MetricsBuilder {
     ///
     /// If a setting is invalid.
     pub fn build(self) -> Result<Metrics, BuildError> {
-        let Checked { schema, setup, app } = self.check()?;
+        let checked = self.check()?;
+        self.start_endpoint(checked)
+    }
+
+    #[cfg(test)]
+    pub(crate) fn build_with_feature(self, set_up: fn(&mut Setup)) -> Metrics {
+        let mut setup = self.features.set_up().unwrap();
+        set_up(&mut setup);
+        let checked = self.check_with(setup, |_, _| Ok(())).unwrap();
+        self.start_endpoint(checked).unwrap()
+    }
+
+    fn start_endpoint(
+        self,
+        Checked { schema, setup, app }: Checked,
+    ) -> Result<Metrics, BuildError> {
         let recorder = Arc::new(AppRecorder::new(Arc::clone(&schema), app));
         let kept_up = Arc::clone(&recorder);
         let destination = Destination::Endpoint {
@@ -101,8 +116,7 @@ impl MetricsBuilder {
         self.build_foreign(foreign::v025::global())
     }
 
-    /// [`build_with_recorder`](Self::build_with_recorder) for a recorder of `metrics` 0.24. Needs
-    /// the `metrics-024` feature.
+    /// [`build_with_recorder`](Self::build_with_recorder) for a recorder of `metrics` 0.24.
     ///
     /// # Errors
     ///
@@ -116,7 +130,7 @@ impl MetricsBuilder {
     }
 
     /// [`build_with_global_recorder`](Self::build_with_global_recorder) for the global recorder of
-    /// `metrics` 0.24. Needs the `metrics-024` feature.
+    /// `metrics` 0.24.
     ///
     /// # Errors
     ///

@@ -5,6 +5,9 @@
 
 mod body_sizes;
 pub(crate) mod calls;
+/// The example in the manual's page on the architecture.
+#[cfg(test)]
+mod example;
 mod exemplars;
 mod objective;
 mod on_end;
