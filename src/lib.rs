@@ -40,14 +40,39 @@
 //! | `templates` | yes | Declared route templates, `Source::path_param` and `Meter::client_layer` |
 //! | `protobuf` | yes | The protobuf format, and `MetricsBuilder::native_histograms` |
 //! | `json` | no | `Source::json_field` and `Source::json_scalar` |
-//! | `llm` | no | `MetricsBuilder::llm_routes` and `ClientLayer::llm`, for token metrics from language models' APIs |
+//! | `llm` | no | `MetricsBuilder::llm_routes` and `ClientLayer::llm`, for token metrics from language models' APIs. It needs a C compiler, for zstd |
 //! | `opentelemetry` | no | `MetricsBuilder::build_with_opentelemetry`, which records into OpenTelemetry's SDK |
 //! | `reqwest` | no | The client layer as a middleware for reqwest-middleware |
 //! | `metrics-024` | yes | `install` takes in the metrics of code on `metrics` 0.24, and the methods that end in `_024` |
 
-#![warn(missing_docs, missing_debug_implementations, unreachable_pub)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
+#![warn(
+    future_incompatible,
+    missing_debug_implementations,
+    missing_docs,
+    rust_2018_idioms,
+    unreachable_pub,
+    clippy::dbg_macro,
+    clippy::exit,
+    clippy::filter_map_next,
+    clippy::fn_params_excessive_bools,
+    clippy::imprecise_flops,
+    clippy::inefficient_to_string,
+    clippy::linkedlist,
+    clippy::lossy_float_literal,
+    clippy::macro_use_imports,
+    clippy::match_wildcard_for_single_variants,
+    clippy::mem_forget,
+    clippy::needless_continue,
+    clippy::option_option,
+    clippy::rest_pat_in_fully_bound_structs,
+    clippy::todo,
+    clippy::unnested_or_patterns,
+    clippy::unused_self,
+    clippy::verbose_file_reads
+)]
 
-// Each module imports only those above it.
+// Each module imports only those above it. The blank lines keep rustfmt from sorting them.
 mod error;
 
 pub mod names;

@@ -113,7 +113,7 @@ impl Meter {
 
     /// The layer that measures the outbound calls of an HTTP client, under the label `client`. A
     /// call's `route` is the one of `templates` that its path matches, or `_UNMATCHED`. For gRPC, use
-    /// [`grpc_client_layer`](Self::grpc_client_layer). Needs the `templates` feature.
+    /// [`grpc_client_layer`](Self::grpc_client_layer).
     ///
     /// Each call has an [`outcome`](crate::manual::metrics#how-a-request-went). One that got no
     /// whole response has a `reason` too: `timeout`, `connect`, `cancelled` or `error`. An `Err`, in
@@ -144,7 +144,7 @@ impl Meter {
     }
 
     /// [`client_layer`](Self::client_layer) for a gRPC client, whose routes are the methods that it
-    /// calls. Needs the `templates` feature.
+    /// calls.
     ///
     /// ```
     /// use tonic::transport::Channel;
@@ -252,7 +252,7 @@ impl Meter {
         Ok(Vec::from_iter(labels).into())
     }
 
-    /// [`labels`](Self::labels) for the macros of `metrics` 0.24. Needs the `metrics-024` feature.
+    /// [`labels`](Self::labels) for the macros of `metrics` 0.24.
     ///
     /// # Errors
     ///

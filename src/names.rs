@@ -10,7 +10,7 @@ pub const REQUESTS: &str = "http_requests_total";
 /// Histogram of the time to the end of the response body, by the request labels.
 pub const DURATION: &str = "http_request_duration_seconds";
 
-/// Histogram of the time to the first byte of a body of unknown length, by the request labels.
+/// Histogram of the time to the first byte of a stream, by the request labels.
 pub const FIRST_BYTE: &str = "http_time_to_first_byte_seconds";
 
 /// Histogram of the time to [`mark_first_token`](crate::RequestMetrics::mark_first_token), by the
@@ -31,7 +31,7 @@ pub const INCOMPLETE: &str = "http_requests_incomplete_total";
 /// Gauge of requests whose response has not ended, by `route`.
 pub const IN_FLIGHT: &str = "http_requests_in_flight";
 
-/// Counter of the bodies of unknown length that have sent a first byte and gone on, by `route`.
+/// Counter of the streams that have sent a first byte and gone on, by `route`.
 /// Less [`STREAMS_ENDED`], it is the requests in flight that no longer wait.
 ///
 /// Both are off if [`FIRST_BYTE`] or [`IN_FLIGHT`] is.

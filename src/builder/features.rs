@@ -30,7 +30,7 @@ impl MetricsBuilder {
     /// Reads a language model's answers to the POSTs on the routes with these `route` labels, for
     /// the label `model`, the [tokens and their times](crate::manual::model_serving#tokens), and
     /// errors inside a stream. It knows OpenAI's, Anthropic's, Gemini's and Ollama's APIs, changes
-    /// no byte and keeps no copy. Needs the `llm` feature.
+    /// no byte and keeps no copy.
     ///
     /// The app's own sources of `model` come first, and a default label of that name replaces it.
     ///

@@ -65,7 +65,7 @@ impl MetricsBuilder {
     /// any request earns them a place, even a 4xx. They fold as declared values do, and
     /// [`max_undeclared_values`](Self::max_undeclared_values) and the budgets still hold.
     ///
-    /// With `route`, it is about those of a callback and of
+    /// With `route`, it is about gRPC methods, and the routes of a callback and of
     /// [`set_route`](crate::RequestMetrics::set_route).
     ///
     /// Do not trust a label that a client can choose: its junk would take the places.

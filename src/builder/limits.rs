@@ -55,7 +55,7 @@ impl MetricsBuilder {
     }
 
     /// How far into a request body to look for a [JSON field](crate::Source::json_field); 64 MiB by
-    /// default. Needs the `json` feature.
+    /// default.
     #[cfg(feature = "json")]
     pub fn max_json_bytes(mut self, limit: usize) -> Self {
         self.limits.layer.json_bytes = limit;

@@ -10,8 +10,8 @@ use crate::{
 
 /// # OpenTelemetry
 impl MetricsBuilder {
-    /// Records into the app's OpenTelemetry SDK, under the names of the semantic conventions. Needs
-    /// the `opentelemetry` feature. [The manual](crate::manual::opentelemetry) has the names.
+    /// Records into the app's OpenTelemetry SDK, under the names of the semantic conventions.
+    /// [The manual](crate::manual::opentelemetry) has the names.
     ///
     /// [`max_label_sets`](Self::max_label_sets) is then 1,500 by default, for counters and gauges too,
     /// which keeps every instrument within the SDK's limit. The meter lives as long as the SDK does.

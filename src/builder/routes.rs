@@ -19,7 +19,7 @@ use crate::{
 /// # Routes
 impl MetricsBuilder {
     /// Declares route templates, such as `/users/{id}`, `/assets/{*path}` or
-    /// `/v1/models/{model}:predict`. Needs the `templates` feature.
+    /// `/v1/models/{model}:predict`.
     ///
     /// They are matched against the whole original path, and win over a route callback and axum's
     /// own route. They only name requests, and route nothing. A wildcard also matches nothing, so
@@ -35,7 +35,7 @@ impl MetricsBuilder {
 
     /// Like [`route_templates`](Self::route_templates), but they name only requests that have no
     /// route otherwise, such as the pages of a fallback. They win over the name of a mount, so
-    /// `/{*path}` also takes what is below `nest_service`. Needs the `templates` feature.
+    /// `/{*path}` also takes what is below `nest_service`.
     #[cfg(feature = "templates")]
     pub fn fallback_templates(
         mut self,
@@ -72,7 +72,7 @@ impl MetricsBuilder {
     ///
     /// A call is known by its content type, and its path must have the form `/package.Service/Method`
     /// or `/Service/Method`.
-    /// Any client can make one up, so a method [earns its series](crate::manual::services#grpc) as
+    /// Any client can make one up, so a method [earns its series](crate::manual::cardinality#grpc-methods) as
     /// an undeclared value does.
     pub fn grpc_routes(mut self, enabled: bool) -> Self {
         self.routes.ignores_grpc = !enabled;
@@ -80,14 +80,16 @@ impl MetricsBuilder {
     }
 
     /// Leaves out requests with this `route` label, such as `/health`, `/users/{id}` or
-    /// `_UNMATCHED`, and unmatched requests for exactly this path. It is no pattern: for all that is
-    /// below a prefix, use [`exclude_if`](Self::exclude_if).
+    /// `_UNMATCHED`, and unmatched requests for exactly this path. It is no pattern. Name a mount as
+    /// `/assets/{*path}`, and for all routes below a prefix use [`exclude_if`](Self::exclude_if).
     pub fn exclude_route(mut self, route: impl Into<String>) -> Self {
         self.routes.excluded.push(route.into());
         self
     }
 
     /// Leaves out requests for which `predicate` is true. Each call adds a predicate.
+    ///
+    /// If the layer is on a nested or mounted router, the request's `uri` lacks that router's prefix.
     pub fn exclude_if(
         mut self,
         predicate: impl Fn(&Parts) -> bool + Send + Sync + 'static,

@@ -17,7 +17,6 @@ impl MetricsBuilder {
 
     /// Gives the layer's histograms exponential buckets, 9% wide, beside their classic ones; off by
     /// default. Only a scraper that [asks for protobuf](crate::Metrics::respond_to) gets them.
-    /// Needs the `protobuf` feature.
     #[cfg(feature = "protobuf")]
     pub fn native_histograms(mut self, enabled: bool) -> Self {
         self.families.native_histograms = enabled;

@@ -72,7 +72,7 @@ impl ClientLayer {
 
     /// Reads the answers to this client's POSTs as a language model's, for
     /// [their tokens, times and errors](crate::manual::model_serving#measure-the-calls-that-you-make).
-    /// Its calls gain the label `model`. Needs the `llm` feature.
+    /// Its calls gain the label `model`.
     ///
     /// If the app has taken the name of one of their metrics, this has no effect but one warning.
     ///

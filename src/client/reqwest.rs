@@ -18,8 +18,6 @@ use reqwest_middleware::{Error, Middleware, Next};
 use super::{ClientFuture, ClientLayer};
 use crate::{request::Polled, schema::Reason};
 
-/// Needs the `reqwest` feature.
-///
 /// reqwest follows redirects further in, so they are one call, with the first route and the last
 /// status. An error in reading a body is the same to its `is_` methods, but has two more steps in
 /// its chain of sources.

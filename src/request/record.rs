@@ -327,6 +327,7 @@ impl Deferred {
     pub(crate) fn run(self, store: &Store) {
         if self.writes.is_empty() && self.warnings.is_empty() {
             // The lists own no memory, and dropping them would add 2% to the cost of a request.
+            #[expect(clippy::mem_forget)]
             mem::forget(self);
         } else {
             self.call_app(store);

@@ -212,7 +212,7 @@ impl RequestMetrics {
         self.app_labels().into()
     }
 
-    /// [`labels`](Self::labels) for the macros of `metrics` 0.24. Needs the `metrics-024` feature.
+    /// [`labels`](Self::labels) for the macros of `metrics` 0.24.
     #[cfg(feature = "metrics-024")]
     pub fn labels_024(&self) -> Vec<metrics_024::Label> {
         let old = |label: &Label| {

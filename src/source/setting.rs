@@ -115,13 +115,13 @@ impl Source {
     }
 
     /// A parameter of the declared template, or else as axum's `Path` has it, percent-decoded:
-    /// `model` for `/v1/models/{model}`. Needs the `templates` feature.
+    /// `model` for `/v1/models/{model}`.
     #[cfg(feature = "templates")]
     pub fn path_param(name: impl Into<String>) -> Self {
         Self::new(SourceKind::PathParam(name.into()))
     }
 
-    /// A top-level string field of the JSON request body. Needs the `json` feature, and
+    /// A top-level string field of the JSON request body. It needs
     /// [`on_routes`](Self::on_routes) to choose the bodies to read.
     ///
     /// The layer sees the bytes as the app reads them, and neither changes nor delays them. A
@@ -145,7 +145,7 @@ impl Source {
     }
 
     /// Like [`json_field`](Self::json_field), but a boolean or a number is a value too, as it is
-    /// written: `true` for `"stream": true`. Needs the `json` feature.
+    /// written: `true` for `"stream": true`.
     #[cfg(feature = "json")]
     pub fn json_scalar(name: impl AsRef<str>) -> Self {
         Self::new(SourceKind::Json { field: name.as_ref().into(), scalars: true })

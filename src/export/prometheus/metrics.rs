@@ -37,7 +37,7 @@ impl Metrics {
     }
 
     /// An axum `GET` route that answers with [`respond_to`](Self::respond_to). Add it after the
-    /// layer to leave scrapes uncounted. Needs the `axum` feature.
+    /// layer to leave scrapes uncounted.
     #[cfg(feature = "axum")]
     pub fn endpoint<S: Clone + Send + Sync + 'static>(&self) -> axum::routing::MethodRouter<S> {
         let metrics = self.clone();
@@ -117,7 +117,7 @@ impl Metrics {
 
     /// Makes this the global recorder of `metrics` 0.24 as well, so that code on that version
     /// appears on the endpoint with the default labels. [`install`](crate::MetricsBuilder::install) does
-    /// this itself, and a second call changes nothing. Needs the `metrics-024` feature.
+    /// this itself, and a second call changes nothing.
     ///
     /// # Errors
     ///

@@ -65,7 +65,8 @@ struct WaitingScrape {
     reply: oneshot::Sender<Result<ScrapeBody, Unavailable>>,
 }
 
-/// Sends scrapes to the thread that renders them. The thread ends when the last clone of this is dropped.
+/// Sends scrapes to the thread that renders them. The thread ends when the last clone of this is
+/// dropped.
 #[derive(Clone)]
 pub(super) struct Renderer {
     queue: SyncSender<WaitingScrape>,

@@ -20,7 +20,8 @@ use crate::{
 ///
 /// A request's *wait* is the longest stretch for which the server kept its client waiting: for the
 /// response's head, for the next byte of a body of known length or, on a route that gives tokens,
-/// for the next token. A slow upload, a slow reader and an idle stream of events do not count. To see the upload, a request body other than axum's needs a
+/// for the next token. A slow upload, a slow reader and an idle stream of events do not count. To see
+/// the upload, a request body other than axum's needs a
 /// [`RequestBodyLayer`](crate::RequestBodyLayer).
 ///
 /// ```

@@ -166,7 +166,7 @@ impl BlockingHook {
             HookState::Idle(function) => {
                 Some(HookCall { hook: Arc::clone(self), function: Some(function), result: None })
             }
-            running => {
+            running @ HookState::Running(..) => {
                 *state = running;
                 None
             }
@@ -186,7 +186,8 @@ impl BlockingHook {
 struct HookCall {
     hook: Arc<BlockingHook>,
     function: Option<BlockingFn>,
-    /// `None` until the function has run.
+    /// `None` until the function has run. Only a hook of `merge_text` gives a text.
+    #[expect(clippy::option_option)]
     result: Option<Option<HeldText>>,
 }
 

@@ -163,8 +163,8 @@ impl Drop for HookWatch<'_> {
 type AsyncFn = Box<dyn Fn() -> Pin<Box<dyn Future<Output = ()> + Send>> + Send + Sync>;
 
 struct AsyncHook {
-    pub(super) site: HookSite,
-    pub(super) function: AsyncFn,
+    site: HookSite,
+    function: AsyncFn,
 }
 
 impl AsyncHook {
