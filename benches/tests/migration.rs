@@ -3,7 +3,9 @@
 mod support;
 
 use axum::{Router, routing::get};
-use axum_prometheus::{PrometheusMetricLayer, utils::SECONDS_DURATION_BUCKETS};
+use axum_prometheus::{
+    PrometheusMetricLayer, PrometheusMetricLayerBuilder, utils::SECONDS_DURATION_BUCKETS,
+};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use support::*;
 use tower_meter::{Metrics, MetricsBuilder, names};
@@ -22,6 +24,15 @@ fn recipe() -> MetricsBuilder {
     // The recipe ends.
 }
 
+fn allow_patterns(builder: MetricsBuilder) -> MetricsBuilder {
+    // The patterns begin.
+    builder.exclude_if(|request| {
+        let path = request.uri.path();
+        !(path.starts_with("/api/") || path == "/login")
+    })
+    // The patterns end.
+}
+
 #[test]
 fn this_is_the_recipe_in_the_manual() {
     let squeeze = |text: &str| text.split_whitespace().collect::<String>().replace(",]", "]");
@@ -29,6 +40,8 @@ fn this_is_the_recipe_in_the_manual() {
     let manual = squeeze(include_str!("../../docs/migrating.md"));
     assert!(manual.contains(&squeeze(code.strip_prefix(" begins.").unwrap())));
     assert!(manual.contains(&squeeze(&format!("{BUCKETS:?}"))));
+    let code = include_str!("migration.rs").split("// The patterns").nth(1).unwrap();
+    assert!(manual.contains(&squeeze(code.strip_prefix(" begin.").unwrap())));
 }
 
 #[test]
@@ -102,4 +115,29 @@ fn an_api_below_nest_service_is_named_as_the_manual_says() {
     request().to(&Router::new().nest("/api/v1", api()).layer(metrics.layer()));
     let scrape = Scrape::of(&metrics);
     scrape.has(TOTAL, "endpoint=/api/v1/{*path}", 1).has(TOTAL, "endpoint=/api/v1/users/{id}", 2);
+}
+
+#[test]
+fn the_same_requests_pass_the_allow_patterns() {
+    const TOTAL: &str = "axum_http_requests_total";
+    let api = || Router::new().route("/users/{id}", get("Ada"));
+    let app = || {
+        let pages = Router::new().route("/login", get("form")).route("/about", get("A shop"));
+        pages.nest("/api/v1", api()).nest_service("/api/v2", api())
+    };
+    let theirs = PrometheusMetricLayerBuilder::new()
+        .with_allow_patterns(&["/api/{*path}", "/login"])
+        .build();
+    let theirs = app().layer(theirs);
+    let exporter = PrometheusBuilder::new().build_recorder();
+    let (metrics, ours) = build(allow_patterns(recipe()), app());
+
+    let allowed = ["/login", "/login?next=1", "/api/v1/users/7", "/api/v2/users/7", "/api/none"];
+    for path in allowed.into_iter().chain(["/about", "/api", "/apis/1", "/login/old", "/wp.php"]) {
+        metrics::with_local_recorder(&exporter, || call(&format!("GET {path}")).to(&theirs));
+        call(&format!("GET {path}")).to(&ours);
+        let counted = Scrape::parse(exporter.handle().render()).sum(TOTAL, "");
+        Scrape::of(&metrics).has(TOTAL, "", counted);
+    }
+    Scrape::of(&metrics).has(TOTAL, "", allowed.len() as f64);
 }

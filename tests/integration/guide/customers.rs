@@ -9,6 +9,6 @@ pub fn builder(customers: &[String]) -> MetricsBuilder {
 
 /// `Metrics` is cheap to clone, so keep one in your state.
 pub fn sign_up(metrics: &Metrics, customer: &str) -> Result<(), BuildError> {
-    // This fails if the id is over 128 bytes long, or has a backslash or a control character.
+    // This fails if the id is over 128 bytes long, or has a control character.
     metrics.allow("customer", [customer])
 }
