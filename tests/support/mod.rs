@@ -10,6 +10,7 @@ mod clock;
 mod database;
 mod example;
 mod formats;
+pub mod health;
 mod net;
 mod otlp;
 mod process;
@@ -20,6 +21,7 @@ mod rig;
 mod scrape;
 mod scripted;
 pub mod soak;
+pub mod upstream;
 mod warnings;
 
 pub use self::{

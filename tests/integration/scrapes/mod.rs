@@ -6,4 +6,5 @@ mod endpoint;
 mod formats;
 mod hooks;
 mod merged;
+mod prometheus;
 mod whole;

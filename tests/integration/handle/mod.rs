@@ -1,0 +1,7 @@
+//! What a handler records through `RequestMetrics`.
+
+mod access;
+mod engines;
+mod late;
+mod measures;
+mod sessions;
