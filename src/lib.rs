@@ -120,6 +120,7 @@ mod builder;
         )
     )
 ))]
+#[cfg_attr(docsrs, doc(auto_cfg = false))]
 pub mod manual;
 
 /// The service, future and body types that the layers produce. Most apps never name them.
