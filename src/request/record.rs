@@ -14,7 +14,10 @@ use crate::{
     schema::{FamilyId, FamilyMask, LabelMask, MethodLabel, Reason, Schema, histogram::TraceId},
     source::RawLabels,
     store::{ForeignWrites, NO_SAMPLES, Receipt, Samples, Store},
-    util::clock::{self, Seconds},
+    util::{
+        are_same_bytes,
+        clock::{self, Seconds},
+    },
 };
 
 /// One request, and the store that it is counted in.
@@ -213,7 +216,7 @@ impl Record<'_> {
         let State { raw, app_labels, app_label_values, .. } = &mut *self.state;
         let earlier = app_label_values.len();
         raw.write_values(app_label_values);
-        let is_same = app_label_values[..earlier] == app_label_values[earlier..];
+        let is_same = are_same_bytes(&app_label_values[..earlier], &app_label_values[earlier..]);
         app_label_values.drain(..earlier);
         if let Some(labels) = app_labels.as_ref().filter(|_| is_same) {
             return Arc::clone(labels);

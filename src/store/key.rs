@@ -9,6 +9,7 @@ use crate::{
     admission::{Event, SeriesId, ValueFilter},
     schema::{LabelId, LabelMask, syntax::ValueRules},
     source::{FoldReason, RawLabels, check_value},
+    util::are_same_bytes,
 };
 
 /// Ends each value in a key. Neither UTF-8 nor a fold's marker holds this byte.
@@ -149,12 +150,13 @@ fn hash_values(seed: u64, raw: &RawLabels, values: LabelMask) -> u64 {
 #[inline(never)]
 fn matches_texts(mut texts: &[u8], raw: &RawLabels, values: LabelMask, route: &[u8]) -> bool {
     for label in values.iter() {
-        match texts.strip_prefix(raw.key_bytes(label)) {
-            Some([END, after @ ..]) => texts = after,
+        let value = raw.key_bytes(label);
+        match texts.split_at_checked(value.len()) {
+            Some((text, [END, after @ ..])) if are_same_bytes(text, value) => texts = after,
             _ => return false,
         }
     }
-    texts == route
+    are_same_bytes(texts, route)
 }
 
 #[cfg(test)]
