@@ -47,7 +47,7 @@ async fn a_call_has_its_method_and_the_code_in_its_head_or_its_last_frame() {
 }
 
 #[tokio::test]
-async fn an_answer_in_base64_has_the_code_in_its_head_and_owes_no_other() {
+async fn an_answer_in_base64_has_its_code_too() {
     let (metrics, address) = server().await;
     for code in [Code::Ok, Code::Unavailable] {
         let message = asking_for(code).encode_to_vec();
@@ -59,8 +59,11 @@ async fn an_answer_in_base64_has_the_code_in_its_head_and_owes_no_other() {
         let response = client.send(request.0).await.unwrap();
         assert_eq!(response.headers()["content-type"], "application/grpc-web-text+proto");
     }
-    settled(&metrics, 2)
-        .await
-        .has(REQUESTS, &format!("route={CHECK} grpc_code= outcome=good"), 1)
-        .has(REQUESTS, &format!("route={CHECK} grpc_code=Unavailable outcome=failed"), 1);
+    let scrape = settled(&metrics, 2).await;
+    assert!(!scrape.text.contains(names::FIRST_BYTE), "{}", scrape.text);
+    scrape.has(REQUESTS, &format!("route={CHECK} grpc_code=OK outcome=good"), 1).has(
+        REQUESTS,
+        &format!("route={CHECK} grpc_code=Unavailable outcome=failed"),
+        1,
+    );
 }
