@@ -297,7 +297,8 @@ async fn totals_hold_under_mixed_traffic_and_scrapers() {
     assert!(soaked.hang_ups > 0 && soaked.panics > 0 && soaked.scrapes >= 3, "{soaked:?}");
 }
 
-/// The layer's reading lies between two of the test's, so a slow host cannot fail this.
+/// The one check of the real clock's rate, so it has to sleep. The layer's reading lies between two
+/// of the test's, so a slow host cannot fail it.
 #[test]
 fn a_duration_agrees_with_the_system_clock() {
     let (report, slept) = mpsc::channel();
@@ -306,10 +307,12 @@ fn a_duration_agrees_with_the_system_clock() {
         thread::sleep(Duration::from_millis(200));
         report.send(start.elapsed()).unwrap();
     };
-    let (metrics, app) = build(Metrics::builder(), Router::new().route("/", get(sleeper)));
+    let (metrics, app) = build(Metrics::builder(), routes(1).route("/", get(sleeper)));
+    // The clock's calibration would widen the outer reading until a clock that ran fast fitted too.
+    call("GET /r0").to(&app);
     let start = Instant::now();
     call("GET /").to(&app);
     let (outside, inside) = (start.elapsed().as_secs_f64(), slept.recv().unwrap().as_secs_f64());
-    let measured = Scrape::of(&metrics).sum("http_request_duration_seconds_sum", "");
+    let measured = Scrape::of(&metrics).sum("http_request_duration_seconds_sum", "route=/");
     assert!((0.99 * inside..=1.01 * outside).contains(&measured), "{inside} {measured} {outside}");
 }

@@ -34,6 +34,7 @@ async fn panics() {
 
 #[test]
 fn it_runs_once_for_each_ending() {
+    let _clock = TestClock::stop();
     let (builder, log) = logging(Metrics::builder(), line);
     let rig = Rig::with_endpoint(builder);
     rig.start(call("GET /a")).end(200);
@@ -44,7 +45,7 @@ fn it_runs_once_for_each_ending() {
     failing.mark_failed();
     failing.end();
     let unanswered = rig.start(call("PUT /b"));
-    std::thread::sleep(std::time::Duration::from_millis(110));
+    TestClock::advance(std::time::Duration::from_millis(110));
     drop(unanswered);
     assert_eq!(
         log(),

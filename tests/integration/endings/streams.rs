@@ -17,12 +17,13 @@ use tower_meter::{Metrics, MetricsBuilder, RequestMetrics, names};
 
 #[tokio::test]
 async fn the_first_token_is_timed_apart_from_a_keep_alive() {
+    let _clock = TestClock::stop();
     let generate = async |request: RequestMetrics| {
         Body::from_stream(stream::iter(0..3).then(move |n| {
             let request = request.clone();
             async move {
+                TestClock::advance(Duration::from_secs(1));
                 if n > 0 {
-                    tokio::time::sleep(Duration::from_millis(100)).await;
                     request.set_signature("late");
                     request.mark_first_token();
                 }
@@ -35,9 +36,9 @@ async fn the_first_token_is_timed_apart_from_a_keep_alive() {
     call("GET /r0").to(&app);
     let scrape = Scrape::of(&metrics);
     scrape.has("http_time_to_first_token_seconds_count", "", 1);
-    let [byte, token, end] = ["time_to_first_byte", "time_to_first_token", "request_duration"]
+    let times = ["time_to_first_byte", "time_to_first_token", "request_duration"]
         .map(|name| scrape.sum(&format!("http_{name}_seconds_sum"), "signature=late"));
-    assert!(byte > 0.0 && token - byte >= 0.099 && end - token >= 0.099, "{byte} {token} {end}");
+    assert_eq!(times, [1.0, 2.0, 3.0]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 #![cfg(feature = "axum")]
 
-use std::{convert::Infallible, thread::sleep, time::Duration};
+use std::{convert::Infallible, time::Duration};
 
 use axum::{
     body::{Body, Bytes},
@@ -79,16 +79,16 @@ fn the_first_outcome_that_fits_is_the_requests() {
 
 #[test]
 fn a_client_that_leaves_unanswered_has_abandoned_only_after_a_wait() {
+    let _clock = TestClock::stop();
     let leave_after = |millis| {
         move |rig: &Rig| {
             let _request = start(rig);
-            sleep(Duration::from_millis(millis));
+            TestClock::advance(Duration::from_millis(millis));
         }
     };
     assert_eq!(outcome(within(GENEROUS), leave_after(101)), "abandoned");
     assert_eq!(outcome(within(INSTANT), leave_after(101)), "slow");
-    // A busy machine may hold up any one attempt.
-    assert!((0..20).any(|_| outcome(within(GENEROUS), leave_after(0)) == "rejected"));
+    assert_eq!(outcome(within(GENEROUS), leave_after(99)), "rejected");
 }
 
 #[test]
@@ -181,6 +181,7 @@ fn on_a_route_that_gives_tokens_a_stream_waits_for_each_whatever_pings_it_sends(
 
 #[test]
 fn a_gap_between_tokens_is_slow_unless_the_client_was_not_reading() {
+    let _clock = TestClock::stop();
     let rig = Rig::with_endpoint(within(PAUSE / 2));
     let [stalled, unread] = [(2, "/a"), (1, "/b")].map(|(polls, path)| {
         let request = rig.start(call(&format!("POST {path}")));
@@ -189,7 +190,7 @@ fn a_gap_between_tokens_is_slow_unless_the_client_was_not_reading() {
         stream.poll(polls);
         stream
     });
-    sleep(PAUSE);
+    TestClock::advance(PAUSE);
     rig.scrape().has(STALLED, "route=/a", 1).has(STALLED, "route=/b", 0);
     [stalled, unread].into_iter().for_each(|stream| stream.mark_tokens(1));
     rig.scrape().has(OUTCOMES, "route=/a outcome=slow", 1).has(
@@ -202,6 +203,8 @@ fn a_gap_between_tokens_is_slow_unless_the_client_was_not_reading() {
 #[tokio::test]
 async fn with_plain_hyper_a_slow_upload_is_no_wait() {
     static IS_READING: Notify = Notify::const_new();
+    // The server runs on this thread too.
+    let _clock = TestClock::stop();
     let metrics = within(PAUSE / 2).build().unwrap();
     let service = ServiceBuilder::new()
         .layer(metrics.layer())
@@ -214,7 +217,7 @@ async fn with_plain_hyper_a_slow_upload_is_no_wait() {
     let mut client = TcpStream::connect(serve(service).await).await.unwrap();
     client.write_all(b"POST / HTTP/1.1\r\nhost: a\r\ncontent-length: 2\r\n\r\n1").await.unwrap();
     IS_READING.notified().await;
-    tokio::time::sleep(PAUSE).await;
+    TestClock::advance(PAUSE);
     Scrape::of(&metrics).has(IN_FLIGHT, "", 1).has(STALLED, "", 0);
     client.write_all(b"2").await.unwrap();
     settled(&metrics, 1).await.has(OUTCOMES, "outcome=good", 1);

@@ -153,12 +153,14 @@ async fn a_declared_route_of_tokens_is_slow_before_it_has_ever_given_one() {
 
 #[test]
 fn a_stream_that_is_complete_without_a_token_has_waited_for_one() {
-    let objective = Objective::new().within(Duration::from_millis(30), 0.99);
-    let rig = Rig::with_endpoint(Metrics::builder().objective(objective).token_routes(["/a"]));
-    let mut stream = rig.start(call("GET /a")).respond(scripted(&[Hang]));
-    stream.poll(1);
-    std::thread::sleep(Duration::from_millis(40));
-    stream.mark_complete();
-    drop(stream);
-    rig.scrape().has(names::OUTCOMES, "outcome=slow", 1);
+    let _clock = TestClock::stop();
+    for (wait, outcome) in [(WITHIN / 2, "outcome=good"), (LONGER, "outcome=slow")] {
+        let rig = Rig::with_endpoint(strict().token_routes(["/a"]));
+        let mut stream = rig.start(call("GET /a")).respond(scripted(&[Hang]));
+        stream.poll(1);
+        TestClock::advance(wait);
+        stream.mark_complete();
+        drop(stream);
+        rig.scrape().has(names::OUTCOMES, outcome, 1);
+    }
 }

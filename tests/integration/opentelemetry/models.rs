@@ -42,17 +42,20 @@ fn ask(url: &str) -> Call {
     call(&format!("POST {url}")).header("content-type", "application/json").body(r#"{"model":"m"}"#)
 }
 
-#[tokio::test]
-async fn a_model_servers_metrics_follow_the_conventions() {
+#[test]
+fn a_model_servers_metrics_follow_the_conventions() {
     let builder = Metrics::builder()
         .default_label("provider", "vllm")
         .llm_routes(["/v1/chat/completions", "/v1/embeddings"]);
     let (sdk, meter) = Sdk::with_meter(builder);
     let app = measured(model_server(), &meter);
     let others = [call("POST /health"), call("GET /v1/embeddings")];
-    for request in [ask("/v1/chat/completions"), ask("/v1/embeddings")].into_iter().chain(others) {
-        request.send(&app).await;
-    }
+    let asked = [ask("/v1/chat/completions"), ask("/v1/embeddings")];
+    on_paused_clock(async {
+        for request in asked.into_iter().chain(others) {
+            request.send(&app).await;
+        }
+    });
 
     let of_model = "gen_ai.provider.name=vllm gen_ai.request.model=m";
     let chat = format!("{of_model} gen_ai.operation.name=chat error.type=");

@@ -175,7 +175,8 @@ async fn a_hook_that_hangs_is_counted_when_its_scraper_leaves_unless_that_is_at_
 
 #[tokio::test]
 async fn a_scraper_that_states_its_timeout_is_answered_without_a_hook_that_would_outlast_it() {
-    let hook = async || tokio::time::sleep(Duration::from_millis(400)).await;
+    // It would end within the limit of a scraper that states nothing. The test does not wait for it.
+    let hook = async || tokio::time::sleep(Duration::from_secs(4)).await;
     let metrics = Metrics::builder().before_scrape_async(hook).build().unwrap();
     served_within(&metrics, "0.01").await.has(HOOK_FAILURES, "reason=timeout", 1);
 }

@@ -108,12 +108,12 @@ fn a_name_that_value_can_never_find() {
 #[test]
 fn a_request_body_that_the_layer_cannot_see() {
     let strict = Objective::new().within(std::time::Duration::from_nanos(1), 0.9);
-    let mut cases = vec![
+    let cases = [
         (Metrics::builder().body_sizes(true), "`body_sizes`"),
         (Metrics::builder().objective(strict), "`slow`"),
+        #[cfg(feature = "json")]
+        (Metrics::builder().label("m", Source::json_field("m").on_routes(["/r0"])), "JSON"),
     ];
-    #[cfg(feature = "json")]
-    cases.push((Metrics::builder().label("m", Source::json_field("m").on_routes(["/r0"])), "JSON"));
     for (builder, setting) in cases {
         let metrics = builder.build().unwrap();
         let layers = ServiceBuilder::new()
