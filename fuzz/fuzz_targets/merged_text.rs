@@ -20,10 +20,6 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
 });
 
 fuzz_target!(|text: &str| {
-    // Such names are the layer's own, and its counts of refusals change with each scrape.
-    if text.contains("http_") {
-        return;
-    }
     let shown = merge(text);
     assert_eq!(merge(&shown), shown);
     if env::var_os("PROMTOOL").is_some() && !shown.is_empty() {
@@ -31,10 +27,11 @@ fuzz_target!(|text: &str| {
     }
 });
 
-/// The lines that `text` adds to a scrape.
+/// The families that `text` adds to a scrape. The layer's own are left out, since they count each
+/// refusal.
 fn merge(text: &str) -> String {
     text.clone_into(&mut TEXT.lock().unwrap());
-    METRICS.render().split_inclusive('\n').filter(|line| !line.contains("http_")).collect()
+    METRICS.render().split_inclusive("\n\n").filter(|family| !family.contains("http_")).collect()
 }
 
 fn assert_promtool_parses(text: &str) {
