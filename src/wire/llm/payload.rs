@@ -19,10 +19,10 @@ pub(super) struct Payload {
     pub(super) has_shell_call: bool,
     pub(super) has_hosted_shell: bool,
     pub(super) has_choice: bool,
-    pub(super) has_later_choice: bool,
     pub(super) finish_reason: Option<FinishReason>,
     pub(super) is_unfinished: bool,
     pub(super) is_last: bool,
+    pub(super) is_last_of_choice: bool,
     pub(super) is_keep_alive: bool,
     is_error: bool,
     blames_client: bool,
@@ -84,12 +84,12 @@ impl Payload {
             Sign::ShellCall => self.has_shell_call = true,
             Sign::HostedShell => self.has_hosted_shell = true,
             Sign::Choice => self.has_choice = true,
-            Sign::LaterChoice => self.has_later_choice = true,
             Sign::Finish(reason) => {
                 self.finish_reason = FinishReason::first_notable(self.finish_reason, Some(reason));
             }
             Sign::Unfinished => self.is_unfinished = true,
             Sign::Last => self.is_last = true,
+            Sign::LastOfChoice => self.is_last_of_choice = true,
             Sign::KeepAlive => self.is_keep_alive = true,
             Sign::Error => self.is_error = true,
             Sign::BlamesClient => self.blames_client = true,

@@ -33,10 +33,9 @@ pub(super) struct Transcript {
     steps: Steps,
     /// Whether a token may have passed since the output was last reported.
     is_usage_behind: bool,
-    /// Whether `counts` came with one of several choices, so that the others may yet add to them.
+    /// Whether `counts` came with a choice. Another, which may not have begun yet, can add to them.
     is_usage_running: bool,
     has_bad_count: bool,
-    has_several_choices: bool,
     finish_reason: Option<FinishReason>,
     has_tool_call: bool,
     has_shell_call: bool,
@@ -64,6 +63,8 @@ impl Transcript {
         }
         self.add(event, report);
         if event.is_last && event.is_known {
+            self.close(report);
+        } else if event.is_last_of_choice && event.is_known {
             self.complete(report);
         }
     }
@@ -162,12 +163,11 @@ impl Transcript {
         let counts = payload.counts();
         let has_counts = !counts.is_empty();
         self.has_usage |= payload.has_usage || has_counts;
-        self.has_several_choices |= payload.has_later_choice;
         if has_counts {
             self.counts.update(&counts);
             self.steps = payload.steps.unwrap_or(self.steps);
             self.is_usage_behind &= !counts.cover_output();
-            self.is_usage_running = self.has_several_choices && payload.has_choice;
+            self.is_usage_running = payload.has_choice;
         }
         if payload.is_known || has_counts {
             self.recognise(if payload.is_known {

@@ -265,8 +265,24 @@ fn one_of_several_choices_does_not_make_a_running_usage_final() {
             "usageMetadata":{{"promptTokenCount":9,"candidatesTokenCount":{output}}}}}"#
         )
     };
-    let (first, second) = (candidate(1, 2), candidate(0, 4));
+    let (first, second) = (candidate(0, 2), candidate(1, 4));
     assert!(!bill_of(&stream_of(&[&first]), Then::HangUp).is_final);
     assert!(bill_of(&stream_of(&[&first, &second]), Then::End).is_final);
     assert!(bill_of(&first, Then::HangUp).is_final);
+}
+
+#[test]
+fn a_usage_that_comes_with_a_choice_is_final_only_when_the_stream_is_over() {
+    let usage = r#""usage":{"prompt_tokens":5,"completion_tokens":1}"#;
+    let finish = format!(r#"{{"choices":[{{"finish_reason":"stop"}}],{usage}}}"#);
+    let last = format!(r#"{{"object":"chat.completion.done","choices":[{{"index":0}}],{usage}}}"#);
+    for (events, then, is_final) in [
+        (&[&*finish][..], Then::HangUp, false),
+        (&[&finish], Then::End, true),
+        (&[&finish, DONE], Then::HangUp, true),
+        (&[&finish, USAGE], Then::HangUp, true),
+        (&[&last], Then::HangUp, true),
+    ] {
+        assert_eq!(bill_of(&stream_of(events), then).is_final, is_final, "{events:?}");
+    }
 }

@@ -1,7 +1,7 @@
 //! OpenAI's chat completions, legacy completions and embeddings, and the many servers that copy
 //! them. A stream ends in `[DONE]`.
 
-use super::{Fact, FactTable, Sign, choice_index};
+use super::{Fact, FactTable, Sign};
 use crate::wire::{
     FinishReason,
     llm::{
@@ -16,7 +16,7 @@ pub(super) const SHAPE: &[FactTable] = &[
         facts: &[
             ("choices", Fact::Key(Sign::Known)),
             ("choices.finish_reason", Fact::Word(finish_reason)),
-            ("choices.index", Fact::Word(choice_index)),
+            ("choices", Fact::Shows(Sign::Choice)),
             ("choices.text", Fact::Text(Reply)),
             ("data.embedding", Fact::Key(Sign::Known)),
             ("data.embedding", Fact::Key(Sign::Embeddings)),

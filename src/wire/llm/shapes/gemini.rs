@@ -1,7 +1,7 @@
 //! Gemini's `generateContent`. Each event of a stream looks like a whole answer, and the one with
-//! the finish reason is the last.
+//! the finish reason is the last of its candidate.
 
-use super::{Fact, FactTable, Sign, choice_index};
+use super::{Fact, FactTable, Sign};
 use crate::wire::{
     FinishReason,
     llm::{counts::Count, finding::TokenKind::Reply},
@@ -14,11 +14,8 @@ pub(super) const SHAPE: &[FactTable] = &[
             ("candidates", Fact::Key(Sign::Known)),
             ("promptFeedback", Fact::Key(Sign::Known)),
             ("usageMetadata", Fact::Key(Sign::Known)),
-            // The index of the first candidate may be left out.
-            ("candidates.finishReason", Fact::Key(Sign::Choice)),
-            ("candidates.content", Fact::Key(Sign::Choice)),
             ("modelVersion", Fact::Model),
-            ("candidates.index", Fact::Word(choice_index)),
+            ("candidates", Fact::Shows(Sign::Choice)),
             ("candidates.finishReason", Fact::Word(finish_reason)),
             ("promptFeedback.blockReason", Fact::Word(block_reason)),
         ],
@@ -54,8 +51,8 @@ pub(super) const SHAPE: &[FactTable] = &[
 fn finish_reason(word: &str) -> &'static [Sign] {
     match word {
         "FINISH_REASON_UNSPECIFIED" => &[],
-        "STOP" => &[Sign::Last, Sign::Finish(FinishReason::Stop)],
-        "MAX_TOKENS" | "CONTINUATION" => &[Sign::Last, Sign::Finish(FinishReason::Length)],
+        "STOP" => &[Sign::LastOfChoice, Sign::Finish(FinishReason::Stop)],
+        "MAX_TOKENS" | "CONTINUATION" => &[Sign::LastOfChoice, Sign::Finish(FinishReason::Length)],
         "SAFETY"
         | "RECITATION"
         | "BLOCKLIST"
@@ -65,8 +62,8 @@ fn finish_reason(word: &str) -> &'static [Sign] {
         | "IMAGE_PROHIBITED_CONTENT"
         | "IMAGE_RECITATION"
         | "ESCALATION"
-        | "MODEL_ARMOR" => &[Sign::Last, Sign::Finish(FinishReason::Filtered)],
-        _ => &[Sign::Last, Sign::Finish(FinishReason::Other)],
+        | "MODEL_ARMOR" => &[Sign::LastOfChoice, Sign::Finish(FinishReason::Filtered)],
+        _ => &[Sign::LastOfChoice, Sign::Finish(FinishReason::Other)],
     }
 }
 

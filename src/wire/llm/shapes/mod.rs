@@ -70,13 +70,13 @@ pub(super) enum Sign {
     HostedShell,
     /// It is about one of the answer's choices, each of which finishes on its own.
     Choice,
-    /// That choice is not the first, so there are several.
-    LaterChoice,
     Finish(FinishReason),
     /// It is one line of a stream, though it looks like a whole answer.
     Unfinished,
     /// It is the last event.
     Last,
+    /// It is the last event of its choice, in an API that does not mark the last of all.
+    LastOfChoice,
     /// It only keeps the connection open.
     KeepAlive,
     Error,
@@ -92,9 +92,4 @@ pub(super) enum Sign {
     Embeddings,
     /// The present [`Fact::Step`] is left out of the answer's own counts.
     ExtraStep,
-}
-
-/// What the index of a choice says.
-fn choice_index(index: &str) -> &'static [Sign] {
-    if index == "0" { &[Sign::Choice] } else { &[Sign::Choice, Sign::LaterChoice] }
 }
