@@ -115,8 +115,8 @@ impl Meter {
     /// call's `route` is the one of `templates` that its path matches, or `_UNMATCHED`. For gRPC, use
     /// [`grpc_client_layer`](Self::grpc_client_layer).
     ///
-    /// Each call has an [`outcome`](crate::manual::metrics#how-a-request-went). One that got no
-    /// whole response has a `reason` too: `timeout`, `connect`, `cancelled` or `error`. An `Err`, in
+    /// Each call has an [`outcome`](crate::manual::metrics#how-a-request-went). One that was cut
+    /// short has a `reason` too: `timeout`, `connect`, `cancelled` or `error`. An `Err`, in
     /// place of a response or in its body, has `status="_ERROR"`, and a call that is dropped before
     /// its response has 499.
     ///

@@ -22,7 +22,7 @@ impl MetricsBuilder {
     /// `/v1/models/{model}:predict`.
     ///
     /// They are matched against the whole original path, and win over a route callback and axum's
-    /// own route. They only name requests, and route nothing. A wildcard also matches nothing, so
+    /// own route. They only name requests, and route nothing. A wildcard also matches an empty rest, so
     /// `/{*path}` covers `/`.
     #[cfg(feature = "templates")]
     pub fn route_templates(
@@ -33,9 +33,9 @@ impl MetricsBuilder {
         self
     }
 
-    /// Like [`route_templates`](Self::route_templates), but they name only requests that have no
-    /// route otherwise, such as the pages of a fallback. They win over the name of a mount, so
-    /// `/{*path}` also takes what is below `nest_service`.
+    /// Like [`route_templates`](Self::route_templates), but for requests that are no gRPC call and
+    /// have no route of axum's, such as the pages of a fallback. They come before the name of a
+    /// mount, so `/{*path}` also takes what is below `nest_service`.
     #[cfg(feature = "templates")]
     pub fn fallback_templates(
         mut self,
@@ -70,18 +70,19 @@ impl MetricsBuilder {
 
     /// Whether a gRPC call's path is its route; on by default, for servers and clients.
     ///
-    /// A call is known by its content type, and its path must have the form `/package.Service/Method`
-    /// or `/Service/Method`.
-    /// Any client can make one up, so a method [earns its series](crate::manual::cardinality#grpc-methods) as
-    /// an undeclared value does.
+    /// A call is a POST with gRPC's content type. Its path must have the form
+    /// `/package.Service/Method`, or `/Service/Method` with a capital first letter. Any client can
+    /// make one up, so a method [earns its series](crate::manual::cardinality#grpc-methods) as an
+    /// undeclared value does.
     pub fn grpc_routes(mut self, enabled: bool) -> Self {
         self.routes.ignores_grpc = !enabled;
         self
     }
 
     /// Leaves out requests with this `route` label, such as `/health`, `/users/{id}` or
-    /// `_UNMATCHED`, and unmatched requests for exactly this path. It is no pattern. Name a mount as
-    /// `/assets/{*path}`, and for all routes below a prefix use [`exclude_if`](Self::exclude_if).
+    /// `_UNMATCHED`, and unmatched requests for exactly this path. It is no pattern. What is below a
+    /// mount is `/assets/{*path}`, while `/assets` and `/assets/` are routes of their own. For all
+    /// routes below a prefix, use [`exclude_if`](Self::exclude_if).
     pub fn exclude_route(mut self, route: impl Into<String>) -> Self {
         self.routes.excluded.push(route.into());
         self

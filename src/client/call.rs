@@ -7,7 +7,7 @@ use crate::{
     features::calls::CallFamilies,
     request::{
         BodyLength, Deferred, Head, Interest, MeterRef, Observers, Progress, Record, Side, State,
-        Stop, Upload,
+        Stop,
     },
     schema::LabelId,
     source::{RouteKind, is_grpc_call},
@@ -98,7 +98,7 @@ impl Call {
     /// caller's own. Returns whether it was running.
     pub(super) fn end_hold(&mut self) -> bool {
         let Some(since) = self.held_since.take() else { return false };
-        self.update(|record, _, _| record.discount(clock::between(since, clock::now())));
+        self.update(|record, _, _| record.leave_out_time(clock::between(since, clock::now())));
         true
     }
 
@@ -119,7 +119,7 @@ impl Drop for Call {
         }
         let families = self.families;
         self.update(|record, observers, progress| {
-            let end = observers.conclude(record, progress, Upload::Settled, None);
+            let end = observers.conclude(record, progress.facts(), (None, progress.bytes()));
             record.count_at_end(families.requests);
             record.add_sample(families.duration, clock::between(record.started(), end.at));
             record.count_end(&end.ending, false);

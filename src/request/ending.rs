@@ -217,9 +217,8 @@ fn stage(facts: &Facts, status: StatusCode, reason: Option<Reason>, fault: Fault
     // shown that its values would have had one.
     let lacks_answer = || {
         let lacks_token = facts.is_first_token_due || facts.waited.lacks_first_token;
-        let lacks_message = matches!(facts.protocol, Protocol::Grpc | Protocol::GrpcWithHiddenCode)
-            && facts.grpc_status == GrpcStatus::NONE
-            && !facts.has_grpc_message;
+        let lacks_message =
+            facts.is_grpc_answer && facts.grpc_status == GrpcStatus::NONE && !facts.has_data;
         lacks_message || lacks_token && reason.is_some()
     };
     match (fault, status.as_u16()) {
@@ -244,7 +243,7 @@ fn method_earns(
         return (seen_code != GrpcStatus::UNIMPLEMENTED).then_some(Place::Main);
     }
     // A fallback or a login redirect gives a plain HTTP answer to any path.
-    let is_answered = code != GrpcStatus::NONE || facts.has_grpc_message;
+    let is_answered = code != GrpcStatus::NONE || facts.is_grpc_answer && facts.has_data;
     match stage {
         Stage::Succeeded if is_answered => Some(Place::Main),
         // A handler that panics sends no code.
@@ -282,7 +281,7 @@ mod tests {
     fn grpc(code: &str) -> Facts {
         let grpc_status =
             if code.is_empty() { GrpcStatus::NONE } else { GrpcStatus::from_name(code) };
-        Facts { protocol: Protocol::Grpc, grpc_status, ..answered(200) }
+        Facts { protocol: Protocol::Grpc, is_grpc_answer: true, grpc_status, ..answered(200) }
     }
 
     fn call(facts: Facts) -> Facts {
@@ -310,8 +309,8 @@ mod tests {
             ("It left before the response, after waiting for 100 ms. An outbound call was dropped unanswered", vec![after(0.1, none), call(none)]),
             ("It left before the response, past `within`", vec![after(1.1, none)]),
             ("It left a stream before its first token, after waiting for 100 ms under an objective", vec![after(0.5, Facts { waited: no_token, ..cut })]),
-            ("It left a model's answer before its first token, or a gRPC stream before its first message", vec![Facts { is_first_token_due: true, ..cut }, stopped(Stop::Dropped, grpc(""))]),
-            ("It left during the body", vec![cut, Facts { has_grpc_message: true, ..stopped(Stop::Dropped, grpc("")) }, call(cut), uploaded(Upload::AbandonedLate, stopped(error, ok))]),
+            ("It left a model's answer before its first token, or a gRPC stream before its first message", vec![Facts { is_first_token_due: true, ..cut }, Facts { is_grpc_answer: true, ..cut }, stopped(Stop::Dropped, grpc(""))]),
+            ("It left during the body", vec![cut, Facts { has_data: true, ..stopped(Stop::Dropped, grpc("")) }, call(cut), uploaded(Upload::AbandonedLate, stopped(error, ok))]),
             ("It left after `mark_complete`, or after a model's last event", vec![reported(Report::Complete, cut)]),
             ("The app dropped the response to its call without reading any of the body", vec![call(stopped(Stop::Unread, ok))]),
             ("The body failed or was short of its length, `mark_failed`, or another error in a model's answer", vec![stopped(error, ok), reported(Report::Failed, ok), reported(Report::Failed, cut), reported(Report::Complete, stopped(error, ok))]),

@@ -20,8 +20,10 @@ pub(crate) struct Facts {
     pub(crate) grpc_status: GrpcStatus,
     /// The server gave that code because it could not read the request's messages.
     pub(crate) is_request_unreadable: bool,
-    /// The response has gRPC's content type, and has given a message.
-    pub(crate) has_grpc_message: bool,
+    /// The response has gRPC's content type, whatever the request had.
+    pub(crate) is_grpc_answer: bool,
+    /// The response's body has given data.
+    pub(crate) has_data: bool,
     /// The response is a model's answer, and has given no token.
     pub(crate) is_first_token_due: bool,
     pub(crate) stop: Stop,

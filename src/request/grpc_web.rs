@@ -23,7 +23,6 @@ pub(super) struct WebFrames {
     /// How much of its content has yet to come.
     due: usize,
     trailers: Vec<u8>,
-    has_message: bool,
 }
 
 impl WebFrames {
@@ -49,9 +48,8 @@ impl WebFrames {
         while !bytes.is_empty() && !self.has_ended() {
             if self.header.len() < HEADER_BYTES {
                 self.header.extend(bytes.split_off_first());
-                if let [flags, a, b, c, d] = self.header[..] {
+                if let [_, a, b, c, d] = self.header[..] {
                     self.due = u32::from_be_bytes([a, b, c, d]) as usize;
-                    self.has_message |= flags & TRAILERS == 0;
                 }
             } else {
                 let content;
@@ -66,10 +64,6 @@ impl WebFrames {
                 self.header.clear();
             }
         }
-    }
-
-    pub(super) fn has_message(&self) -> bool {
-        self.has_message
     }
 
     pub(super) fn is_in_trailers(&self) -> bool {
@@ -120,7 +114,7 @@ mod tests {
                 for piece in body.chunks(size) {
                     assert!(!frames.has_ended() && frames.read(piece));
                 }
-                assert!(frames.has_ended() && frames.has_message());
+                assert!(frames.has_ended());
                 assert_eq!(frames.trailers().unwrap()["grpc-status"], "5");
             }
         }

@@ -5,7 +5,7 @@ use std::any::Any;
 use http::{HeaderMap, Response, StatusCode};
 
 use super::{
-    BodyLength, Ending, Facts, Progress, Upload, decide,
+    BodyLength, Ending, Facts, Upload, decide,
     record::Record,
     state::{FirstToken, Phase, Signal},
 };
@@ -222,25 +222,17 @@ impl Observers {
     pub(crate) fn conclude(
         &mut self,
         record: &mut Record<'_>,
-        progress: &Progress,
-        upload: Upload,
-        request_bytes: Option<u64>,
+        mut facts: Facts,
+        (request_bytes, response_bytes): (Option<u64>, u64),
     ) -> End {
         let now = clock::now();
-        let mut facts = progress.facts();
-        facts.upload = upload;
-        if facts.status.is_none() && upload == Upload::Settled {
+        if facts.status.is_none() && facts.upload == Upload::Settled {
             facts.waited.longest = now - record.started();
         }
         self.tell(record, |observer, record| observer.on_stop(record, &mut facts, now));
         facts.report = record.reported();
         facts.is_first_token_due = record.state.first_token == FirstToken::Due;
-        let end = End {
-            ending: decide(&facts),
-            at: now,
-            request_bytes,
-            response_bytes: progress.bytes(),
-        };
+        let end = End { ending: decide(&facts), at: now, request_bytes, response_bytes };
         self.tell(record, |observer, record| observer.on_end(record, &end));
         record.state.phase = Phase::Concluded;
         end

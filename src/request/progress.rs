@@ -114,6 +114,8 @@ impl Progress {
         } else if self.facts.stop == Stop::Whole {
             // tonic also gives a code to a request of another type.
             self.read_grpc_status(response.headers());
+        } else if matches!(self.length, BodyLength::Unknown) {
+            self.facts.is_grpc_answer = GrpcType::of(response.headers()).is_some();
         }
         self.note_timeout();
         self.length
@@ -121,7 +123,9 @@ impl Progress {
 
     fn read_grpc_head(&mut self, headers: &HeaderMap) {
         self.read_grpc_status(headers);
-        self.facts.protocol = match GrpcType::of(headers) {
+        let grpc_type = GrpcType::of(headers);
+        self.facts.is_grpc_answer = grpc_type.is_some();
+        self.facts.protocol = match grpc_type {
             // A client must not be able to fail an ordinary route by the type that it claims.
             None => Protocol::GrpcToHttpHandler,
             Some(GrpcType::Native) => Protocol::Grpc,
@@ -168,9 +172,7 @@ impl Progress {
             }
         };
         let is_trailers = match (frame.data_ref(), frame.trailers_ref()) {
-            (Some(data), _) if self.facts.protocol != Protocol::Http => {
-                self.add_grpc_data(&Piece::of(data))
-            }
+            (Some(data), _) if self.web_frames.is_some() => self.add_web_data(&Piece::of(data)),
             (Some(data), _) => {
                 self.add_bytes(data.remaining());
                 self.time_data(data.remaining());
@@ -190,23 +192,16 @@ impl Progress {
         }
     }
 
-    /// Takes in data of the response to a gRPC call. Returns whether it has completed the trailers
-    /// of gRPC-Web.
+    /// Takes in data of a gRPC-Web answer. Returns whether it has completed the trailers.
     #[inline(never)]
-    fn add_grpc_data(&mut self, data: &Piece<'_>) -> bool {
+    fn add_web_data(&mut self, data: &Piece<'_>) -> bool {
         self.add_bytes(data.len());
-        let Some(mut frames) = self.web_frames.take() else {
-            self.facts.has_grpc_message |=
-                data.len() > 0 && self.facts.protocol != Protocol::GrpcToHttpHandler;
-            self.time_data(data.len());
-            return false;
-        };
+        let Some(mut frames) = self.web_frames.take() else { return false };
         let mut is_readable = true;
         if !data.read(|chunk| is_readable &= frames.read(chunk)) || !is_readable {
             self.facts.protocol = Protocol::GrpcWithHiddenCode;
             return false;
         }
-        self.facts.has_grpc_message = frames.has_message();
         if frames.has_ended() {
             match frames.trailers() {
                 Some(trailers) => self.read_grpc_status(&trailers),
@@ -294,7 +289,7 @@ impl Progress {
     /// The facts that the response shows.
     #[inline]
     pub(crate) fn facts(&self) -> Facts {
-        self.facts
+        Facts { has_data: self.bytes > 0, ..self.facts }
     }
 }
 

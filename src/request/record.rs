@@ -58,7 +58,7 @@ impl<'a> Record<'a> {
 
     /// Leaves `time` out of the request's times, as if it had started that much later.
     #[cfg_attr(not(feature = "templates"), expect(dead_code))]
-    pub(crate) fn discount(&mut self, time: Seconds) {
+    pub(crate) fn leave_out_time(&mut self, time: Seconds) {
         self.state.started += time;
     }
 
@@ -317,7 +317,8 @@ impl Record<'_> {
     }
 }
 
-/// It lives on the stack of whoever takes the lock.
+/// The calls to the app's recorder and logger that have to wait until the request's lock is
+/// released. It lives on the stack of whoever takes the lock.
 #[derive(Debug, Default)]
 pub(crate) struct Deferred {
     pub(super) writes: ForeignWrites,

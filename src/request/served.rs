@@ -10,11 +10,11 @@ use super::{
     observer::{End, Head, Interest, Observer, Observers, UploadWait},
     record::{Deferred, Record},
     state::{Phase, State},
-    upload::UploadLog,
+    upload::{UploadLog, UploadReads},
 };
 use crate::{
     schema::{FamilyId, FamilyMask, LabelId, LabelMask, MethodLabel},
-    source::{Approach, RawLabels, RouteKind, Routing, Rule, route::matched},
+    source::{RawLabels, RouteContext, RouteKind, Routing, Rule, route::matched},
     util::clock,
     wire::Piece,
 };
@@ -71,7 +71,7 @@ impl Served<'_> {
     /// Starts the clock, reads the request's head and counts it in flight. This runs the app's
     /// callbacks, so the request must not be locked.
     #[inline]
-    pub(crate) fn start(&mut self, parts: &mut Parts, method: MethodLabel, approach: Approach) {
+    pub(crate) fn start(&mut self, parts: &mut Parts, method: MethodLabel, context: RouteContext) {
         let Self { record, observers, inbound, meter } = self;
         record.state.restart(method, clock::now());
         inbound.upload = UploadLog::default();
@@ -80,9 +80,9 @@ impl Served<'_> {
         }
 
         let (reader, matched) = (&meter.reader, matched(parts));
-        inbound.routing = reader.read_route(parts, matched, approach, record.labels_mut());
+        inbound.routing = reader.read_route(parts, matched, context, record.labels_mut());
         let template = (!inbound.routing.is_axums()).then_some(matched);
-        inbound.lineage.restart(parts, template, approach.inherited);
+        inbound.lineage.restart(parts, template, context.inherited);
         let phase = if reader.is_route_excluded(parts, inbound.routing, record.labels()) {
             Phase::RouteExcluded
         } else if reader.is_request_excluded(parts) {
@@ -232,16 +232,20 @@ impl Served<'_> {
 
     /// Stops the clock, and decides how the open request went.
     #[inline]
-    pub(super) fn conclude(&mut self, progress: &Progress, upload_bytes: u64) -> End {
+    pub(super) fn conclude(&mut self, progress: &Progress, reads: &UploadReads) -> End {
         if progress.stop() == Stop::Panicked {
             self.recover_from_panic();
         }
         if progress.has_unreported_stream() {
             self.begin_stream();
         }
-        let upload = self.inbound.upload.result(self.record.started(), progress.timed_out());
-        let upload_bytes = self.inbound.upload.is_watched.then_some(upload_bytes);
-        let end = self.observers.conclude(&mut self.record, progress, upload, upload_bytes);
+        let upload = &self.inbound.upload;
+        let mut facts = progress.facts();
+        facts.upload = upload.result(self.record.started(), progress.timed_out());
+        // A handler that has waited for something since it read its request is passing on an error.
+        facts.is_request_unreadable &= reads.is_recent() || !upload.is_watched;
+        let bytes = (upload.is_watched.then(|| reads.bytes()), progress.bytes());
+        let end = self.observers.conclude(&mut self.record, facts, bytes);
 
         let record = &mut self.record;
         record.count_at_end(FamilyId::REQUESTS);

@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc, Mutex, PoisonError, Weak,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
     task::{Wake, Waker},
 };
@@ -17,8 +17,9 @@ use super::{
     served::{Served, ServedData},
     short_ending,
     state::Phase,
+    upload::UploadReads,
 };
-use crate::{source::Approach, util::lock};
+use crate::{source::RouteContext, util::lock};
 
 /// Keeps the lock around a served request, and runs the app's code only outside it.
 #[derive(Default)]
@@ -26,8 +27,7 @@ pub(crate) struct SharedRequest {
     /// `None` while the request is pooled, so that it keeps no meter alive.
     meter: Option<MeterRef>,
     data: Mutex<ServedData>,
-    /// It is outside the lock, which most frames of an upload then need not take.
-    upload_bytes: AtomicU64,
+    pub(crate) upload_reads: UploadReads,
     /// Whether the request has an observer, for the guard to read without the lock.
     is_observed: AtomicBool,
 }
@@ -42,7 +42,7 @@ impl SharedRequest {
         start: impl FnOnce(&mut Served<'_>),
     ) {
         let shared = Arc::get_mut(self).expect("a pooled request has one owner");
-        *shared.upload_bytes.get_mut() = 0;
+        shared.upload_reads = UploadReads::default();
         let meter = shared.meter.insert(meter.clone());
         let data = shared.data.get_mut().unwrap_or_else(PoisonError::into_inner);
         let mut deferred = Deferred::default();
@@ -79,10 +79,10 @@ impl SharedRequest {
     }
 
     /// Gives the request the route that it has in a router further in, unless it has a route.
-    pub(crate) fn reroute(&self, parts: &mut request::Parts, matched: &str, approach: Approach) {
+    pub(crate) fn reroute(&self, parts: &mut request::Parts, matched: &str, context: RouteContext) {
         let Some(outer) = self.update(|request| request.provisional_routing()) else { return };
         let reader = &self.meter().reader;
-        if let Some((raw, routing)) = reader.read_inner_route(parts, matched, approach, outer) {
+        if let Some((raw, routing)) = reader.read_inner_route(parts, matched, context, outer) {
             let is_excluded = reader.is_route_excluded(parts, routing, &raw);
             self.update(|request| request.mount(raw, routing, is_excluded));
         }
@@ -91,13 +91,6 @@ impl SharedRequest {
     /// A waker that runs `tell` on the request, and then wakes `task`.
     pub(crate) fn waker(self: &Arc<Self>, task: &Waker, tell: fn(&mut Served<'_>)) -> Waker {
         Arc::new(TellingWaker { request: Arc::downgrade(self), tell, task: task.clone() }).into()
-    }
-
-    /// Notes that the app has read so many more bytes of the request body.
-    #[inline]
-    pub(crate) fn add_upload_bytes(&self, bytes: usize) {
-        // Only the body's one reader writes this.
-        self.upload_bytes.store(self.upload_bytes.load(Relaxed) + bytes as u64, Relaxed);
     }
 
     /// Reads the labels whose sources are in the response's head.
@@ -145,7 +138,7 @@ impl SharedRequest {
             request.record.state.phase = Phase::RequestExcluded;
             return;
         }
-        let end = request.conclude(progress, self.upload_bytes.load(Relaxed));
+        let end = request.conclude(progress, &self.upload_reads);
         for feature in &meter.features {
             if let Some(work) = feature.before_count(&request.record, request.observers, &end) {
                 drop(data);

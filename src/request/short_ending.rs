@@ -23,6 +23,7 @@ pub(crate) fn labels_of_plain_success(facts: &Facts) -> Option<FixedLabels> {
     let is_plain = facts.stop == Stop::Whole
         && facts.status.is_some_and(|status| status.is_success())
         && facts.protocol == Protocol::Http
+        && !facts.is_grpc_answer
         && facts.grpc_status == GrpcStatus::NONE
         && facts.upload == Upload::Settled
         && facts.report == Report::Nothing

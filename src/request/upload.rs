@@ -1,5 +1,7 @@
 //! How a served request's upload has gone, and how long the app has waited for it.
 
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
 use super::{PATIENCE, Upload};
 use crate::util::clock::{self, Seconds};
 
@@ -7,6 +9,43 @@ use crate::util::clock::{self, Seconds};
 /// the client last sent something, struck because of the client.
 const LAST_MOMENT: f64 = 0.1;
 
+/// Few timeouts are shorter than this, so an earlier answer to a whole body is taken for the
+/// handler's own.
+const SHORTEST_TIMEOUT: Seconds = 2.0;
+
+/// What the app has read of the request body. This is outside the request's lock, which most frames
+/// then need not take.
+#[derive(Debug, Default)]
+pub(crate) struct UploadReads {
+    bytes: AtomicU64,
+    /// The app has waited for nothing else since it last read from the body.
+    is_recent: AtomicBool,
+}
+
+impl UploadReads {
+    /// The body has been polled, and has given so many bytes.
+    #[inline]
+    pub(crate) fn add(&self, bytes: usize) {
+        // Only the body's one reader writes this.
+        self.bytes.store(self.bytes() + bytes as u64, Relaxed);
+        self.is_recent.store(true, Relaxed);
+    }
+
+    /// The app has gone on to something else.
+    pub(crate) fn age(&self) {
+        self.is_recent.store(false, Relaxed);
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes.load(Relaxed)
+    }
+
+    pub(super) fn is_recent(&self) -> bool {
+        self.is_recent.load(Relaxed)
+    }
+}
+
+/// The app's waits for the request body, and how that body ended.
 #[derive(Debug, Default)]
 pub(super) struct UploadLog {
     state: Upload,
@@ -84,6 +123,7 @@ impl UploadLog {
             Some(since) => (self.waited + clock::between(since, now), 0.0),
             None => (self.waited, clock::between(self.last_wait_ended, now)),
         };
-        waited >= PATIENCE && waited > time / 2.0 && since_wait < time * LAST_MOMENT
+        let shortest = if self.is_whole { SHORTEST_TIMEOUT } else { PATIENCE };
+        waited >= shortest && waited > time / 2.0 && since_wait < time * LAST_MOMENT
     }
 }

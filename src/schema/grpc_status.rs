@@ -9,13 +9,14 @@ static GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 
 /// How the message starts with which tonic refuses a request that it cannot read. Its code is
 /// `Internal`, as for a fault of the server. The tests with tonic fail if it rewords one.
-const UNREADABLE_REQUEST: [&str; 6] = [
+const UNREADABLE_REQUEST: [&str; 7] = [
     "Missing%20request%20message",
     "More%20than%20one%20request%20message",
     "Unexpected%20EOF%20decoding%20stream",
     "failed%20to%20decode%20Protobuf%20message",
     "protocol%20error:%20received%20message%20with",
     "Error%20decompressing",
+    "tonic-web:",
 ];
 
 /// Each code's number, its name as Go spells it, and its name in gRPC's specification.
@@ -135,11 +136,11 @@ impl GrpcStatus {
     }
 }
 
-/// Whether a server's headers or trailers say that it could not read the request's messages.
+/// Whether a server's headers or trailers say that it could not read a message. That may also be
+/// one in the answer to a call of its own, whose error it has passed on.
 pub(crate) fn tells_of_unreadable_request(fields: &HeaderMap) -> bool {
     let message = fields.get(&GRPC_MESSAGE).and_then(|value| value.to_str().ok());
     message.is_some_and(|message| {
-        // A handler may pass on the error of a call that it has made.
         UNREADABLE_REQUEST.iter().any(|start| message.starts_with(start))
             && !message.contains("while%20receiving%20response")
     })

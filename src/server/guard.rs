@@ -17,7 +17,7 @@ use crate::{
         Advance, Arrival, BodyLength, Head, Interest, MeterRef, Polled, Progress, SharedRequest,
         Side, Stop,
     },
-    source::{Approach, ServiceId, is_grpc_call},
+    source::{RouteContext, ServiceId, is_grpc_call},
     wire::Piece,
 };
 
@@ -63,14 +63,15 @@ impl Guard {
         parts: &mut Parts,
         body: &mut B,
     ) -> Option<Box<Self>> {
-        let mut approach = Approach { service, claims_grpc: is_grpc_call(parts), inherited: None };
+        let mut context =
+            RouteContext { service, claims_grpc: is_grpc_call(parts), inherited: None };
         if let Some(outer) = parts.extensions.get::<RequestMetrics>() {
             let (outer, is_copy) = (outer.request.clone(), outer.is_copy);
             if let Some(outer) = outer {
                 match outer.update(|outer| outer.arrival(parts, is_copy, meter)) {
-                    Arrival::New { inherited } => approach.inherited = inherited,
+                    Arrival::New { inherited } => context.inherited = inherited,
                     Arrival::Again { matched } => {
-                        outer.reroute(parts, &matched, approach);
+                        outer.reroute(parts, &matched, context);
                         return None;
                     }
                 }
@@ -80,10 +81,10 @@ impl Guard {
         let mut guard = pooled.unwrap_or_default();
         let method = meter.schema.methods.label(&parts.method);
         guard.is_running = true;
-        guard.progress = Progress::new(Side::Served, method, approach.claims_grpc);
+        guard.progress = Progress::new(Side::Served, method, context.claims_grpc);
         guard.set_stop(Stop::Panicked);
         guard.request.start(meter, |request| {
-            request.start(parts, method, approach);
+            request.start(parts, method, context);
             #[cfg(feature = "axum")]
             if super::axum_body::is_axums(body) {
                 request.claim_upload();
@@ -117,6 +118,7 @@ impl Guard {
     }
 
     fn tell_handler_pending(&self) {
+        self.request.upload_reads.age();
         self.request
             .update(|request| request.tell(|observer, record| observer.on_handler_pending(record)));
     }
@@ -137,9 +139,13 @@ impl Guard {
         } else {
             Interest::Nothing
         };
-        if matches!(length, BodyLength::NoneDue) {
-            self.finish();
-            return None;
+        match length {
+            BodyLength::NoneDue => {
+                self.finish();
+                return None;
+            }
+            BodyLength::Unknown => request.upload_reads.age(),
+            BodyLength::Known(_) => {}
         }
         Some(self)
     }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use bytes::Buf;
-use http_body::Body;
+use http_body::{Body, Frame};
 
 use crate::{
     request::{Polled, SharedRequest, Upload},
@@ -37,13 +37,13 @@ pub(super) struct UploadWatcher {
     /// The last poll found nothing.
     is_pending: bool,
     /// Each frame has to be told to the request: a poll has been pending, or a label may be in it.
-    tells_frames: bool,
+    must_report_frames: bool,
 }
 
 impl UploadWatcher {
     pub(super) fn new(request: Arc<SharedRequest>, sign: HangUpSign) -> Self {
-        let tells_frames = request.meter().reader.reads_bodies;
-        Self { request, sign, due: None, is_pending: false, tells_frames }
+        let must_report_frames = request.meter().reader.reads_bodies;
+        Self { request, sign, due: None, is_pending: false, must_report_frames }
     }
 
     #[inline]
@@ -72,19 +72,20 @@ impl UploadWatcher {
     /// may then work for a long time before it polls again.
     fn begin_waiting(&mut self, task: &Waker) -> Waker {
         self.is_pending = true;
-        self.tells_frames = true;
+        self.must_report_frames = true;
         self.request.update(|request| request.await_upload());
         self.request.waker(task, |request| request.resume_upload())
     }
 
     #[inline]
     fn note<B: Body>(&mut self, polled: &Polled<B>, body: &B) {
+        let data = polled.iter().flatten().find_map(Frame::data_ref);
+        let bytes = data.map_or(0, Buf::remaining);
+        self.request.upload_reads.add(bytes);
         match polled {
             Some(Ok(frame)) => {
-                let bytes = frame.data_ref().map_or(0, Buf::remaining);
                 self.due = self.due.map(|due| due.saturating_sub(bytes as u64));
-                self.request.add_upload_bytes(bytes);
-                if self.tells_frames {
+                if self.must_report_frames {
                     let is_last = frame.is_trailers() || body.is_end_stream();
                     self.tell_frame(&Piece::of_frame(frame), is_last);
                 }
@@ -92,7 +93,7 @@ impl UploadWatcher {
             Some(Err(_)) => self.tell_failure(self.judge_failure(body)),
             // hyper up to 1.9 ends a cancelled HTTP/2 upload without an error.
             None if self.due > Some(0) => self.tell_failure(Upload::Abandoned),
-            None if self.tells_frames => self.tell_frame(&Piece::default(), true),
+            None if self.must_report_frames => self.tell_frame(&Piece::default(), true),
             None => {}
         }
     }

@@ -19,7 +19,7 @@ pub use self::setting::Source;
 pub(crate) use self::{
     grpc::{GrpcType, is_grpc_call},
     raw::{Rank, RawLabels, RouteKind},
-    reader::{Approach, LabelReader, Predicate, Routing, Rule, ServiceId},
+    reader::{LabelReader, Predicate, RouteContext, Routing, Rule, ServiceId},
     value::{FoldReason, RawValue, check_declared, check_value},
 };
 

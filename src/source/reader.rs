@@ -36,9 +36,9 @@ impl ServiceId {
     }
 }
 
-/// How a request has reached the layer.
+/// What decides a request's route, besides its head.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Approach {
+pub(crate) struct RouteContext {
     #[cfg_attr(not(feature = "axum"), expect(dead_code))]
     pub(crate) service: ServiceId,
     /// Whether it says that it is a gRPC call.
@@ -56,7 +56,6 @@ enum RouteOrigin {
     Grpc,
     Axum,
     FallbackTemplate,
-    #[cfg_attr(not(feature = "axum"), expect(dead_code))]
     Mount,
     /// Nobody, though the request has passed a router of axum's.
     AxumFallback,
@@ -114,11 +113,11 @@ impl LabelReader {
         &self,
         parts: &Parts,
         matched: &str,
-        approach: Approach,
+        context: RouteContext,
         raw: &mut RawLabels,
     ) -> Routing {
-        let is_sub_request = approach.inherited.is_some();
-        let matched = own_part(matched, approach.inherited);
+        let is_sub_request = context.inherited.is_some();
+        let matched = own_part(matched, context.inherited);
         let path = || path(parts, is_sub_request);
         let declared = |templates| Templates::find(Option::as_ref(templates)?, path());
         let of_callback;
@@ -129,14 +128,18 @@ impl LabelReader {
         {
             of_callback = text;
             (RouteOrigin::Callback, RouteKind::Dynamic, &*of_callback)
-        } else if approach.claims_grpc && self.is_grpc_route(path(), matched) {
+        } else if context.claims_grpc
+            && self.is_grpc_route(path(), matched)
+            && (!matched.is_empty() || find_mount(parts, context).is_none())
+        {
+            // A mount takes its prefix off the path, so no gRPC service below it could be reached.
             (RouteOrigin::Grpc, RouteKind::Claimed, path())
         } else if !matched.is_empty() {
             (RouteOrigin::Axum, RouteKind::Template, matched)
         } else if let Some(template) = declared(&self.fallback_templates) {
             (RouteOrigin::FallbackTemplate, RouteKind::Template, template)
         } else {
-            return Routing { origin: read_mount(parts, approach, raw), is_sub_request };
+            return Routing { origin: read_mount(parts, context, raw), is_sub_request };
         };
         raw.set_route(text, kind, self.limits.kept_bytes());
         Routing { origin, is_sub_request }
@@ -164,7 +167,7 @@ impl LabelReader {
         &self,
         parts: &mut Parts,
         matched: &str,
-        approach: Approach,
+        context: RouteContext,
         outer: Routing,
     ) -> Option<(RawLabels, Routing)> {
         let (mut raw, mut routing) = (RawLabels::default(), outer);
@@ -172,7 +175,7 @@ impl LabelReader {
             routing.origin = RouteOrigin::Axum;
             raw.set_route(matched, RouteKind::Template, usize::MAX);
         } else if outer.origin != RouteOrigin::FallbackTemplate && !outer.is_sub_request {
-            routing.origin = read_mount(parts, approach, &mut raw);
+            routing.origin = read_mount(parts, context, &mut raw);
         }
         if raw.route_bytes().is_empty() {
             return None;
@@ -272,21 +275,26 @@ impl LabelReader {
 }
 
 /// Gives a request that has no other route that of its mount, if it is below one.
-#[cfg_attr(not(feature = "axum"), expect(unused_variables))]
 #[inline(never)]
-fn read_mount(parts: &Parts, approach: Approach, raw: &mut RawLabels) -> RouteOrigin {
-    if original_uri(parts).is_none() {
-        return RouteOrigin::Nobody;
+fn read_mount(parts: &Parts, context: RouteContext, raw: &mut RawLabels) -> RouteOrigin {
+    if let Some(mount) = find_mount(parts, context) {
+        raw.set_route(&mount, RouteKind::Template, usize::MAX);
+        RouteOrigin::Mount
+    } else if original_uri(parts).is_some() {
+        RouteOrigin::AxumFallback
+    } else {
+        RouteOrigin::Nobody
     }
+}
+
+#[cfg_attr(not(feature = "axum"), expect(unused_variables))]
+fn find_mount(parts: &Parts, context: RouteContext) -> Option<Box<str>> {
     // A sub-request has the mount of its parent, which says nothing of its own path.
     #[cfg(feature = "axum")]
-    if approach.inherited.is_none()
-        && let Some(mount) = super::mount::find(parts, approach.service)
-    {
-        raw.set_route(&mount, RouteKind::Template, usize::MAX);
-        return RouteOrigin::Mount;
+    if context.inherited.is_none() && original_uri(parts).is_some() {
+        return super::mount::find(parts, context.service);
     }
-    RouteOrigin::AxumFallback
+    None
 }
 
 /// The whole path. A sub-request has its parent's original URI, so its own URI has to do.

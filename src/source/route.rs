@@ -36,7 +36,7 @@ fn before_wildcard(template: &str) -> Option<&str> {
     (!is_escaped).then_some(prefix)
 }
 
-/// Templates that the app declared. A wildcard also matches nothing, so `/{*path}` covers `/`.
+/// Templates that the app declared. A wildcard also matches an empty rest, so `/{*path}` covers `/`.
 #[cfg(feature = "templates")]
 #[derive(Debug)]
 pub(crate) struct Templates(matchit::Router<String>);

@@ -95,6 +95,7 @@ impl<'e> KeyRef<'e> {
             more_families,
             first_release | second_release << 32,
             event.fixed.bits(),
+            // Each field is shifted past the widest value of the one before it.
             values.bits()
                 | event.losses_counted.text_bits() << 32
                 | (event.purpose as u64) << 54

@@ -23,7 +23,7 @@ use tonic::{
 };
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 use tower::Layer;
-use tower_meter::{Metrics, MetricsBuilder, Objective, names};
+use tower_meter::{Metrics, MetricsBuilder, Objective, Source, names};
 
 fn builder() -> MetricsBuilder {
     Metrics::builder().labels_for(names::REQUESTS, ["route", "grpc_code"])
@@ -233,4 +233,37 @@ async fn a_unary_call_is_no_stream() {
         let text = settled(&metrics, 3).await.text;
         assert!(!text.contains("first_byte") && !text.contains("http_streams"), "{text}");
     }
+}
+
+#[tokio::test]
+async fn leaving_before_the_first_message_earns_nothing_whatever_the_request_claims() {
+    let builder = Metrics::builder().label("tenant", Source::header("tenant"));
+    let silent = async || ([("content-type", "application/grpc")], scripted(&[Act::Hang]));
+    let (metrics, app) = build(builder, Router::new().fallback(silent));
+    for (method, kind) in
+        [("POST", "application/grpc"), ("POST", "text/plain"), ("PUT", "application/grpc")]
+    {
+        let request = call(&format!("{method} {WATCH}")).header("content-type", kind);
+        drop(request.header("tenant", "junk").open(&app));
+    }
+    Scrape::of(&metrics).has(REQUESTS, "tenant=_OTHER", 3);
+}
+
+#[tokio::test]
+async fn a_backends_message_that_cannot_be_read_is_the_servers_fault() {
+    let corrupt = async || {
+        let body = scripted(&[Act::Send("\0\0\0\0\x01\x7f"), Act::Trailer("grpc-status", "0")]);
+        ([("content-type", "application/grpc")], body)
+    };
+    let backend = channel(serve(Router::new().fallback(corrupt)).await);
+    let pass_on = async move |_: axum::body::Bytes| {
+        let error =
+            HealthClient::new(backend).check(HealthCheckRequest::default()).await.unwrap_err();
+        assert!(error.message().starts_with("failed to decode Protobuf"), "{error}");
+        error.into_http::<axum::body::Body>()
+    };
+    let builder = Metrics::builder().labels_for(names::REQUESTS, ["outcome"]);
+    let (metrics, app) = build(builder, Router::new().fallback(pass_on));
+    assert_eq!(call_for(&channel(serve(app).await), CHECK, Code::Ok).await, Code::Internal);
+    settled(&metrics, 1).await.has(REQUESTS, "outcome=failed", 1);
 }

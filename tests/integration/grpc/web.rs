@@ -67,3 +67,14 @@ async fn an_answer_in_base64_has_its_code_too() {
         1,
     );
 }
+
+#[tokio::test]
+async fn a_request_that_is_not_base64_is_the_clients_fault() {
+    let (metrics, address) = server().await;
+    for body in ["!!!!", "A"] {
+        let request =
+            call(&format!("POST {CHECK}")).header("content-type", "application/grpc-web-text");
+        Client::connect(address, Protocol::Http1).await.send(request.body(body).0).await.unwrap();
+    }
+    settled(&metrics, 2).await.has(REQUESTS, "grpc_code=Internal outcome=rejected", 2);
+}

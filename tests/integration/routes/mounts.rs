@@ -81,6 +81,14 @@ fn a_mounted_service_gets_the_same_request_as_without_the_layer() {
 }
 
 #[test]
+fn a_claim_to_speak_grpc_does_not_take_a_mounts_name() {
+    let (metrics, app) =
+        build(Metrics::builder(), Router::new().nest_service("/Files", any(obedient)));
+    call("POST /Files/a").header("content-type", "application/grpc").to(&app);
+    Scrape::of(&metrics).has(REQUESTS, "route=/Files/{*path}", 1);
+}
+
+#[test]
 fn made_up_paths_below_a_mount_add_no_series() {
     let (metrics, app) = build(Metrics::builder(), files());
     let series_after = |paths: std::ops::Range<u32>| {

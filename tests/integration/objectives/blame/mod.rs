@@ -86,6 +86,11 @@ fn a_server_that_hangs_or_fails_is_failed_however_slow_the_upload() {
             }
         }
     }
+    on_paused_clock(async {
+        let server = Server::start(Stack::Axum);
+        upload("/gateway-timeout", Duration::from_secs(1)).play(server.connect()).await;
+        assert_eq!(server.endings(), [(504, "failed".into())]);
+    });
     // The health service never answers for an empty name, and answers `Internal` for 13.
     for message in [&b"\0\0\0\0\0"[..], b"\0\0\0\0\x04\x0a\x0213"] {
         on_paused_clock(async {

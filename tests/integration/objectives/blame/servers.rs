@@ -188,6 +188,10 @@ fn routes() -> Router {
     healthy
         .route("/hang", post(hang))
         .route("/hang-unread", post(pending::<()>))
+        .route(
+            "/gateway-timeout",
+            post(async |body| read(body).await.and(Ok(StatusCode::GATEWAY_TIMEOUT))),
+        )
         .route("/unavailable", post(unavailable))
         .route("/proxy-fails", post(proxy_fails))
         .route("/proxy-hangs", post(proxy_hangs))
