@@ -87,7 +87,7 @@ pub(crate) fn decide(facts: &Facts) -> Ending {
 #[inline]
 fn client_left_during_upload(facts: &Facts) -> bool {
     match (facts.upload, facts.stop) {
-        (_, Stop::Panicked) => false,
+        (Upload::Settled, _) | (_, Stop::Panicked) => false,
         (Upload::Abandoned, _) => true,
         // A limit on size or time also fails a body before its end.
         (Upload::CutShort, _) => !matches!(
@@ -219,12 +219,12 @@ fn stage(facts: &Facts, status: StatusCode, reason: Option<Reason>, fault: Fault
         let lacks_token = facts.is_first_token_due || facts.waited.lacks_first_token;
         let lacks_message =
             facts.is_grpc_answer && facts.grpc_status == GrpcStatus::NONE && !facts.has_data;
-        lacks_message || lacks_token && reason.is_some()
+        lacks_message || lacks_token
     };
     match (fault, status.as_u16()) {
         (Fault::Servers, _) => Stage::Failed,
         (Fault::Clients, _) => Stage::Rejected,
-        (_, 200..300) if lacks_answer() => Stage::Rejected,
+        (_, 200..300) if reason.is_some() && lacks_answer() => Stage::Rejected,
         (_, ..300 | 304) => Stage::Succeeded,
         _ => Stage::Redirected,
     }

@@ -117,7 +117,9 @@ impl Progress {
         } else if matches!(self.length, BodyLength::Unknown) {
             self.facts.is_grpc_answer = GrpcType::of(response.headers()).is_some();
         }
-        self.note_timeout();
+        if !status.is_success() {
+            self.note_timeout();
+        }
         self.length
     }
 
@@ -143,11 +145,11 @@ impl Progress {
             self.facts.is_request_unreadable = code == GrpcStatus::INTERNAL
                 && self.facts.side == Side::Served
                 && tells_of_unreadable_request(fields);
+            self.note_timeout();
         }
     }
 
     /// The request may end much later, if its client is slow to read the response.
-    #[inline]
     fn note_timeout(&mut self) {
         if self.facts.status.is_some_and(|status| is_timeout(status, self.facts.grpc_status)) {
             self.timed_out.get_or_insert_with(clock::now);
@@ -180,7 +182,6 @@ impl Progress {
             }
             (None, Some(trailers)) => {
                 self.read_grpc_status(trailers);
-                self.note_timeout();
                 true
             }
             (None, None) => false,
@@ -207,7 +208,6 @@ impl Progress {
                 Some(trailers) => self.read_grpc_status(&trailers),
                 None => self.facts.protocol = Protocol::GrpcWithHiddenCode,
             }
-            self.note_timeout();
             return true;
         }
         if !frames.is_in_trailers() {

@@ -42,9 +42,10 @@ impl ServedData {
         }
     }
 
-    /// Drops the features' state, which the next request may not need.
+    /// Drops what the request has gathered, which the next may not need.
     #[inline]
     pub(super) fn clear(&mut self) {
+        self.state.clear();
         self.observers.clear();
     }
 }

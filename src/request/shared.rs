@@ -107,19 +107,19 @@ impl SharedRequest {
     /// Records the request's end. Returns whether it can be reused, as no handle is still out.
     #[inline]
     pub(crate) fn finish(self: &mut Arc<Self>, progress: &Progress) -> bool {
-        if !self.is_observed.load(Relaxed)
-            && let Some(Self { meter: slot, data, .. }) = Arc::get_mut(self)
-        {
-            let data = data.get_mut().unwrap_or_else(PoisonError::into_inner);
-            if slot.take_if(|meter| short_ending::count(data, progress, meter)).is_some() {
-                return true;
-            }
-        }
-        self.finish_in_general(progress)
+        !self.is_observed.load(Relaxed) && self.finish_the_short_way(progress)
+            || self.finish_the_general_way(progress)
+    }
+
+    #[inline]
+    fn finish_the_short_way(self: &mut Arc<Self>, progress: &Progress) -> bool {
+        let Some(Self { meter, data, .. }) = Arc::get_mut(self) else { return false };
+        let data = data.get_mut().unwrap_or_else(PoisonError::into_inner);
+        meter.take_if(|meter| short_ending::count(data, progress, meter)).is_some()
     }
 
     #[inline(never)]
-    fn finish_in_general(self: &mut Arc<Self>, progress: &Progress) -> bool {
+    fn finish_the_general_way(self: &mut Arc<Self>, progress: &Progress) -> bool {
         self.count(progress, Arc::strong_count(self) > 1);
         let Some(Self { meter, data, .. }) = Arc::get_mut(self) else { return false };
         data.get_mut().unwrap_or_else(PoisonError::into_inner).clear();

@@ -52,12 +52,17 @@ impl State {
         self.started = now;
         self.method = method;
         self.raw.clear();
+        self.losses_counted = LabelMask::NONE;
+        self.app_labels = None;
+    }
+
+    /// Forgets what only a request with the general ending can have had, before the state is reused.
+    #[inline]
+    pub(super) fn clear(&mut self) {
         self.report = Report::Nothing;
         self.first_token = FirstToken::NotDue;
-        self.losses_counted = LabelMask::NONE;
         self.samples.clear();
         self.trace_id = None;
-        self.app_labels = None;
         self.final_labels = None;
     }
 

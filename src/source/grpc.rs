@@ -16,6 +16,7 @@ pub(crate) enum GrpcType {
 }
 
 impl GrpcType {
+    #[inline]
     pub(crate) fn of(headers: &HeaderMap) -> Option<Self> {
         match headers.get(CONTENT_TYPE)?.as_bytes().strip_prefix(b"application/grpc")? {
             rest if rest.starts_with(b"-web-text") => Some(Self::WebText),

@@ -139,7 +139,11 @@ impl RawLabels {
 
     #[inline]
     fn hash_route(&mut self) {
-        let mut hasher = FoldHasher::with_seed(0, SharedSeed::global_random());
+        // Only a text that a client can choose needs a seed that it cannot know.
+        let is_template = self.route_kind == RouteKind::Template;
+        let seed =
+            if is_template { SharedSeed::global_fixed() } else { SharedSeed::global_random() };
+        let mut hasher = FoldHasher::with_seed(0, seed);
         hasher.write(self.route.key_bytes());
         self.route_hash = hasher.finish();
     }

@@ -108,7 +108,7 @@ impl<'e> KeyRef<'e> {
         ];
 
         let seed = if values.is_empty() { seed } else { hash_values(seed, raw, values) };
-        // All that a client could choose freely is in the seed, which is random.
+        // All that a client could choose freely is in the seed, which is then random.
         let mut hasher = FoldHasher::with_seed(seed, SharedSeed::global_fixed());
         for word in words {
             hasher.write_u64(word);

@@ -177,8 +177,9 @@ impl Observer for Wait {
         }
         self.listing.close();
         record.count_at_end(self.outcomes);
-        let may_have_uploaded = end.request_bytes.is_none() && record.method() != MethodLabel::GET;
-        if end.ending.outcome == Outcome::Slow && may_have_uploaded {
+        let may_have_uploaded =
+            || end.request_bytes.is_none() && record.method() != MethodLabel::GET;
+        if end.ending.outcome == Outcome::Slow && may_have_uploaded() {
             record.warn(
                 "a request was `slow`, but its body is not axum's, so the time of its upload \
                  counted against the server. Add `RequestBodyLayer` inside the metrics layer",
