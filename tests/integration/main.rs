@@ -20,4 +20,3 @@ mod recorders;
 mod routes;
 mod scrapes;
 mod setup;
-mod tokens;

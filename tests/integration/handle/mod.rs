@@ -5,3 +5,4 @@ mod engines;
 mod late;
 mod measures;
 mod sessions;
+mod tokens;
