@@ -278,6 +278,7 @@ impl RawLabels {
 
     /// Whether any label takes its value from the request body.
     #[inline]
+    #[cfg_attr(not(feature = "json"), expect(clippy::unused_self))]
     pub(crate) fn reads_body(&self) -> bool {
         #[cfg(feature = "json")]
         return self.json.is_some();
@@ -286,7 +287,7 @@ impl RawLabels {
     }
 
     /// Looks for labels in the next piece of the request body.
-    #[cfg_attr(not(feature = "json"), expect(unused_variables))]
+    #[cfg_attr(not(feature = "json"), expect(unused_variables, clippy::unused_self))]
     pub(crate) fn read_body(&mut self, data: &Piece<'_>) {
         #[cfg(feature = "json")]
         if let Some(json) = &mut self.json {

@@ -239,6 +239,7 @@ impl Source {
         self.routes.is_some()
     }
 
+    #[cfg_attr(not(feature = "json"), expect(clippy::unused_self))]
     pub(crate) fn reads_bodies(&self) -> bool {
         #[cfg(feature = "json")]
         return matches!(self.kind, SourceKind::Json { .. });
