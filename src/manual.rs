@@ -1,10 +1,10 @@
 //! The manual, a topic a page. It is documentation only, and holds no code.
 
 /// The pages are the files in `docs`. Their links to each other are named, so that the definitions
-/// in `manual_links.md` can come first and point them here.
+/// in `docs/rustdoc-links.txt` can come first and point them here.
 macro_rules! pages {
     ($($module:ident: $file:literal,)*) => {$(
-        #[doc = include_str!("manual_links.md")]
+        #[doc = include_str!("../docs/rustdoc-links.txt")]
         #[doc = include_str!(concat!("../docs/", $file, ".md"))]
         pub mod $module {}
     )*};
