@@ -245,10 +245,14 @@ async fn two_sources_share_a_histogram_whatever_their_buckets() {
 #[cfg(target_os = "linux")]
 #[test]
 fn many_small_families_take_a_small_multiple_of_their_text() {
+    /// Without the program's own code, of which the kernel maps more or less from run to run.
     fn peak_bytes() -> usize {
         let status = std::fs::read_to_string("/proc/self/status").unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        line.trim().strip_suffix(" kB").unwrap().parse::<usize>().unwrap() << 10
+        let bytes = |field| {
+            let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+            line.trim().strip_suffix(" kB").unwrap().parse::<usize>().unwrap() << 10
+        };
+        bytes("VmHWM:") - bytes("RssFile:")
     }
     const FAMILIES: usize = 50_000;
     in_own_process(|| {
@@ -258,7 +262,7 @@ fn many_small_families_take_a_small_multiple_of_their_text() {
         let before = peak_bytes();
         let scrape = metrics.render();
         let multiple = (peak_bytes() - before) / (FAMILIES * family(0).len());
-        assert!(multiple < 12, "{multiple}");
+        assert!(multiple < 11, "{multiple}");
         assert_eq!(scrape.matches("\nm0").count(), FAMILIES);
     });
 }
