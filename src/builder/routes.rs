@@ -123,12 +123,20 @@ impl RouteSettings {
             self.check_named_routes(labels, features)?;
         }
         let rules = rules(labels, schema)?;
+        // `exclude_route` also takes the exact path of a request below a mount.
+        let excluded = self.excluded.iter().filter(|route| route.contains('{'));
+        let expected_routes =
+            excluded.chain(routes_of_sources(labels)).chain(features.named_routes());
+        let is_declared = |route: &&String| {
+            self.templates.contains(route) || self.fallback_templates.contains(route)
+        };
         Ok(LabelReader {
             templates: Templates::new(&self.templates)?,
             route_callback: self.callback.clone(),
             grpc_routes: !self.ignores_grpc,
             fallback_templates: Templates::new(&self.fallback_templates)?,
             excluded_routes: self.excluded.clone(),
+            expected_routes: expected_routes.filter(|route| !is_declared(route)).cloned().collect(),
             exclusions: self.exclusions.clone(),
             response_rules: rules
                 .iter()
@@ -151,15 +159,19 @@ impl RouteSettings {
             let advice = "it must equal a route's template; to leave out all below a prefix, use `exclude_if`";
             check_template(pattern).map_err(|error| error.with_advice(advice))?;
         }
-        let of_sources =
-            labels.sources.iter().flat_map(|(_, source)| source.routes.iter().flatten());
-        for route in self.excluded.iter().chain(of_sources).chain(features.named_routes()) {
+        for route in
+            self.excluded.iter().chain(routes_of_sources(labels)).chain(features.named_routes())
+        {
             if route != UNMATCHED {
                 check_template(route)?;
             }
         }
         Ok(())
     }
+}
+
+fn routes_of_sources(labels: &LabelSettings) -> impl Iterator<Item = &String> {
+    labels.sources.iter().flat_map(|(_, source)| source.routes.iter().flatten())
 }
 
 fn rules(labels: &LabelSettings, schema: &Schema) -> Result<Vec<Rule>, BuildError> {

@@ -36,6 +36,16 @@ pub(super) fn warn_of_ending(
     if is_success && !is_preflight && record.labels().route_label() == UNMATCHED {
         warn_of_success_without_route(record, reader, routing);
     }
+    if is_success
+        && !is_preflight
+        && reader.hides_expected_route(routing, record.labels().route_label())
+    {
+        record.warn(
+            "a setting such as `llm_routes` names a route below `nest_service`, but a request there \
+             has only the mount's route, so the setting misses it. Add the layer to the router that \
+             declares the route, or list the route in `fallback_templates`",
+        );
+    }
     if end.request_bytes.is_none()
         && labels.method != MethodLabel::GET
         && end.ending.outcome == Outcome::Failed

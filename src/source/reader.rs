@@ -96,6 +96,8 @@ pub(crate) struct LabelReader {
     pub(crate) grpc_routes: bool,
     pub(crate) fallback_templates: Option<Templates>,
     pub(crate) excluded_routes: Vec<String>,
+    /// The routes that settings name and that are no declared template, so axum has to give them.
+    pub(crate) expected_routes: Vec<String>,
     pub(crate) exclusions: Vec<Predicate>,
     /// In the order of their ranks.
     pub(crate) rules: Vec<Rule>,
@@ -198,6 +200,13 @@ impl LabelReader {
             route.as_bytes() == raw.route_label_bytes()
                 || routing.is_unrouted() && route == path(parts, routing.is_sub_request)
         })
+    }
+
+    /// Whether the request has its mount's `route`, while a setting names a route below that mount.
+    pub(crate) fn hides_expected_route(&self, routing: Routing, route: &str) -> bool {
+        let prefix = route.strip_suffix("{*path}").filter(|_| routing.origin == RouteOrigin::Mount);
+        let mut rests = self.expected_routes.iter().filter_map(|named| named.strip_prefix(prefix?));
+        rests.any(|rest| !matches!(rest, "" | "{*path}"))
     }
 
     /// Whether a predicate of `exclude_if` is true of the request.

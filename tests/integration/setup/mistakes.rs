@@ -86,6 +86,20 @@ fn a_success_with_no_route_never_advises_a_setting_that_is_in_use() {
 }
 
 #[test]
+fn a_setting_for_a_route_that_a_mount_hides() {
+    let naming = |route| Metrics::builder().objective(Objective::new().on_routes([route]));
+    let mounted = || Router::new().nest_service("/api", routes(2));
+    let (_metrics, app) = build(naming("/api/r0"), mounted());
+    is_told_once(&["`nest_service`", "`fallback_templates`"], || get_ok(&app, "/api/r0"));
+
+    let declared = naming("/api/r0").fallback_templates(["/api/r0"]);
+    for builder in [declared, naming("/api/{*path}"), naming("/apis/r0")] {
+        let (_metrics, app) = build(builder, mounted());
+        assert_eq!(warnings_during(|| get_ok(&app, "/api/r1")), [""; 0]);
+    }
+}
+
+#[test]
 fn a_pattern_in_place_of_an_excluded_route_is_refused() {
     assert!(refusal(Metrics::builder().exclude_route("/internal/*")).contains("`exclude_if`"));
 }
