@@ -105,13 +105,13 @@ impl SharedRequest {
     }
 
     /// Records the request's end. Returns whether it can be reused, as no handle is still out.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn finish(self: &mut Arc<Self>, progress: &Progress) -> bool {
         !self.is_observed.load(Relaxed) && self.finish_the_short_way(progress)
             || self.finish_the_general_way(progress)
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish_the_short_way(self: &mut Arc<Self>, progress: &Progress) -> bool {
         let Some(Self { meter, data, .. }) = Arc::get_mut(self) else { return false };
         let data = data.get_mut().unwrap_or_else(PoisonError::into_inner);

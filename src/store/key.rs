@@ -123,12 +123,9 @@ impl<'e> KeyRef<'e> {
         {
             return false;
         }
+        // With the same hash and words, the key has none either.
         let has_no_text = self.values.is_empty() && self.route.is_empty();
-        if has_no_text {
-            key.texts.is_empty()
-        } else {
-            matches_texts(&key.texts, self.raw, self.values, self.route)
-        }
+        has_no_text || matches_texts(&key.texts, self.raw, self.values, self.route)
     }
 
     pub(super) fn to_key(&self) -> Key {
