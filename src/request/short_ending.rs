@@ -5,10 +5,8 @@
 //! that an earlier request has made the general way. Any request that it declines takes that way.
 
 use super::{
-    Facts, Progress, Protocol, Report, Stop, Upload,
-    meter_ref::MeterRef,
-    served::ServedData,
-    state::{Phase, State},
+    Facts, Progress, Protocol, Report, Stop, Upload, meter_ref::MeterRef, served::ServedData,
+    state::Phase,
 };
 use crate::{
     admission::{Event, FixedLabels, Purpose, Stage},
@@ -39,7 +37,7 @@ pub(crate) fn labels_of_plain_success(facts: &Facts) -> Option<FixedLabels> {
 /// Counts the request if it can. The caller is its only owner.
 #[inline]
 pub(super) fn count(request: &mut ServedData, progress: &Progress, meter: &MeterRef) -> bool {
-    let state: &mut State = &mut request.state;
+    let state = &mut request.state;
     let upload = request.inbound.upload.result(state.started, None);
     let Some(fixed) =
         labels_of_plain_success(&Facts { upload, report: state.report, ..progress.facts() })
