@@ -67,14 +67,16 @@ async fn a_hook_that_is_late_is_skipped_until_it_returns() {
     });
     hook.calls.recv().await.unwrap();
     TestClock::advance(Duration::from_secs(3_600));
-    for (scrape, failures) in [(served(&metrics).await, 1), (Scrape::of(&metrics), 2)] {
+    // A scrape does not wait for it, so even one that is polled only once counts a failure.
+    drop(served(&metrics).now_or_never());
+    for (scrape, failures) in [(served(&metrics).await, 2), (Scrape::of(&metrics), 3)] {
         scrape.lacks("calls", "").has("healthy", "", 1);
         scrape.has(HOOK_FAILURES, "reason=timeout", failures);
     }
 
     drop(hook.release);
     stuck.join().unwrap();
-    served(&metrics).await.has("calls", "", 2).has(HOOK_FAILURES, "", 2);
+    served(&metrics).await.has("calls", "", 2).has(HOOK_FAILURES, "", 3);
 }
 
 #[tokio::test]
