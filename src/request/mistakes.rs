@@ -33,21 +33,18 @@ pub(super) fn warn_of_ending(
     let is_success = end.ending.status.is_success() && !labels.grpc_status.is_error();
     // A CORS layer answers a preflight for any path.
     let is_preflight = labels.method == MethodLabel::OPTIONS;
-    if is_success && !is_preflight && record.labels().route_label() == UNMATCHED {
+    let needs_route = is_success && !is_preflight;
+    if needs_route && record.labels().route_label() == UNMATCHED {
         warn_of_success_without_route(record, reader, routing);
     }
-    if is_success
-        && !is_preflight
-        && reader.hides_expected_route(routing, record.labels().route_label())
-    {
+    if needs_route && reader.hides_expected_route(routing, record.labels().route_label()) {
         record.warn(
             "a setting such as `llm_routes` names a route below `nest_service`, but a request there \
              has only the mount's route, so the setting misses it. Add the layer to the router that \
              declares the route, or list the route in `fallback_templates`",
         );
     }
-    if end.request_bytes.is_none()
-        && labels.method != MethodLabel::GET
+    if end.may_have_unseen_upload()
         && end.ending.outcome == Outcome::Failed
         && is_timeout(end.ending.status, labels.grpc_status)
     {

@@ -10,7 +10,8 @@ use super::{
     state::{FirstToken, Phase, Signal},
 };
 use crate::{
-    util::{clock, clock::Seconds},
+    schema::MethodLabel,
+    util::clock::{self, Seconds},
     wire::Piece,
 };
 
@@ -113,6 +114,13 @@ pub(crate) struct End {
     pub(crate) request_bytes: Option<u64>,
     /// The bytes of the response body that have passed.
     pub(crate) response_bytes: u64,
+}
+
+impl End {
+    /// Whether the request may have had a body that the layer could not see.
+    pub(crate) fn may_have_unseen_upload(&self) -> bool {
+        self.request_bytes.is_none() && self.ending.labels.method != MethodLabel::GET
+    }
 }
 
 /// The observers that features have added to a request. A plain request has none.

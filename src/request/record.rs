@@ -62,6 +62,7 @@ impl<'a> Record<'a> {
         self.state.started += time;
     }
 
+    #[cfg_attr(not(feature = "llm"), expect(dead_code))]
     pub(crate) fn method(&self) -> MethodLabel {
         self.state.method
     }

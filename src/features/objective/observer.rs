@@ -14,7 +14,7 @@ use crate::{
         Awaited, BodyLength, End, Facts, Feature, Head, Interest, Observer, Observers, Record,
         Signal, UploadWait, Waited,
     },
-    schema::{FamilyId, MethodLabel, Outcome},
+    schema::{FamilyId, Outcome},
     util::clock::{self, Seconds},
     wire::Piece,
 };
@@ -177,9 +177,7 @@ impl Observer for Wait {
         }
         self.listing.close();
         record.count_at_end(self.outcomes);
-        let may_have_uploaded =
-            || end.request_bytes.is_none() && record.method() != MethodLabel::GET;
-        if end.ending.outcome == Outcome::Slow && may_have_uploaded() {
+        if end.ending.outcome == Outcome::Slow && end.may_have_unseen_upload() {
             record.warn(
                 "a request was `slow`, but its body is not axum's, so the time of its upload \
                  counted against the server. Add `RequestBodyLayer` inside the metrics layer",
