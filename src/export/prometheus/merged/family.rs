@@ -10,7 +10,6 @@ use super::{
     line::{SampleLine, unescape},
 };
 use crate::{
-    export::prometheus::recorder::add_defaults,
     schema::{Refusal, Schema, syntax::is_metric_name},
     store::{Distribution, ExposedType, LabelText, MetricFamily, MetricPoint, TimeSeries},
 };
@@ -117,7 +116,11 @@ impl<'t> FamilyReader<'t> {
         if labels.is_empty() {
             return self.only_defaults.clone();
         }
-        add_defaults(&mut labels, self.schema);
+        for (name, value) in &self.schema.labels.defaults {
+            if labels.iter().all(|(own, _)| **own != **name) {
+                labels.push((name.to_string(), value.to_string()));
+            }
+        }
         LabelText::new(labels)
     }
 }

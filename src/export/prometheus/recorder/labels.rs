@@ -11,15 +11,6 @@ use crate::{
     store::{ExposedType, LabelText},
 };
 
-/// Appends the default labels that `pairs` does not set itself.
-pub(crate) fn add_defaults(pairs: &mut Vec<(String, String)>, schema: &Schema) {
-    for (name, value) in &schema.labels.defaults {
-        if pairs.iter().all(|(own, _)| **own != **name) {
-            pairs.push((name.to_string(), value.to_string()));
-        }
-    }
-}
-
 /// A key's labels under valid names, followed by the default ones. They borrow from the key, since
 /// a key past `max_app_series` is read anew on every use.
 #[derive(Clone, Debug)]

@@ -13,7 +13,7 @@ use crossbeam_utils::CachePadded;
 use foldhash::HashMap;
 use metrics::{Counter, Gauge, Histogram, Key, KeyName, Metadata, Recorder, SharedString, Unit};
 
-pub(crate) use self::{labels::add_defaults, registry::AppSettings};
+pub(crate) use self::registry::AppSettings;
 use self::{
     overflow::FullMetrics,
     registry::{AppRegistry, Macro, Registered},
