@@ -30,14 +30,14 @@ pub(super) struct EndedFacts {
 /// Its route and labels are as the request had them, also where the scrape shows `_OTHER`. So a
 /// client may have chosen them: escape them as you would any input.
 pub struct Ended<'a> {
-    summary: EndedFacts,
+    facts: EndedFacts,
     schema: &'a Schema,
     observed: RefCell<Samples>,
 }
 
 impl<'a> Ended<'a> {
-    pub(super) fn new(summary: EndedFacts, schema: &'a Schema) -> Self {
-        Self { summary, schema, observed: RefCell::default() }
+    pub(super) fn new(facts: EndedFacts, schema: &'a Schema) -> Self {
+        Self { facts, schema, observed: RefCell::default() }
     }
 
     pub(super) fn into_samples(self) -> Samples {
@@ -46,51 +46,51 @@ impl<'a> Ended<'a> {
 
     /// The request's method.
     pub fn method(&self) -> &Method {
-        &self.summary.method
+        &self.facts.method
     }
 
     /// The URI as the client sent it, with the prefixes that axum's nested routers take off. Its
     /// query may hold secrets, so log only its [`path`](Uri::path).
     pub fn uri(&self) -> &Uri {
-        &self.summary.uri
+        &self.facts.uri
     }
 
     /// The route, such as `/users/{id}`, or `_UNMATCHED`.
     pub fn route(&self) -> &str {
-        self.summary.labels.route_label()
+        self.facts.labels.route_label()
     }
 
     /// The status that the request is counted with. That is 499 if the client left before the
     /// response, and 500 if the service panicked or returned an error.
     pub fn status(&self) -> StatusCode {
-        self.summary.status
+        self.facts.status
     }
 
     /// How the request went. Without an [objective](crate::Objective) it is never
     /// [`Slow`](Outcome::Slow).
     pub fn outcome(&self) -> Outcome {
-        self.summary.outcome
+        self.facts.outcome
     }
 
     /// The time from the request to the end of the response body, or to the hang-up.
     pub fn duration(&self) -> Duration {
-        Duration::from_secs_f64(self.summary.duration)
+        Duration::from_secs_f64(self.facts.duration)
     }
 
     /// The time from the request to the response's head. `None` if the client got none.
     pub fn time_to_head(&self) -> Option<Duration> {
-        self.summary.time_to_head.map(Duration::from_secs_f64)
+        self.facts.time_to_head.map(Duration::from_secs_f64)
     }
 
     /// The bytes of the request body that the app has read. `None` if the layer cannot see the body,
     /// as one that is not axum's needs [`RequestBodyLayer`](crate::RequestBodyLayer).
     pub fn request_bytes(&self) -> Option<u64> {
-        self.summary.request_bytes
+        self.facts.request_bytes
     }
 
     /// The bytes of the response body that have passed the layer.
     pub fn response_bytes(&self) -> u64 {
-        self.summary.response_bytes
+        self.facts.response_bytes
     }
 
     /// The value of `signature`, of a label from [`label`](crate::MetricsBuilder::label), or of a
@@ -102,7 +102,7 @@ impl<'a> Ended<'a> {
     pub fn label(&self, name: &str) -> Option<&str> {
         let labels = &self.schema.labels;
         if let Some(label) = labels.find_dynamic(name) {
-            return self.summary.labels.value(label).ok().filter(|value| !value.is_empty());
+            return self.facts.labels.value(label).ok().filter(|value| !value.is_empty());
         }
         let default = labels.defaults.iter().find(|(default, _)| **default == *name);
         if default.is_none() {
@@ -116,24 +116,24 @@ impl<'a> Ended<'a> {
     /// The tokens that the request adds to the counters. `None` if it has neither a reported usage
     /// nor a token. The manual says [what a bill can rely on](crate::manual::model_serving#what-a-bill-can-rely-on).
     pub fn usage(&self) -> Option<Usage> {
-        self.summary.totals.usage
+        self.facts.totals.usage
     }
 
     /// Whether [`usage`](Self::usage) is the provider's final report. Otherwise it is a lower bound,
     /// as when the client has left in the middle of a stream, or only what the handler has marked.
     pub fn is_usage_final(&self) -> bool {
-        self.summary.totals.is_usage_final
+        self.facts.totals.is_usage_final
     }
 
     /// Why the model stopped, if the answer on one of `llm_routes` has said that.
     pub fn finish_reason(&self) -> Option<FinishReason> {
-        self.summary.totals.finish_reason
+        self.facts.totals.finish_reason
     }
 
     /// The model that the answer on one of `llm_routes` names, in up to 256 bytes. The one that the
     /// request asked for is [`label("model")`](Self::label).
     pub fn model(&self) -> Option<&str> {
-        self.summary.totals.model.as_deref()
+        self.facts.totals.model.as_deref()
     }
 
     /// Records into a [`request_counter`](crate::MetricsBuilder::request_counter) or

@@ -39,8 +39,8 @@ struct OnEnd {
 
 impl OnEnd {
     /// Runs each hook, and returns what they have observed.
-    fn run(&self, summary: EndedFacts, store: &Store) -> Samples {
-        let ended = Ended::new(summary, &store.schema);
+    fn run(&self, facts: EndedFacts, store: &Store) -> Samples {
+        let ended = Ended::new(facts, &store.schema);
         for EndHook { run, location } in &self.hooks {
             // If the handler is unwinding, a panic that got past this would abort the process.
             if catch_unwind(AssertUnwindSafe(|| run(&ended))).is_err() {
@@ -70,7 +70,7 @@ impl Feature for OnEnd {
     ) -> Option<UnlockedWork<'_>> {
         let totals = observers.find::<Tokens>().map(Tokens::take_totals).unwrap_or_default();
         let Notes { method, uri, time_to_head } = observers.find()?;
-        let summary = EndedFacts {
+        let facts = EndedFacts {
             method: method.clone(),
             uri: std::mem::take(uri),
             labels: record.labels().frozen(Default::default()),
@@ -82,7 +82,7 @@ impl Feature for OnEnd {
             response_bytes: end.response_bytes,
             totals,
         };
-        Some(Box::new(move |store| self.run(summary, store)))
+        Some(Box::new(move |store| self.run(facts, store)))
     }
 }
 
